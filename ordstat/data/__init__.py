@@ -1,0 +1,1 @@
+"""From the data as people have it to clean arrays."""

@@ -1,0 +1,148 @@
+"""A factor: an expression, with what the training rows showed about its values."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ordstat.data.columns import (
+    Column,
+    Labels,
+    keep_labels,
+    label_key,
+    read_column,
+    read_labels,
+    read_numbers,
+    refuse_numbers_as_text,
+)
+from ordstat.data.expression import Expression
+from ordstat.data.levels import order_labels
+from ordstat.data.vocabulary import Categorised
+from ordstat.exceptions import DataWarning, warn
+from ordstat.options import listing, suggestion
+from ordstat.storage import State
+
+
+@dataclass
+class Factor:
+    """An expression whose value is `width` numbers or one of `categories`.
+
+    `is_rowwise` is false if a row's value depends on other rows, as in ``x - x.mean()``.
+    """
+
+    expression: Expression
+    width: int = 1
+    categories: list | None = None
+    ordered: bool = False
+    monotone: bool = False
+    is_rowwise: bool = True
+
+    @property
+    def name(self) -> str:
+        """The factor as the formula writes it."""
+        return self.expression.code
+
+    @classmethod
+    def learn(cls, expression: Expression, value: Any, keep_unused: bool = False) -> Self:
+        """Describe a factor from `value`, as :func:`read_value` gave it on the training rows."""
+        name = repr(expression.code)
+        if isinstance(value, np.ndarray):
+            return cls(expression, width=1 if value.ndim == 1 else value.shape[1])
+        column = value.values
+        if value.monotone:
+            try:
+                column, _ = order_labels(name, column, value.levels)
+            except ValueError as error:
+                raise ValueError(str(error).replace("class_order", "levels")) from None
+        elif value.levels is not None:
+            return cls(expression, categories=list(value.levels), ordered=column.ordered)
+        if column.kind != "bool" and not (keep_unused and column.kind == "category"):
+            column = keep_labels(column, column.counts() > 0)
+        _warn_of_near_duplicates(name, column.labels)
+        return cls(expression, 1, column.labels, column.ordered, value.monotone)
+
+    def encode(self, value: Any) -> np.ndarray:
+        """Return numbers as they are, and categories as their positions, -1 if missing."""
+        name = repr(self.name)
+        if self.categories is None:
+            return value if isinstance(value, np.ndarray) else read_numbers(name, value.values)
+        column = read_labels(name, value if isinstance(value, np.ndarray) else value.values)
+        if column.labels == self.categories:
+            return column.codes
+        column = keep_labels(column, column.counts() > 0)
+        exact = {label: position for position, label in enumerate(self.categories)}
+        loose = {label_key(label): position for label, position in exact.items()}
+        found = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]
+        unseen = [label for label, at in zip(column.labels, found, strict=True) if at < 0]
+        if unseen:
+            raise ValueError(
+                f"{name} has {listing(unseen, 5)}, not among the categories that the model knows: "
+                f"{listing(self.categories)}.{suggestion(unseen[0], self.categories[:1000])}"
+            )
+        return column.recode(np.array(found, np.intp))
+
+    def evaluate(self, columns: Mapping[str, Column]) -> np.ndarray:
+        """Evaluate and encode the factor on rows other than the training rows."""
+        if not self.is_rowwise:
+            raise ValueError(
+                f"The formula's {self.name} depends on other rows, so it would mean something else "
+                "on new values. Use center() or standardize(), or compute it as a column."
+            )
+        return self.encode(read_value(self.expression, columns))
+
+    def check_rowwise(self, columns: Mapping[str, Column], encoded: np.ndarray) -> None:
+        """Set `is_rowwise`, by whether a few rows give the same values on their own."""
+        if self.expression.is_column or self.expression.wrapped_variable:
+            return
+        few = np.unique(np.append(np.linspace(0, len(encoded) - 1, 4).astype(int)[1:3], 0))
+        few = np.append(few, encoded.reshape(len(encoded), -1)[:, 0].argmin())
+        try:
+            alone = self.evaluate({name: columns[name][few] for name in self.expression.variables})
+            self.is_rowwise = np.allclose(alone, encoded[few], 1e-9, 1e-12 * np.abs(alone).max())
+        except ValueError:
+            self.is_rowwise = False
+
+    def state(self) -> State:
+        """Return the factor as plain values."""
+        return {**vars(self), "expression": self.expression.state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a factor from `state`."""
+        return cls(**{**state, "expression": Expression.from_state(state["expression"])})
+
+
+def read_value(expression: Expression, columns: Mapping[str, Column]) -> np.ndarray | Categorised:
+    """Evaluate an expression to floats, or to a `Categorised` whose values are `Labels`."""
+    name = repr(expression.code)
+    value = expression.evaluate(columns)
+    if isinstance(value, Categorised):
+        return replace(value, values=read_labels(name, value.values))
+    if not isinstance(value, Labels) and np.ndim(value) == 2 and np.shape(value)[1] > 1:
+        return np.asarray(value, dtype=float)
+    column = read_column(name, value)
+    if isinstance(column, Labels) and column.kind == "number":
+        return read_numbers(name, column)
+    return Categorised(column) if isinstance(column, Labels) else column
+
+
+def refuse_text(expression: Expression, value: np.ndarray | Categorised) -> None:
+    """Raise if a bare column, which nobody marked as categories, is numbers held as text."""
+    if expression.is_column and isinstance(value, Categorised):
+        refuse_numbers_as_text(repr(expression.variables[0]), value.values)
+
+
+def _warn_of_near_duplicates(name: str, categories: list) -> None:
+    spellings = defaultdict(list)
+    for label in categories:
+        if isinstance(label, str):
+            spellings[" ".join(label.split()).casefold()].append(label)
+    alike = [labels for labels in spellings.values() if len(labels) > 1]
+    if alike:
+        warn(
+            f"{name} has categories that differ only by case or spaces: {listing(alike, 5)}. They "
+            "are kept apart; to merge them, clean the column with .str.strip().str.lower().",
+            DataWarning,
+        )

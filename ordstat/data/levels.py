@@ -1,0 +1,185 @@
+"""The levels of an ordered outcome, and where their order came from."""
+
+import numbers
+from collections.abc import Hashable, Mapping, Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.columns import Labels, keep_labels, label_key, label_text, read_labels
+from ordstat.exceptions import EmptyLevelWarning, warn
+from ordstat.options import listing, suggestion
+from ordstat.storage import State
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Levels:
+    """The levels of an ordered outcome.
+
+    Attributes
+    ----------
+    labels : list
+        Every level, lowest first, including any that was declared but has no rows.
+    ordering : {"explicit", "numeric"}
+        Whether the order was stated, by ``class_order`` or an ordered Categorical, or
+        follows from labels that are all numbers.
+    counts : ndarray
+        The weighted number of training rows at each level.
+    """
+
+    labels: list
+    ordering: str
+    counts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Levels([{listing(self.labels)}], ordering={self.ordering!r})"
+
+    @cached_property
+    def fitted(self) -> np.ndarray:
+        """Positions in `labels` of the levels that have rows, which are those a fit uses."""
+        return np.flatnonzero(self.counts)
+
+    @cached_property
+    def cut_names(self) -> list[str]:
+        """Names such as "low|medium" for the cuts between the fitted levels."""
+        names = [label_text(self.labels[position]) for position in self.fitted.tolist()]
+        return [f"{lower}|{upper}" for lower, upper in pairwise(names)]
+
+    def describe(self) -> str:
+        """Give the order and the counts in one line, for a summary."""
+        shown = range(len(self)) if len(self) <= 12 else [0, 1, 2, -3, -2, -1]
+        parts = [f"{label_text(self.labels[i])} ({self.counts[i]:,.10g})" for i in shown]
+        if len(parts) < len(self):
+            parts.insert(3, f"... {len(self) - 6:,} more ...")
+        return f"{' < '.join(parts)}; {self.ordering} order"
+
+    def widen(self, probabilities: np.ndarray) -> np.ndarray:
+        """Add a column of zeros for each level without rows. Missing rows stay missing."""
+        if len(self.fitted) == len(self):
+            return probabilities
+        wide = np.repeat(0 * probabilities[:, :1], len(self), axis=1)
+        wide[:, self.fitted] = probabilities
+        return wide
+
+    def decode(self, codes: np.ndarray, index: pd.Index | None) -> np.ndarray | pd.Series:
+        """Turn positions among the fitted levels, -1 if missing, into the caller's labels.
+
+        With an index the result is a Series: of numbers if the labels are numbers, and
+        otherwise an ordered Categorical.
+        """
+        positions = np.append(self.fitted, -1)[codes]
+        labels = pd.Index(self.labels, tupleize_cols=False)
+        if index is not None and labels.dtype.kind not in "iuf":
+            return pd.Series(pd.Categorical.from_codes(positions, labels, ordered=True), index)
+        values = pd.api.extensions.take(labels.to_numpy(), positions, allow_fill=True)
+        return values if index is None else pd.Series(values, index)
+
+    def state(self) -> State:
+        """Return the levels as plain values."""
+        return {"labels": self.labels, "ordering": self.ordering, "counts": self.counts}
+
+
+def order_labels(name: str, values: Any, class_order: Any = None) -> tuple[Labels, str]:
+    """Put a column's labels in their order, merging spellings of the same label.
+
+    Returns the ordered column, and "explicit" or "numeric" for the order's source.
+    """
+    column = read_labels(name, values)
+    if class_order is None and column.kind in ("number", "bool"):
+        if column.labels and np.isinf(np.array([column.labels[0], column.labels[-1]], float)).any():
+            raise ValueError(f"{name} has infinite values. Correct them or drop those rows.")
+        return keep_labels(column, column.counts() > 0), "numeric"
+    declared = column.labels if class_order is None and column.ordered else class_order
+    column = keep_labels(column, column.counts() > 0)
+    order = _numeric_order(name, column) if declared is None else _stated_order(declared, column)
+    positions: dict[Hashable, int] = {}
+    for position, label in enumerate(order):
+        first = positions.setdefault(label_key(label), position)
+        if first != position:
+            raise ValueError(
+                f"The order of {name} lists one level twice, as {order[first]!r} and {label!r} "
+                "(case and spaces don't count). List each level once, in class_order."
+            )
+    found = np.array([positions.get(label_key(label), -1) for label in column.labels], np.intp)
+    if (found < 0).any():
+        raise ValueError(_unlisted_message(name, column, np.flatnonzero(found < 0), order))
+    ordered = Labels(column.recode(found), order, "category", ordered=True)
+    return ordered, "numeric" if declared is None else "explicit"
+
+
+def _numeric_order(name: str, column: Labels) -> list:
+    spellings: dict[Any, Any] = {}
+    for position in np.argsort(-column.counts(), kind="stable"):
+        label = column.labels[position]
+        spellings.setdefault(label_key(label), label.strip() if isinstance(label, str) else label)
+    words = [label for key, label in spellings.items() if not isinstance(key, numbers.Number)]
+    if words:
+        labels = sorted(spellings.values(), key=str)
+        strays = f" (not numbers: {listing(words)})" if len(words) < len(labels) else ""
+        raise ValueError(
+            f"The order of the labels of {name} is not known: {listing(labels, 20)}{strays}. Pass "
+            f"them lowest first, as class_order=[{listing(labels, 20)}] rearranged, or make the "
+            "column an ordered Categorical."
+        )
+    return [spellings[key] for key in sorted(spellings)]
+
+
+def _stated_order(class_order: Any, column: Labels) -> list:
+    if isinstance(class_order, str):
+        order: list = [label.strip() for label in class_order.split(",")]
+    elif isinstance(class_order, Set | Mapping) or not np.iterable(class_order):
+        raise ValueError(
+            f'class_order must be a list of labels, lowest first, or text such as "low, medium, '
+            f'high", not {class_order!r}.'
+        )
+    else:
+        order = [x.item() if isinstance(x, np.generic) else x for x in class_order]
+    if any(label is None or label is pd.NA or label != label or label == "" for label in order):
+        raise ValueError(f"class_order has a missing or empty label: {listing(order)}.")
+    # Predictions should compare equal to the data, so 1 or "1" follows the data's type.
+    keys = [label_key(label) for label in order]
+    if all(isinstance(key, numbers.Number) for key in keys):
+        if column.kind in ("number", "bool"):
+            return keys
+        if column.kind == "text":
+            return [label_text(label) for label in order]
+    return order
+
+
+def _unlisted_message(name: str, column: Labels, unlisted: np.ndarray, order: list) -> str:
+    counts = column.counts()
+
+    def describe(position: int) -> str:
+        label = column.labels[position]
+        return f"{label!r} in {counts[position]:,} row(s).{suggestion(label, order)}"
+
+    return (
+        f"{name} has labels that are not among its levels ({listing(order)}): "
+        f"{listing(unlisted.tolist(), 5, describe)} Correct them, add them to class_order, or "
+        "set them to missing."
+    )
+
+
+def count_levels(name: str, labels: list, ordering: str, counts: np.ndarray) -> Levels:
+    """Make the levels of a training set, warning of empty ones and requiring two others."""
+    levels = Levels(labels, ordering, counts)
+    if len(levels.fitted) < 2:
+        present = listing([labels[position] for position in levels.fitted]) or "none"
+        raise ValueError(
+            f"{name} needs rows at two or more levels, but has one level (one class): {present}."
+        )
+    if len(levels.fitted) < len(levels):
+        empty = [labels[position] for position in np.flatnonzero(counts == 0)]
+        warn(
+            f"{name} has no rows, or no weight, at level(s) {listing(empty)}. The fit uses the "
+            "other levels, and predicts probability 0 for these.",
+            EmptyLevelWarning,
+        )
+    return levels

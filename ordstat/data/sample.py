@@ -1,0 +1,171 @@
+"""A training set: its clean rows, and what describes them once they are gone."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.columns import Column, Labels
+from ordstat.data.design import Design
+from ordstat.data.levels import Levels
+from ordstat.data.table import Table
+from ordstat.exceptions import NotAvailableError
+from ordstat.storage import State
+
+
+def total_weights(extras: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """Multiply the frequency and sampling weights, if there are any."""
+    weights = [values for name, values in extras.items() if name.endswith("_weights")]
+    return functools.reduce(np.multiply, weights) if weights else None
+
+
+@dataclass
+class Rows:
+    """The arrays of a training set, none of which shares memory with the caller's.
+
+    Attributes
+    ----------
+    response : ndarray
+        Positions among the fitted levels, or the numbers of a continuous response.
+    matrices : dict of str to ndarray
+        The column-major matrix of each design.
+    extras : dict of str to ndarray
+    variables : dict of str to ndarray or Labels
+        The variables that are not themselves a column of a matrix.
+    index : Index or None
+    positions : ndarray or None
+        Where these rows stood among those supplied, if any were left out.
+    """
+
+    response: np.ndarray
+    matrices: dict[str, np.ndarray]
+    extras: dict[str, np.ndarray]
+    variables: dict[str, Column]
+    index: pd.Index | None
+    positions: np.ndarray | None
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """The product of the frequency and sampling weights, if there are any."""
+        return total_weights(self.extras)
+
+
+@dataclass
+class Sample:
+    """A training set: what describes it, and its `rows` until they are removed.
+
+    Attributes
+    ----------
+    designs : dict of str to Design
+        "exog" for the predictors, and "scale" if there are scale terms.
+    levels : Levels or None
+        None for a continuous response.
+    extra_names : dict of str to str or None
+        For each extra that was given, the column that it named, if any.
+    is_labelled : bool
+        Whether the input had names, so that the output should be pandas.
+    source : Table or None
+        The caller's data, in which cluster columns are looked up. It is never saved.
+    """
+
+    response_name: str
+    formula: str | None
+    designs: dict[str, Design]
+    levels: Levels | None
+    extra_names: dict[str, str | None]
+    is_labelled: bool
+    n_rows: int
+    nobs: float
+    n_supplied: int
+    n_missing: int
+    n_zero_weight: int
+    rows: Rows | None
+    source: Table | None = None
+
+    @property
+    def design(self) -> Design:
+        """The design of the predictors."""
+        return self.designs["exog"]
+
+    def describe_rows(self) -> str:
+        """Say how many rows were used and dropped, for a summary."""
+        parts = [f"{self.n_rows:,}"]
+        if self.nobs != self.n_rows:
+            parts = [f"{self.nobs:,.10g}, by frequency weight, in {self.n_rows:,} rows"]
+        if self.n_missing:
+            parts.append(f"{self.n_missing:,} dropped for missing values")
+        if self.n_zero_weight:
+            parts.append(f"{self.n_zero_weight:,} dropped for zero weight")
+        return "; ".join(parts)
+
+    def require_rows(self, purpose: str) -> Rows:
+        """Return the training rows, or say that `purpose` needs them."""
+        if self.rows is None:
+            raise NotAvailableError(
+                f"{purpose} needs the training data in memory. It is not there after "
+                "remove_data(), or in a fit to a Dask DataFrame."
+            )
+        return self.rows
+
+    def variables(self, purpose: str) -> dict[str, Column]:
+        """Return the training values of every variable that the designs read."""
+        rows = self.require_rows(purpose)
+        columns = dict(rows.variables)
+        for role, design in self.designs.items():
+            for name, position in design.plain_columns().items():
+                columns.setdefault(name, rows.matrices[role][:, position])
+        return columns
+
+    def new_rows(self, exog: Any) -> tuple[np.ndarray, pd.Index | None]:
+        """Return the predictors' matrix and the index of `exog`, or of the training rows."""
+        if exog is None:
+            rows = self.require_rows("Prediction without exog")
+            return rows.matrices["exog"], rows.index
+        table = self.new_table(exog)
+        return self.design.transform(table), table.output_index
+
+    def new_table(self, exog: Any) -> Table:
+        """Read new rows, taking a flat array or a Series of named values as one row."""
+        variables = list(self.design.variables)
+        if isinstance(exog, pd.Series) and variables and set(variables) <= set(exog.index):
+            exog = exog.to_frame().T
+        elif isinstance(exog, list | tuple | np.ndarray) and np.ndim(exog) == 1:
+            exog = [exog] if len(variables) > 1 and len(exog) == len(variables) else exog
+        return Table(exog, "exog")
+
+    def without_rows(self) -> Self:
+        """Return the description alone."""
+        return replace(self, rows=None, source=None)
+
+    def state(self) -> State:
+        """Return the training set as plain values and arrays."""
+        rows = self.rows and {
+            **vars(self.rows),
+            "variables": {
+                name: vars(column) if isinstance(column, Labels) else column
+                for name, column in self.rows.variables.items()
+            },
+        }
+        return {
+            **{name: value for name, value in vars(self).items() if name != "source"},
+            "designs": {role: design.state() for role, design in self.designs.items()},
+            "levels": self.levels and self.levels.state(),
+            "rows": rows,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a training set from `state`."""
+        rows = state["rows"]
+        if rows is not None:
+            variables = {
+                name: Labels(**column) if isinstance(column, dict) else column
+                for name, column in rows["variables"].items()
+            }
+            rows = Rows(**{**rows, "variables": variables})
+        designs = {role: Design.from_state(each) for role, each in state["designs"].items()}
+        levels = state["levels"] and Levels(**state["levels"])
+        return cls(**{**state, "designs": designs, "levels": levels, "rows": rows})

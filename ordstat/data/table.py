@@ -1,0 +1,131 @@
+"""The caller's data as named columns, whichever library it comes from."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ordstat.core.threads import row_slices, thread_map
+from ordstat.options import listing, suggestion
+
+
+def is_dask(data: Any) -> bool:
+    """Tell a Dask collection without importing Dask."""
+    return hasattr(data, "__dask_graph__")
+
+
+class Table:
+    """A read-only view of a DataFrame, a polars frame, a mapping of columns or an array.
+
+    Attributes
+    ----------
+    names : list of str
+        An array's columns are named "x1", "x2", ... and `is_named` is false.
+    index : Index or None
+        The row labels of pandas input.
+    """
+
+    def __init__(self, data: Any, argument: str = "data") -> None:
+        if is_dask(data):
+            raise TypeError(
+                f"{argument} is a Dask collection, but this needs data in memory: call .compute()."
+            )
+        if sparse.issparse(data):
+            raise TypeError(f"{argument} is sparse, but dense data is required: call .toarray().")
+        if isinstance(data, pd.Series):
+            data = data.to_frame("x1" if data.name is None else data.name)
+        elif isinstance(data, Mapping):
+            data = pd.DataFrame(dict(data), index=None if any(map(np.ndim, data.values())) else [0])
+        elif isinstance(data, np.ndarray) and data.dtype.names:
+            data = pd.DataFrame(data)
+        self.argument = argument
+        self.is_named = hasattr(data, "columns")
+        self.index: pd.Index | None = None
+        if isinstance(data, pd.DataFrame):
+            # A view of its own, so that sorting the caller's frame in place leaves it alone.
+            data, self.index = data.copy(deep=False), data.index
+        elif not self.is_named:
+            data = _matrix(data, argument)
+        self._data = data
+        self.n_rows: int = data.shape[0]
+        self._keys = list(data.columns) if self.is_named else range(data.shape[1])
+        self.names = [str(key) if self.is_named else f"x{key + 1}" for key in self._keys]
+
+    @property
+    def output_index(self) -> pd.Index | None:
+        """The index for results by row, or None where arrays in should give arrays out."""
+        return pd.RangeIndex(self.n_rows) if self.index is None and self.is_named else self.index
+
+    @cached_property
+    def _key_of(self) -> dict[str, Any]:
+        return dict(zip(self.names, self._keys, strict=True))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._key_of
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            hint = suggestion(name, self.names) or f" It has {listing(self.names)}."
+            raise ValueError(f"{self.argument} has no column {name!r}.{hint}")
+        if len(self._key_of) < len(self.names) and self.names.count(name) > 1:
+            raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
+        key = self._key_of[name]
+        return self._data[key] if self.is_named else self._data[:, key]
+
+    def copy_numbers(self) -> np.ndarray | None:
+        """Copy a numeric array into column-major order; return None for any other data."""
+        source = self._data
+        if self.is_named or source.dtype.kind not in "biuf":
+            return None
+        copy = np.empty(source.shape, order="F")
+
+        def transpose(rows: slice) -> None:
+            # NumPy transposes much faster in pieces that fit the first-level cache.
+            step = max(2**15 // max(source.shape[1], 1), 64)
+            for first in range(rows.start, rows.stop, step):
+                piece = slice(first, min(first + step, rows.stop))
+                copy[piece] = source[piece]
+
+        list(thread_map(transpose, row_slices(*source.shape)))
+        return copy
+
+    def align(self, argument: str, values: Any) -> Any:
+        """Return one value for each row: a column by its name, or a Series by its index."""
+        if isinstance(values, str):
+            return self[values]
+        is_pandas = isinstance(values, pd.Series | pd.DataFrame)
+        if is_pandas and self.index is not None and not values.index.equals(self.index):
+            if not values.index.is_unique:
+                raise ValueError(
+                    f"{argument} cannot be aligned with {self.argument}: its index differs and "
+                    "has duplicates. Reset both indexes, or pass an array to match by position."
+                )
+            positions = values.index.get_indexer(self.index)
+            if (positions < 0).any():
+                raise ValueError(
+                    f"{argument} is aligned with {self.argument} by index, but lacks "
+                    f"{listing(self.index[positions < 0].tolist(), 3)}. Give both the same index, "
+                    "or pass an array to match by position."
+                )
+            return values.iloc[positions]
+        length = len(values) if hasattr(values, "__len__") else 1
+        if length != self.n_rows or not hasattr(values, "__len__"):
+            raise ValueError(
+                f"{argument} needs one value for each of the {self.n_rows:,} rows of "
+                f"{self.argument}, but has length {length:,}."
+            )
+        return values
+
+
+def _matrix(data: Any, argument: str) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.astype(float).filled(np.nan)
+    array = np.asarray(data)
+    if array.dtype.kind in "US":
+        array = np.asarray(data, dtype=object)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{argument} must be rows by columns, but has shape {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array

@@ -1,0 +1,81 @@
+"""The errors and warnings that ordstat raises."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+from statsmodels.tools import sm_exceptions
+
+__all__ = [
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "CrossingWarning",
+    "DataWarning",
+    "EmptyLevelWarning",
+    "MissingDataError",
+    "NotAvailableError",
+    "SeparationError",
+    "SizeError",
+    "SpecificationWarning",
+    "StorageError",
+    "TiedCutsWarning",
+]
+
+ConvergenceWarning = sm_exceptions.ConvergenceWarning
+SpecificationWarning = sm_exceptions.SpecificationWarning
+
+
+class SeparationError(sm_exceptions.PerfectSeparationError, ValueError):
+    """Some columns predict some levels perfectly, so there is no finite estimate."""
+
+
+class MissingDataError(sm_exceptions.MissingDataError, ValueError):
+    """The data have missing values and ``missing="raise"``."""
+
+
+class NotAvailableError(ValueError):
+    """The figure asked for does not exist for this fit. The message says why."""
+
+
+class SizeError(ValueError):
+    """The request is past one of the documented size limits."""
+
+
+class StorageError(ValueError):
+    """A model cannot be saved, or a file cannot be read as a model."""
+
+
+class CrossingWarning(sm_exceptions.ModelWarning):
+    """Cumulative curves cross, which makes some level probabilities negative."""
+
+
+class CollinearityWarning(sm_exceptions.CollinearityWarning):
+    """A constant or collinear column was omitted."""
+
+
+class EmptyLevelWarning(sm_exceptions.ModelWarning):
+    """A declared level has no rows, or no weight."""
+
+
+class TiedCutsWarning(sm_exceptions.ModelWarning):
+    """Two cut points coincide, so the level between them is never predicted."""
+
+
+class DataWarning(sm_exceptions.ValueWarning):
+    """The data look like a slip, such as categories that differ only by case."""
+
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the caller's own line, however deep in the package the cause lies."""
+    frame: FrameType | None = sys._getframe()
+    level = outermost = 1
+    while frame is not None:
+        level += 1
+        if frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+            outermost = level
+        frame = frame.f_back
+    warnings.warn(message, category, stacklevel=outermost)

@@ -1,0 +1,1 @@
+"""The formula interface; see :mod:`ordstat.formula.api`."""

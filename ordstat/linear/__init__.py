@@ -1,0 +1,1 @@
+"""The linear model and its results, as statsmodels users see them."""

@@ -1,0 +1,1 @@
+"""Minimisers. They know nothing about ordered outcomes."""
