@@ -1,5 +1,6 @@
 """Models for ordered outcomes, in the statsmodels style."""
 
+from ordstat.distribution import OrdinalDistribution
 from ordstat.storage import load
 
-__all__ = ["load"]
+__all__ = ["OrdinalDistribution", "load"]

@@ -1,0 +1,5 @@
+"""Probability distributions over ordered levels."""
+
+from ordstat.distribution.ordinal import OrdinalDistribution
+
+__all__ = ["OrdinalDistribution"]

@@ -1,0 +1,109 @@
+"""The JSON answer format of decision-model servers."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ordstat.data.columns import label_text
+from ordstat.distribution import figures
+from ordstat.distribution.grid import Grid, by_numeric_key
+from ordstat.options import listing
+
+
+def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
+    """Return the probabilities of one answer or a list, and the level fits if any has them."""
+    if isinstance(answer, str | bytes):
+        try:
+            answer = json.loads(answer, object_pairs_hook=_without_duplicates)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"The answer is not valid JSON: {error}.") from None
+    is_single = isinstance(answer, Mapping) or not np.iterable(answer)
+    answers = [
+        None if each is None else _fields(each) for each in ([answer] if is_single else answer)
+    ]
+    present = [each for each in answers if each is not None]
+    if not present:
+        raise ValueError("There is no answer to read, so the levels are not known.")
+    legend = present[0]["legend"]
+    for each in present:
+        if each["legend"] != legend:
+            raise ValueError(
+                f"The answers have different legends: {listing(legend)} and "
+                f"{listing(each['legend'])}. Read the answers to each question separately."
+            )
+
+    def grid(field: str) -> Grid:
+        rows = [(each or {}).get(field, [np.nan] * len(legend)) for each in answers]
+        return Grid.read(field, rows[0] if is_single else rows, legend)
+
+    if not any("x_level_fit" in each for each in present):
+        return grid("probabilities"), None
+    fits = grid("x_level_fit")
+    fits.refuse_negative("x_level_fit")
+    return grid("probabilities"), fits.values
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, where the parser alone would keep the last of two equal keys."""
+    content = {}
+    for key, value in pairs:
+        if key in content:
+            raise ValueError(f"The answer has the duplicate key {key!r}. Give each key once.")
+        content[key] = value
+    return content
+
+
+def _fields(answer: Any) -> dict[str, list]:
+    """Return the fields that have a value for each level, as lists in the levels' order."""
+    if not isinstance(answer, Mapping):
+        raise ValueError(f"An answer must be a JSON object or a dict, not {answer!r}.")
+    if answer.get("type", "score") != "score":
+        raise ValueError(f"Only an answer of type 'score' is ordered, not {answer['type']!r}.")
+    if answer.get("probabilities") is None:
+        raise ValueError(f"The answer has no 'probabilities'. It has {listing(list(answer))}.")
+    fields = {}
+    for name in ("probabilities", "legend", "x_level_fit"):
+        if answer.get(name) is None:
+            continue
+        if not isinstance(answer[name], Mapping):
+            raise ValueError(f'The answer\'s {name} must be an object keyed "0", "1", ...')
+        fields[name] = by_numeric_key(name, answer[name])
+        if list(fields[name]) != list(fields["probabilities"]):
+            raise ValueError(
+                f"The answer's {name} has the keys {listing(list(answer[name]))}, but its "
+                f"probabilities have {listing(list(answer['probabilities']))}. They must match."
+            )
+    unnamed = {"legend": list(range(len(fields["probabilities"])))}
+    return unnamed | {name: list(values.values()) for name, values in fields.items()}
+
+
+def write(grid: Grid, fits: np.ndarray | None) -> list[dict[str, Any] | None]:
+    """Return an answer for each row, or None for a missing row."""
+    p = grid.values
+    keys = [str(position) for position in range(p.shape[1])]
+    legend = [x if isinstance(x, int | float) else label_text(x) for x in grid.labels]
+    scores = p @ np.arange(p.shape[1])
+    confidence, certainty = figures.confidence(p), figures.certainty(p)
+
+    def rounded(value: float, decimals: int = 4) -> float:
+        # Python rounds the exact value; NumPy scales first, and can differ in the last digit.
+        return round(float(value), decimals)
+
+    def answer(row: int) -> dict[str, Any]:
+        content = {
+            "type": "score",
+            "score": rounded(scores[row], 2),
+            "confidence": rounded(confidence[row]),
+            "legend": dict(zip(keys, legend, strict=True)),
+            "probabilities": dict(zip(keys, map(rounded, p[row]), strict=True)),
+            "x_p_max": rounded(p[row].max()),
+            "x_certainty": rounded(certainty[row]),
+        }
+        if fits is not None and not np.isnan(fits[row, 0]):
+            content["x_level_fit"] = dict(zip(keys, map(rounded, fits[row]), strict=True))
+            content["x_fit_mass"] = rounded(fits[row].sum())
+        return content
+
+    return [None if np.isnan(scores[row]) else answer(row) for row in range(len(p))]

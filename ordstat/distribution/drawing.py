@@ -1,0 +1,64 @@
+"""Bar charts of ordinal distributions."""
+
+from typing import Any
+
+import numpy as np
+
+from ordstat.distribution.grid import Grid
+from ordstat.exceptions import SizeError
+from ordstat.plots.canvas import axes, level_colors, plain
+
+MAX_ROWS = 100
+_MAX_NAMED_LEVELS = 12
+_MAX_NAMED_ROWS = 25
+
+
+def draw(grid: Grid, ax: Any) -> Any:
+    """Draw one row as a bar per level, or several as a stacked bar each."""
+    if not 0 < len(grid.values) <= MAX_ROWS:
+        raise SizeError(
+            f"A plot shows 1 to {MAX_ROWS} rows, not {len(grid.values):,}. Choose some, as in "
+            "distribution[:20].plot(), or plot their average, distribution.average().plot()."
+        )
+    figure, ax = axes(ax)
+    (_bars if len(grid.values) == 1 else _stacks)(grid, ax)
+    return figure
+
+
+def _spaced(count: int, limit: int) -> list[int]:
+    """Choose evenly spaced positions, few enough for their names to be legible."""
+    return list(range(0, count, -(-count // limit)))
+
+
+def _bars(grid: Grid, ax: Any) -> None:
+    n_levels = len(grid.labels)
+    bars = ax.bar(range(n_levels), grid.values[0], color=level_colors(n_levels))
+    named = _spaced(n_levels, _MAX_NAMED_LEVELS)
+    names = [plain(grid.labels[level]) for level in named]
+    is_crowded = max(map(len, names)) * len(names) > 60
+    ax.set_xticks(named, names, **({"rotation": 30, "ha": "right"} if is_crowded else {}))
+    if len(named) == n_levels:
+        ax.bar_label(bars, fmt="%.2f", padding=2)
+    ax.margins(y=0.1)
+    ax.set_ylabel("Probability")
+
+
+def _stacks(grid: Grid, ax: Any) -> None:
+    n_rows, n_levels = grid.values.shape
+    starts = np.cumsum(grid.values, axis=1) - grid.values
+    bars = [
+        ax.barh(range(n_rows), grid.values[:, level], left=starts[:, level], color=color)
+        for level, color in enumerate(level_colors(n_levels))
+    ]
+    rows = range(n_rows) if grid.index is None else grid.index
+    named = _spaced(n_rows, _MAX_NAMED_ROWS)
+    ax.set_yticks(named, [plain(rows[row]) for row in named])
+    ax.set(xlim=(0, 1), ylim=(n_rows - 0.5, -0.5), xlabel="Probability")
+    listed = _spaced(n_levels, _MAX_NAMED_LEVELS)
+    ax.legend(
+        [bars[level] for level in listed],
+        [plain(grid.labels[level]) for level in listed],
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )

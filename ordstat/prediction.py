@@ -1,0 +1,40 @@
+"""Turning any model's level probabilities into what the caller asked for.
+
+Probabilities have a row per case, all NaN if it is missing, and a column per fitted level.
+An `index` of None gives arrays, and any other gives pandas objects.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.levels import Levels
+from ordstat.distribution import OrdinalDistribution, figures
+from ordstat.distribution.grid import Grid, level_index
+from ordstat.options import choose
+
+OUTPUTS = ("prob", "cumprob", "label", "median")
+
+
+def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None) -> Any:
+    """Return one of `OUTPUTS`, which may share memory with `probabilities`."""
+    which = choose("which", which, OUTPUTS)
+    if which == "label":
+        return levels.decode(figures.mode(probabilities), index)
+    if which == "median":
+        return levels.decode(figures.quantile(probabilities, 0.5), index)
+    table = levels.widen(probabilities)
+    if which == "cumprob":
+        table = figures.at_most(table)
+    if index is None:
+        return table
+    return pd.DataFrame(table, index, level_index(levels.labels), copy=False)
+
+
+def distribution(
+    probabilities: np.ndarray, levels: Levels, index: pd.Index | None
+) -> OrdinalDistribution:
+    """Return the distribution over every declared level, taking over `probabilities`."""
+    table = np.asfortranarray(levels.widen(probabilities))
+    return OrdinalDistribution._of(Grid(table, list(levels.labels), index))
