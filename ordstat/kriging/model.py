@@ -1,0 +1,271 @@
+"""Gaussian-process regression on continuous, ordered and unordered inputs."""
+
+import numbers
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+
+from ordstat.core.threads import serial_blas
+from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
+from ordstat.data.sample import Sample
+from ordstat.exceptions import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    DataWarning,
+    SizeError,
+    warn,
+)
+from ordstat.kriging.inputs import Input, Warping, encode, read_inputs
+from ordstat.kriging.kernels import KERNELS
+from ordstat.kriging.naming import parameter_names, read_parameters
+from ordstat.kriging.objective import Objective
+from ordstat.kriging.observations import Observations
+from ordstat.kriging.results import WarpedKrigingResults, check_noise
+from ordstat.kriging.search import METHODS, search
+from ordstat.kriging.surface import Structure, Surface
+from ordstat.kriging.warps import Embedding
+from ordstat.options import choose, flag, non_negative, reject_unknown, whole_number
+
+MAX_ROWS = 10_000
+# The correlations, their factor and their inverse.
+_MATRICES_HELD = 3
+# On smaller matrices, BLAS threads cost more than they save.
+_THREADED_ROWS = 1_000
+
+
+class WarpedKriging:
+    """Gaussian-process regression that learns where the levels of its inputs lie.
+
+    Parameters
+    ----------
+    endog : array_like
+        The continuous response.
+    exog : array_like or DataFrame
+        One column for each input, without a constant.
+    warping : list, dict or str, optional
+        A warp for each input, for some by name, or one for all: ``"ordinal(L)"``,
+        ``"categorical(L, q)"``, ``"kumaraswamy"`` or ``"none"``. The counts are optional. By
+        default an ordered Categorical is ordinal, other categories and text are categorical,
+        and numbers are kumaraswamy.
+    kernel : {"matern5_2", "matern3_2", "gauss", "exp"}, default "matern5_2"
+    trend : {"constant", "linear"}, default "constant"
+        A linear trend has a slope along each warped continuous or ordered input.
+    noise : float, array_like or str, optional
+        The variance of the noise: one number, one for each row, or a column's name in
+        `from_formula`. Zero interpolates. By default it is estimated.
+    alpha : float, default 1
+        The strength of the penalty that keeps warps and ranges from overfitting a small
+        sample. Zero gives plain maximum likelihood.
+    missing : {"raise", "drop"}, default "raise"
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x, level = rng.random(40), np.arange(40) % 4
+    >>> y = np.sin(6 * x) + np.array([0, 0.1, 0.2, 1])[level] + rng.normal(0, 0.01, 40)
+    >>> model = WarpedKriging(y, np.column_stack([x, level]), ["kumaraswamy", "ordinal(4)"])
+    >>> model.fit().level_positions["x2"].round(1).tolist()
+    [0.0, 0.1, 0.2, 1.0]
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        warping: Warping = None,
+        kernel: str = "matern5_2",
+        *,
+        trend: str = "constant",
+        noise: Any = None,
+        alpha: float = 1.0,
+        missing: str = "raise",
+        **unknown: Any,
+    ) -> None:
+        reject_unknown(unknown, WarpedKriging.__init__)
+        kernel = choose("kernel", kernel, KERNELS)
+        trend = choose("trend", trend, ("constant", "linear"))
+        alpha = non_negative("alpha", alpha)
+        is_read = isinstance(endog, Sample)
+        self._sample = endog if is_read else read_arrays(endog, exog, _reading(missing, noise))
+        rows = self._sample.require_rows("Kriging")
+        _refuse_too_many(self._sample.n_rows)
+        if isinstance(noise, numbers.Real):
+            rows.extras["noise"] = np.full(self._sample.n_rows, non_negative("noise", noise))
+        noise = check_noise(rows.extras["noise"]) if "noise" in rows.extras else None
+
+        inputs = read_inputs(self._sample.design, rows.matrices["exog"], warping)
+        data = Observations.gather(encode(inputs, rows.matrices["exog"]), rows.response, noise)
+        sloped = _independent_slopes(inputs, data) if trend == "linear" else []
+        source = "estimated" if noise is None else "given" if noise.any() else "zero"
+        self._structure, self._data = Structure(inputs, kernel, trend, sloped, source, alpha), data
+        if len(data) < len(sloped) + 3:
+            raise ValueError(
+                f"Kriging with a {trend} trend needs at least {len(sloped) + 3} distinct rows "
+                f"here, but has {len(data)}."
+            )
+        if noise is None and len(data) < self._sample.n_rows:
+            warn(
+                f"{self._sample.n_rows - len(data):,} row(s) are exact copies of others, response "
+                "included. Each counts once, since copies would suggest that there is no noise.",
+                DataWarning,
+            )
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        missing: str = "drop",
+        eval_env: int | Mapping[str, Any] = 0,
+        **options: Any,
+    ) -> Self:
+        """Make a model from a formula such as ``"y ~ x + grade"``.
+
+        Parameters
+        ----------
+        formula : str
+            Each term is one input. Write no interactions: the model finds them.
+        data : DataFrame
+        subset : array_like, optional
+            A boolean mask, or index labels, of the rows to use.
+        missing : {"drop", "raise"}, default "drop"
+        eval_env : int or mapping, default 0
+            Where the formula's other names are found: frames above the caller, or a namespace.
+        **options
+            As for the constructor.
+
+        Returns
+        -------
+        WarpedKriging
+        """
+        reading = _reading(missing, options.get("noise"))
+        sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
+        return cls(sample, None, **options)
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names of the parameters that `loglike` and `fit_fixed` take, in order."""
+        return parameter_names(self._structure)
+
+    def _surface_at(self, params: Any) -> Surface:
+        parameters = read_parameters(self._structure, params, self._data.scale)
+        return Surface(self._structure, self._data, parameters)
+
+    def loglike(self, params: Any) -> float:
+        """Return the log-likelihood, with the trend and any free variance profiled out.
+
+        Parameters
+        ----------
+        params : Series, dict or array_like
+            A value for each of `param_names`, as in the results' ``params``.
+        """
+        return self._surface_at(params).loglike
+
+    def fit_fixed(self, params: Any) -> WarpedKrigingResults:
+        """Condition on the data at given ranges, warps and noise, without a search.
+
+        Parameters
+        ----------
+        params : Series, dict or array_like
+            A value for each of `param_names`, as in the results' ``params``.
+
+        Returns
+        -------
+        WarpedKrigingResults
+        """
+        return WarpedKrigingResults.of(self._sample, self._surface_at(params), method="fixed")
+
+    def fit(
+        self,
+        method: str | None = None,
+        maxiter: int | None = None,
+        *,
+        n_starts: int | None = None,
+        disp: bool = False,
+        **unknown: Any,
+    ) -> WarpedKrigingResults:
+        """Estimate the ranges, the warps and the noise. The same data give the same fit.
+
+        Parameters
+        ----------
+        method : {"lbfgs", "bfgs+adam"}, default "lbfgs"
+            L-BFGS on everything at once, or the slower Adam on the warps with BFGS on the
+            ranges and noise.
+        maxiter : int, default 1000
+            The limit on iterations of each descent.
+        n_starts : int, optional
+            How many starts compete: 6, or 12 if an input is categorical.
+        disp : bool, default False
+            Show progress.
+
+        Returns
+        -------
+        WarpedKrigingResults
+        """
+        reject_unknown(unknown, self.fit)
+        method = choose("method", "lbfgs" if method is None else method, METHODS)
+        maxiter = whole_number("maxiter", 1000 if maxiter is None else maxiter)
+        if n_starts is None:
+            n_starts = 12 if any(isinstance(w, Embedding) for w in self._structure.warps) else 6
+        n_starts, disp = whole_number("n_starts", n_starts), flag("disp", disp)
+
+        objective = Objective(self._structure, self._data)
+        with serial_blas() if len(self._data) < _THREADED_ROWS else nullcontext():
+            surface = Surface(self._structure, self._data, objective.parameters(objective.start(0)))
+            if surface.process.variance < 1e-20:
+                warn(
+                    f"The {self._structure.trend} trend fits the response exactly, so there are no "
+                    "ranges or positions to learn, and the standard errors are zero.",
+                    DataWarning,
+                )
+                return WarpedKrigingResults.of(self._sample, surface, method="exact trend")
+            found, converged = search(objective, method, n_starts, maxiter, disp)
+            surface = Surface(self._structure, self._data, objective.parameters(found.free))
+        if not converged:
+            warn(
+                f"The search had not converged after maxiter={maxiter} iterations. Raise maxiter.",
+                ConvergenceWarning,
+            )
+        return WarpedKrigingResults.of(
+            self._sample,
+            surface,
+            method=method,
+            converged=converged,
+            iterations=found.iterations,
+            n_starts=n_starts,
+            penalty=float(objective.penalty(found.free)[0]),
+        )
+
+
+def _reading(missing: str, noise: Any) -> Reading:
+    extras = {} if isinstance(noise, numbers.Real) else {"noise": noise}
+    return Reading(missing, ordinal=False, dummies=False, extras=extras)
+
+
+def _refuse_too_many(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise SizeError(
+            f"Kriging {n_rows:,} rows would need {_MATRICES_HELD * 8 * n_rows**2 / 1e9:,.1f} GB of "
+            f"memory, and the limit is {MAX_ROWS:,} rows. Fit a sample of the rows, or average "
+            "repeated ones and give their noise."
+        )
+
+
+def _independent_slopes(inputs: list[Input], data: Observations) -> list[int]:
+    """Choose the inputs that get a slope, omitting any that earlier ones determine."""
+    sloped: list[int] = []
+    for j in (j for j, each in enumerate(inputs) if each.warp.in_trend):
+        columns = data.values[:, [*sloped, j]]
+        columns = (columns - columns.mean(axis=0)) / np.ptp(columns, axis=0)
+        if np.linalg.matrix_rank(columns, tol=1e-7) > len(sloped):
+            sloped.append(j)
+        else:
+            warn(
+                f"{inputs[j].name!r} is collinear with earlier inputs, so the trend omits it.",
+                CollinearityWarning,
+            )
+    return sloped

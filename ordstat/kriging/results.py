@@ -1,0 +1,266 @@
+"""The results of a kriging fit."""
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.columns import read_numbers
+from ordstat.data.sample import Sample
+from ordstat.exceptions import DataWarning, NotAvailableError, warn
+from ordstat.kriging.estimates import Estimates
+from ordstat.kriging.inputs import encode
+from ordstat.kriging.naming import write_parameters
+from ordstat.kriging.observations import Observations
+from ordstat.kriging.prediction import KrigingPrediction, by_row
+from ordstat.kriging.sensitivity import Sensitivity
+from ordstat.kriging.summary import summarise
+from ordstat.kriging.surface import Parameters, Structure, Surface
+from ordstat.kriging.warps import Embedding, Ordinal
+from ordstat.options import listing, non_negative, suggestion, whole_number
+from ordstat.report import Summary
+from ordstat.storage import State, Storable
+
+
+def check_noise(noise: np.ndarray) -> np.ndarray:
+    """Return variances as they are, unless one is negative."""
+    if (noise < 0).any():
+        raise ValueError(
+            f"noise has {np.count_nonzero(noise < 0):,} negative value(s), but it is a variance."
+        )
+    return noise
+
+
+class WarpedKrigingResults(Storable):
+    """A fitted :class:`~ordstat.WarpedKriging`.
+
+    Attributes
+    ----------
+    llf : float
+        The log-likelihood, without the penalty.
+    objective : float
+        The minimised value: the penalty minus `llf`.
+    converged : bool
+        Whether the search ended at an optimum. True where there was nothing to search for.
+    nobs : int
+        The number of rows, with exact copies counted once.
+    variance : float
+        The variance of the process about its trend.
+    noise_variance : float or None
+        The variance of the noise, unless it was given and differs by row.
+    loo_rmse : float
+        The root mean square of the leave-one-out errors.
+    """
+
+    _kind = "warped_kriging"
+
+    def __init__(
+        self, sample: Sample, structure: Structure, parameters: Parameters, estimates: Estimates
+    ) -> None:
+        self._sample, self._structure = sample, structure
+        self._parameters, self._estimates = parameters, estimates
+        self.llf, self.objective = estimates.llf, estimates.penalty - estimates.llf
+        self.converged, self.nobs = estimates.converged, estimates.nobs
+        self.variance, self.noise_variance = estimates.variance, estimates.noise_variance
+        self.loo_rmse = estimates.loo_rmse
+
+    @classmethod
+    def of(cls, sample: Sample, surface: Surface, **search: Any) -> Self:
+        """Make the results of a surface, given the facts of the `search` that found it."""
+        estimates = Estimates.of(surface, **search)
+        results = cls(sample, surface.structure, surface.parameters, estimates)
+        results._surface = surface
+        return results
+
+    def _require_rows(self) -> Any:
+        if self._sample.rows is None:
+            raise NotAvailableError(
+                "A Gaussian process predicts from its training rows, and remove_data() dropped "
+                "them. Fit again, or pass these params to the model's fit_fixed."
+            )
+        return self._sample.rows
+
+    @cached_property
+    def _surface(self) -> Surface:
+        rows = self._require_rows()
+        values = encode(self._structure.inputs, rows.matrices["exog"])
+        data = Observations.gather(values, rows.response, rows.extras.get("noise"))
+        return Surface(self._structure, data, self._parameters)
+
+    @cached_property
+    def _sensitivity(self) -> Sensitivity:
+        return Sensitivity(self._surface)
+
+    @property
+    def endog_name(self) -> str:
+        """The name of the response."""
+        return self._sample.response_name
+
+    @property
+    def params(self) -> pd.Series:
+        """The ranges, the warps' parameters, and the noise ratio or the variance."""
+        return write_parameters(self._structure, self._parameters, self._estimates.scale)
+
+    @property
+    def trend(self) -> pd.DataFrame:
+        """The trend's ``coef`` and ``std err``. A slope is for the whole of an input's span."""
+        return self._estimates.trend_table(self._structure)
+
+    @property
+    def level_positions(self) -> dict[str, pd.Series]:
+        """For each ordered input, the positions of its levels from 0 to 1, by label."""
+        return {
+            each.name: pd.Series(
+                each.warp.positions(shape)
+                if isinstance(each.warp, Ordinal)
+                else np.linspace(0, 1, len(each.label_texts)),
+                each.labels,
+                name=each.name,
+            )
+            for each, shape in zip(self._structure.inputs, self._parameters.shapes, strict=True)
+            if each.is_ordered
+        }
+
+    @property
+    def embeddings(self) -> dict[str, pd.DataFrame]:
+        """For each unordered input, the point of each level that has rows. Near means alike."""
+        return {
+            each.name: pd.DataFrame(
+                shape.reshape(-1, each.warp.dimension),
+                pd.Index(each.labels)[each.warp.seen],
+                [f"axis{axis + 1}" for axis in range(each.warp.dimension)],
+                copy=True,
+            )
+            for each, shape in zip(self._structure.inputs, self._parameters.shapes, strict=True)
+            if isinstance(each.warp, Embedding)
+        }
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The mean at each training row."""
+        return self.predict()
+
+    @property
+    def resid(self) -> Any:
+        """The response minus `fittedvalues`. To judge the fit, use `leave_one_out`."""
+        rows = self._require_rows()
+        return by_row(rows.response - np.asarray(self.predict()), rows.index, "resid")
+
+    def _predict(self, exog: Any, with_se: bool) -> tuple[np.ndarray, np.ndarray, pd.Index | None]:
+        surface = self._surface
+        was_searched = self._estimates.n_starts > 0
+        more_variance = self._sensitivity.variance if with_se and was_searched else None
+        matrix, index = self._sample.new_rows(exog)
+        complete = ~np.isnan(matrix).any(axis=1)
+        mean, se = np.full((2, len(matrix)), np.nan)
+        values = encode(self._structure.inputs, matrix[complete])
+        mean[complete], se[complete] = surface.predict(values, with_se, more_variance)
+        return mean, se, index
+
+    def predict(self, exog: Any = None) -> Any:
+        """Predict the mean of the response.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            By default, the training rows.
+
+        Returns
+        -------
+        Series or ndarray
+            NaN for a row with a missing value.
+        """
+        mean, _, index = self._predict(exog, with_se=False)
+        return by_row(mean, index, self.endog_name)
+
+    def get_prediction(self, exog: Any = None, *, noise: Any = None) -> KrigingPrediction:
+        """Predict with standard errors and intervals.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            By default, the training rows.
+        noise : float, array_like or str, optional
+            The variance of the noise in these rows, or the column of `exog` that holds it, for
+            intervals that cover new observations. By default, that of the fit.
+
+        Returns
+        -------
+        KrigingPrediction
+        """
+        mean, se, index = self._predict(exog, with_se=True)
+        if noise is None:
+            noise = self._sample.rows.extras.get("noise") if exog is None else None  # type: ignore[union-attr]
+            noise = self.noise_variance if noise is None else noise
+        elif isinstance(noise, numbers.Real):
+            noise = non_negative("noise", noise)
+        else:
+            rows = pd.DataFrame(index=range(len(mean)) if index is None else index)
+            table = self._sample.new_table(rows if exog is None else exog)
+            noise = check_noise(read_numbers("noise", table.align("noise", noise)).copy())
+        return KrigingPrediction(mean, se, noise, index)
+
+    def leave_one_out(self) -> pd.DataFrame:
+        """Predict each training row from all the others, in closed form.
+
+        The trend is estimated afresh for each row. The ranges, warps and variances are not,
+        so the errors are somewhat optimistic on a small sample.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``error`` (the response minus that), the error's ``se``, which
+            includes the noise, and their ratio ``z``.
+        """
+        rows, data = self._require_rows(), self._surface.data
+        errors, variances = self._surface.process.leave_one_out()
+        error, se = data.scale * errors[data.row_of], data.scale * np.sqrt(variances[data.row_of])
+        frame = pd.DataFrame({"predicted": rows.response - error, "error": error, "se": se})
+        frame["z"] = frame["error"] / frame["se"]
+        return frame if rows.index is None else frame.set_axis(rows.index)
+
+    def summary(self) -> Summary:
+        """Describe the fit, each input's warp and range, and the positions of the levels."""
+        return summarise(
+            self._sample,
+            self._structure,
+            self._parameters,
+            self._estimates,
+            self.level_positions,
+            self.embeddings,
+        )
+
+    def remove_data(self) -> None:
+        """Drop every training row, keeping `summary`, `params` and the positions.
+
+        Unlike the other models, this one cannot predict afterwards: a Gaussian process
+        predicts from its training rows, and they can be recovered from anything that does.
+        """
+        warn(
+            "A Gaussian process predicts from its training rows, so without them these results "
+            "keep their summary and parameters but cannot predict.",
+            DataWarning,
+        )
+        self._sample = self._sample.without_rows()
+        for derived in ("_surface", "_sensitivity"):
+            vars(self).pop(derived, None)
+
+    def _state(self) -> State:
+        return {
+            "sample": self._sample.state(),
+            "structure": self._structure.state(),
+            "parameters": vars(self._parameters),
+            "estimates": vars(self._estimates),
+        }
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        return cls(
+            Sample.from_state(state["sample"]),
+            Structure.from_state(state["structure"]),
+            Parameters(**state["parameters"]),
+            Estimates(**state["estimates"]),
+        )

@@ -1,0 +1,111 @@
+"""The error in a prediction that comes from having estimated the ranges, warps and noise.
+
+On a small sample the usual kriging variance is too narrow, because it takes these as known.
+The delta method adds ``g' I^-1 g``, for the predicted mean's gradient g and the information I.
+Both follow from one quantity, the *drift*: how the surface moves with each parameter while its
+weights and trend stand still. Refitting those takes back the part of the drift that kriging
+can predict, and the rest is g. The average information is half the drift's generalised sum of
+squares over the training rows.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.core.threads import row_slices
+from ordstat.kriging.objective import Objective
+from ordstat.kriging.surface import Surface
+from ordstat.kriging.warps import Warp
+
+_STEP = 1e-5
+# Where the data say nothing of a log parameter, its standard deviation is taken as 2.
+_LEAST_INFORMATION = 0.25
+
+
+class Sensitivity:
+    """The delta method for a surface whose parameters a search found."""
+
+    def __init__(self, surface: Surface) -> None:
+        objective, free = Objective(surface.structure, surface.data), surface.parameters.free
+        assert free is not None
+        self._objective, self._free, self._surface = objective, free, surface
+        process, values = surface.process, surface.data.values
+        self._trained = self._motions(values)
+        drift = np.empty((len(values), len(free)))
+        for rows in row_slices(len(values), len(values)):
+            correlation = process.kernel.between(process.points[rows], process.points)
+            drift[rows] = self._drift(values[rows], correlation)
+        amplitude = slice(len(surface.structure.inputs), objective.n_scales)
+        by_log_ratio = (process.noise_ratio * process.weights)[:, None]
+        # A larger variance is a smaller ratio, where the noise is given.
+        is_given = surface.structure.noise == "given"
+        drift[:, amplitude] = -by_log_ratio if is_given else by_log_ratio
+        self._trend, self._weights, _ = process.regress(drift)
+
+        # The variance scales the whole covariance, whose drift is the residual itself.
+        *_, squares = process.regress(np.column_stack([drift, surface.data.response]))
+        information = 0.5 * squares / process.variance
+        if is_given:
+            along = np.eye(len(free) + 1, len(free))
+            along[-1, amplitude] = 1
+            information = along.T @ information @ along
+        else:
+            cross = information[-1, :-1]
+            information = information[:-1, :-1] - np.outer(cross, cross) / information[-1, -1]
+        curvature = _derivative(lambda moved: objective.penalty(moved)[1], free)
+        sizes, axes = linalg.eigh(curvature)
+        sizes, axes = linalg.eigh(information + (axes * np.maximum(sizes, 0)) @ axes.T)
+        self._root = axes / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))
+
+    def _motions(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each input's coordinates, and their derivatives by its warp's free numbers."""
+        motions = []
+        for j, warp in enumerate(self._surface.structure.warps):
+            distinct, row_of = np.unique(values[:, j], return_inverse=True)
+            place = partial(_expected_place, warp, distinct)
+            free = self._free[self._objective.warp_slices[j]]
+            motions.append((place(free)[row_of], _derivative(place, free)[row_of]))
+        return motions
+
+    def _drift(self, values: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+        structure, process = self._surface.structure, self._surface.process
+        drift = np.zeros((len(values), len(self._free)))
+        weighted = correlation * process.weights
+        for j, (located, motion) in enumerate(self._motions(values)):
+            size, own = self._surface.parameters.ranges[j], self._objective.warp_slices[j]
+            trained, trained_motion = self._trained[j]
+            for axis in range(located.shape[1]):
+                difference = (located[:, axis, None] - trained[:, axis]) / size
+                force = weighted * process.kernel.log_slope(difference)
+                drift[:, j] -= np.einsum("ij,ij->i", force, difference)
+                moved = force.sum(axis=1)[:, None] * motion[:, axis]
+                drift[:, own] += (moved - force @ trained_motion[:, axis]) / size
+            if j in structure.sloped:
+                drift[:, own] += process.trend[1 + structure.sloped.index(j)] * motion[:, 0]
+        return drift
+
+    def gradient(
+        self, values: np.ndarray, correlation: np.ndarray, basis: np.ndarray
+    ) -> np.ndarray:
+        """Differentiate the mean at new rows by the free numbers."""
+        return self._drift(values, correlation) - basis @ self._trend - correlation @ self._weights
+
+    def variance(
+        self, values: np.ndarray, correlation: np.ndarray, basis: np.ndarray
+    ) -> np.ndarray:
+        """Return the variance that the parameters' errors give the mean at new rows."""
+        return ((self.gradient(values, correlation, basis) @ self._root) ** 2).sum(axis=1)
+
+
+def _expected_place(warp: Warp, values: np.ndarray, free: np.ndarray) -> np.ndarray:
+    return np.mean(warp.placements(values, warp.shape(free)), axis=0)
+
+
+def _derivative(function: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:
+    """Differentiate a cheap, well-scaled function by central differences, along a last axis."""
+    derivative = np.empty((*function(at).shape, len(at)))
+    for k, step in enumerate(_STEP * np.eye(len(at))):
+        derivative[..., k] = (function(at + step) - function(at - step)) / (2 * _STEP)
+    return derivative

@@ -1,0 +1,157 @@
+"""From warped inputs to a process: the structure of a model, and its fitted surface."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+
+from ordstat.core.threads import row_slices, thread_map
+from ordstat.kriging.inputs import Input
+from ordstat.kriging.kernels import KERNELS
+from ordstat.kriging.observations import Observations
+from ordstat.kriging.process import Process
+from ordstat.kriging.warps import Warp
+from ordstat.storage import State
+
+
+def consecutive(sizes: Sequence[int], first: int = 0) -> list[slice]:
+    """Return adjoining slices of the given sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=first))]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """What the search chooses.
+
+    Attributes
+    ----------
+    ranges : ndarray
+        One for each input.
+    shapes : list of ndarray
+        One for each input's warp.
+    amplitude : ndarray
+        The noise's share of the process's variance, if the noise is estimated; the variance
+        of the standardised process, if the noise is given; and empty without noise.
+    free : ndarray or None
+        The vector at which a search found them, unless they were given.
+    """
+
+    ranges: np.ndarray
+    shapes: list[np.ndarray]
+    amplitude: np.ndarray
+    free: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Everything that defines a model but its rows and its parameters.
+
+    Attributes
+    ----------
+    inputs : list of Input
+    kernel : str
+    trend : {"constant", "linear"}
+    sloped : list of int
+        The inputs that have a slope in the trend.
+    noise : {"estimated", "given", "zero"}
+    alpha : float
+    """
+
+    inputs: list[Input]
+    kernel: str
+    trend: str
+    sloped: list[int]
+    noise: str
+    alpha: float
+
+    @cached_property
+    def warps(self) -> list[Warp]:
+        """The warp of each input."""
+        return [each.warp for each in self.inputs]
+
+    @cached_property
+    def coordinates(self) -> list[slice]:
+        """Which coordinates of a point belong to each input."""
+        return consecutive([warp.n_coordinates for warp in self.warps])
+
+    def basis(self, located: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the trend's columns, given the coordinates of each input."""
+        return np.hstack([np.ones((len(located[0]), 1)), *(located[j] for j in self.sloped)])
+
+    def state(self) -> State:
+        """Return the structure as plain values."""
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {**fields, "inputs": [each.state() for each in self.inputs]}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a structure from `state`."""
+        return cls(**{**state, "inputs": [Input.from_state(each) for each in state["inputs"]]})
+
+
+class Surface:
+    """A model conditioned on its observations, at given parameters."""
+
+    def __init__(self, structure: Structure, data: Observations, parameters: Parameters) -> None:
+        self.structure, self.data, self.parameters = structure, data, parameters
+        located = [
+            warp.locate(data.values[:, j], parameters.shapes[j])
+            for j, warp in enumerate(structure.warps)
+        ]
+        points = np.vstack([each.T / parameters.ranges[j] for j, each in enumerate(located)]).T
+        variance, noise_ratio = None, parameters.amplitude.sum()
+        if structure.noise == "given":
+            variance = parameters.amplitude[0]
+            noise_ratio = data.noise / variance
+        kernel, basis = KERNELS[structure.kernel], structure.basis(located)
+        self.process = Process(kernel, points, basis, data.response, noise_ratio, variance)
+
+    @property
+    def loglike(self) -> float:
+        """The log-likelihood of the response in the caller's units."""
+        return float(self.process.loglike - len(self.data) * np.log(self.data.scale))
+
+    def predict(
+        self, values: np.ndarray, with_se: bool, more_variance: Callable | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean at encoded rows, and its standard error or else NaN.
+
+        `more_variance` takes a block of rows, their correlations and their basis.
+        """
+        mean, variance = np.empty(len(values)), np.full(len(values), np.nan)
+
+        def fill(rows: slice) -> None:
+            correlation, basis, basis_variance = self._relate(values[rows])
+            mean[rows] = self.process.mean_at(correlation, basis)
+            if with_se:
+                from_positions = basis_variance[:, 1:] @ self.process.trend[1:] ** 2
+                variance[rows] = self.process.variance_at(correlation, basis) + from_positions
+            if more_variance is not None:
+                variance[rows] += more_variance(values[rows], correlation, basis)
+
+        if len(values):
+            list(thread_map(fill, row_slices(len(values), 4 * len(self.data))))
+        return self.data.center + self.data.scale * mean, self.data.scale * np.sqrt(variance)
+
+    def _relate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return new rows' correlations with the observations, their basis, and its variance.
+
+        The correlations of a level without rows are averaged over where it might lie. That
+        gives the best linear prediction under this doubt, and an error that includes it.
+        """
+        structure, process = self.structure, self.process
+        correlation = np.ones((len(values), len(self.data)))
+        means, variances = [], []
+        for j, warp in enumerate(structure.warps):
+            distinct, row_of = np.unique(values[:, j], return_inverse=True)
+            placements = np.array(warp.placements(distinct, self.parameters.shapes[j]))
+            trained = process.points[:, structure.coordinates[j]]
+            scaled = placements / self.parameters.ranges[j]
+            total = sum(process.kernel.between(each, trained) for each in scaled)
+            correlation *= (total / len(placements))[row_of]  # type: ignore[index]
+            means.append(placements.mean(axis=0)[row_of])
+            variances.append(placements.var(axis=0)[row_of])
+        return correlation, structure.basis(means), structure.basis(variances)

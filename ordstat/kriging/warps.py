@@ -1,0 +1,307 @@
+"""Warps: how one input becomes coordinates of about unit extent.
+
+A warp's `shape` is its parameters as they are reported. The search moves `free` numbers
+instead, any values of which give a valid shape.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+# Keeps the logarithms of the Kumaraswamy warp finite at both ends.
+_EDGE = 1e-10
+# No kernel reaches this far, and its square cannot overflow.
+_FAR = 1e50
+_OUTER_SHARE = 0.25
+_QUANTILES = (np.arange(16) + 0.5) / 16
+
+# The strength of each penalty, as the negative log of a prior.
+_EXPONENT_SPREAD = 0.2
+_GAP_WEIGHT = 0.5
+_REPULSION = 1.0
+_SOFTENING = 0.02
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The warp of an input that never varies, and the defaults for the others."""
+
+    kind: ClassVar[str] = "omitted"
+    in_trend: ClassVar[bool] = False
+    free_limit: ClassVar[float] = np.inf
+
+    @property
+    def n_coordinates(self) -> int:
+        """How many coordinates the input becomes."""
+        return 1
+
+    @property
+    def n_free(self) -> int:
+        """How many numbers the search moves."""
+        return 0
+
+    def shape_names(self, name: str, labels: Sequence[str]) -> list[str]:
+        """Name the entries of the shape, for an input with this name and these labels."""
+        return []
+
+    def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
+        """Return the free numbers from which a search sets out."""
+        return np.zeros(self.n_free)
+
+    def shape(self, free: np.ndarray) -> np.ndarray:
+        """Turn free numbers into a shape."""
+        return free
+
+    def fault(self, shape: np.ndarray) -> str | None:
+        """Say what is wrong with a shape that the caller gave, if anything."""
+        return None
+
+    def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        """Return the coordinates of each training value."""
+        return np.zeros((len(values), 1))
+
+    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
+        """Return equally likely coordinates of new values: one set, if they are certain."""
+        return [self.locate(values, shape)]
+
+    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Turn a gradient by the coordinates of `values` into one by the free numbers."""
+        return np.zeros(0)
+
+    def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the cost of departing from a plain shape, and its gradient."""
+        return 0.0, np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Unwarped(Warp):
+    """A number, scaled so that its training values run from 0 to 1."""
+
+    low: float
+    high: float
+    kind = "none"
+    in_trend = True
+
+    def _unit(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.low) / (self.high - self.low)).clip(-_FAR, _FAR)
+
+    def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return self._unit(values)[:, None]
+
+
+@dataclass(frozen=True)
+class Kumaraswamy(Unwarped):
+    """``1 - (1 - u**a)**b`` within the training range, and straight lines beyond it."""
+
+    kind = "kumaraswamy"
+    free_limit = 3.0
+
+    @property
+    def n_free(self) -> int:
+        return 2
+
+    def shape_names(self, name: str, labels: Sequence[str]) -> list[str]:
+        return [f"a[{name}]", f"b[{name}]"]
+
+    def shape(self, free: np.ndarray) -> np.ndarray:
+        return np.exp(free)
+
+    def fault(self, shape: np.ndarray) -> str | None:
+        return None if (shape > 0).all() else "a and b must be positive"
+
+    def _log_unit(self, values: np.ndarray) -> np.ndarray:
+        return np.log(self._unit(values).clip(_EDGE, 1 - _EDGE))
+
+    def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        a, b = shape
+        return 1 - (-np.expm1(a * self._log_unit(values)[:, None])) ** b
+
+    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
+        # The slope at either end is 0 or infinite, so continue along a chord instead.
+        inner = self.low + (self.high - self.low) * np.array([_OUTER_SHARE, 1 - _OUTER_SHARE])
+        lower, upper = self.locate(inner, shape)
+        unit = self._unit(values)[:, None]
+        beyond = lower * np.minimum(unit, 0) + (1 - upper) * np.maximum(unit - 1, 0)
+        return [self.locate(values, shape) + beyond / _OUTER_SHARE]
+
+    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        a, b = self.shape(free)
+        log_power = a * self._log_unit(values)
+        rest = -np.expm1(log_power)
+        common = gradient[:, 0] * b * rest**b
+        return np.array([common @ (np.exp(log_power) * log_power / rest), -common @ np.log(rest)])
+
+    def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
+        gradient = free / _EXPONENT_SPREAD**2
+        return float(0.5 * free @ gradient), gradient
+
+
+@dataclass(frozen=True)
+class LevelWarp(Warp):
+    """A warp of the codes 0 to ``n_levels - 1``. Its shape places those that were `seen`."""
+
+    n_levels: int
+    seen: np.ndarray
+
+    def _ranks(self, values: np.ndarray) -> np.ndarray:
+        return self.seen.searchsorted(values)
+
+    def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return shape.reshape(len(self.seen), -1)[self._ranks(values)]
+
+    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
+        if np.isin(values, self.seen).all():
+            return [self.locate(values, shape)]
+        return [table[values.astype(np.intp)] for table in self._possible_tables(shape)]
+
+    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
+        """Return equally likely tables of coordinates, each with a row for every level."""
+        raise NotImplementedError
+
+    def _totals(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        ranks = self._ranks(values)
+        return np.column_stack([np.bincount(ranks, each, len(self.seen)) for each in columns.T])
+
+
+@dataclass(frozen=True)
+class Ordinal(LevelWarp):
+    """Increasing positions from 0 to 1. The free numbers are the logs of the gaps."""
+
+    kind = "ordinal"
+    in_trend = True
+    free_limit = 10.0
+
+    @property
+    def n_free(self) -> int:
+        return len(self.seen) - 1
+
+    @property
+    def _even(self) -> np.ndarray:
+        """Even positions of the seen levels. The outer two stay there, which fixes the scale."""
+        return self.seen / (self.n_levels - 1)
+
+    def shape_names(self, name: str, labels: Sequence[str]) -> list[str]:
+        return [f"position[{name}={labels[code]}]" for code in self.seen]
+
+    def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
+        scatter = np.random.default_rng(attempt).normal(size=self.n_free) if attempt > 2 else 0
+        return np.log(np.diff(self.seen)) + 0.7 * scatter
+
+    @staticmethod
+    def _shares(free: np.ndarray) -> np.ndarray:
+        gaps = np.exp(free)
+        return gaps / gaps.sum()
+
+    def shape(self, free: np.ndarray) -> np.ndarray:
+        climbed = np.append(0, np.exp(free).cumsum())
+        even = self._even
+        return even[0] + (even[-1] - even[0]) * (climbed / climbed[-1])
+
+    def fault(self, shape: np.ndarray) -> str | None:
+        are_valid = (np.diff(shape) > 0).all() and np.allclose(shape[[0, -1]], self._even[[0, -1]])
+        ends = f"from {self._even[0]:.6g} to {self._even[-1]:.6g}"
+        return None if are_valid else f"the positions must increase {ends}"
+
+    def positions(self, shape: np.ndarray) -> np.ndarray:
+        """Return every level's position, spacing those without rows evenly."""
+        codes = np.arange(self.n_levels)
+        is_outside = (codes < self.seen[0]) | (codes > self.seen[-1])
+        return np.where(is_outside, codes / (self.n_levels - 1), np.interp(codes, self.seen, shape))
+
+    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
+        # Gaps that no row measured are taken as exponential, with the average gap as their mean.
+        tables = np.tile(self.positions(shape), (len(_QUANTILES), 1))
+        for code in np.setdiff1d(np.arange(self.n_levels), self.seen):
+            above = self.seen.searchsorted(code)
+            if 0 < above < len(self.seen):
+                steps = code - self.seen[above - 1], self.seen[above] - code
+                share = special.betaincinv(*steps, _QUANTILES)
+                tables[:, code] = shape[above - 1] + share * (shape[above] - shape[above - 1])
+            else:
+                end = 0 if above == 0 else -1
+                count = code - self.seen[end]
+                gaps = special.gammaincinv(abs(count), _QUANTILES)
+                tables[:, code] = shape[end] + gaps / gaps.mean() * count / (self.n_levels - 1)
+        return tables[:, :, None]
+
+    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        # A gap carries every level above it.
+        by_gap = self._totals(values, gradient)[:0:-1, 0].cumsum()[::-1]
+        shares, even = self._shares(free), self._even
+        return (even[-1] - even[0]) * shares * (by_gap - shares @ by_gap)
+
+    def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
+        # A Dirichlet prior: it favours even gaps, yet lets the data bring two levels together.
+        steps, shares = np.diff(self.seen), self._shares(free)
+        total = steps.sum()
+        cost = steps @ np.log(steps / (total * shares))
+        return float(_GAP_WEIGHT * cost), _GAP_WEIGHT * (total * shares - steps)
+
+
+@dataclass(frozen=True)
+class Embedding(LevelWarp):
+    """A point for each level, at a root mean square distance of 1/2 from their centre."""
+
+    dimension: int
+    kind = "categorical"
+
+    @property
+    def n_coordinates(self) -> int:
+        return self.dimension
+
+    @property
+    def n_free(self) -> int:
+        return len(self.seen) * self.dimension
+
+    def shape_names(self, name: str, labels: Sequence[str]) -> list[str]:
+        axes = range(1, self.dimension + 1)
+        return [f"axis{axis}[{name}={labels[code]}]" for code in self.seen for axis in axes]
+
+    def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
+        # Levels are ranked by their mean response, so that their names have no say.
+        total, count = self._totals(values, np.column_stack([response, np.ones(len(values))])).T
+        ranks = (total / np.maximum(count, 1)).argsort().argsort()
+        axes = np.arange(1, self.dimension + 1)
+        curve = np.cos(np.pi * np.outer(np.arange(len(ranks)) + 0.5, axes) / len(ranks)) / axes
+        scatter = np.random.default_rng(attempt).normal(size=curve.shape)
+        return (curve + (0.05 if attempt < 2 else 1.0) * scatter)[ranks].ravel()
+
+    def _standardise(self, free: np.ndarray) -> tuple[np.ndarray, float]:
+        points = free.reshape(-1, self.dimension)
+        points = points - points.mean(axis=0)
+        size = 2 * np.sqrt((points**2).sum() / len(points))
+        return points / size, size
+
+    def shape(self, free: np.ndarray) -> np.ndarray:
+        return self._standardise(free)[0].ravel()
+
+    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
+        # A level without rows could be like any of the others.
+        points = shape.reshape(-1, self.dimension)
+        tables = np.repeat(points[:, None], self.n_levels, axis=1)
+        tables[:, self.seen] = points
+        return tables
+
+    def _by_free(self, free: np.ndarray, by_points: np.ndarray) -> np.ndarray:
+        points, size = self._standardise(free)
+        outward = points * (points * by_points).sum() / (points**2).sum()
+        return ((by_points - by_points.mean(axis=0) - outward) / size).ravel()
+
+    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return self._by_free(free, self._totals(values, gradient))
+
+    def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
+        # Levels repel each other, so that chance alone does not merge two of them.
+        points, _ = self._standardise(free)
+        differences = points[:, None] - points
+        squares = (differences**2).sum(axis=2) + _SOFTENING
+        np.fill_diagonal(squares, 1)
+        weight = _REPULSION / len(points)
+        by_points = -2 * weight * (differences / squares[:, :, None]).sum(axis=1)
+        return float(-0.5 * weight * np.log(squares).sum()), self._by_free(free, by_points)
+
+
+WARPS = {warp.kind: warp for warp in (Warp, Unwarped, Kumaraswamy, Ordinal, Embedding)}
