@@ -70,7 +70,7 @@ class Grid:
         """Return other numbers for the same rows and levels."""
         return replace(self, values=np.asfortranarray(values))
 
-    def refuse(self, faulty: np.ndarray, fault: str, remedy: str) -> None:
+    def refuse(self, faulty: Any, fault: str, remedy: str) -> None:
         """Raise if any row is `faulty`, showing the first."""
         if faulty.any():
             first = int(faulty.argmax())

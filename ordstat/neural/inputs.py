@@ -1,0 +1,87 @@
+"""Preparing rows for a network: merged, in a fixed order, and standardised."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ordstat.data.sample import Rows
+
+# In standard deviations. Beyond this an input grows only with the logarithm of its distance.
+_LINEAR_RANGE = 5.0
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The distinct rows of a training set.
+
+    They are sorted, so that a fit depends neither on the order of the rows nor on whether
+    repeats are written out or given as frequency weights.
+
+    Attributes
+    ----------
+    weights : ndarray
+        Frequency weights times sampling weights, the latter rescaled to average 1.
+    repeats : ndarray
+        How many observations each case stands for, and so can be spread over the folds.
+    """
+
+    exog: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    repeats: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Sort and merge training rows."""
+        exog, codes = rows.matrices["exog"], rows.response
+        frequencies = rows.extras.get("freq_weights", np.ones(len(codes)))
+        weights = frequencies
+        if "sampling_weights" in rows.extras:
+            sampling = rows.extras["sampling_weights"]
+            weights = frequencies * (sampling / np.average(sampling, weights=frequencies))
+        order = np.lexsort([*exog.T, codes])
+        exog, codes = exog[order], codes[order]
+        differs = (exog[1:] != exog[:-1]).any(axis=1) | (codes[1:] != codes[:-1])
+        firsts = np.flatnonzero(np.append(True, differs))
+        repeats = np.add.reduceat(np.maximum(frequencies[order].round(), 1), firsts)
+        weights = np.add.reduceat(weights[order], firsts)
+        return cls(
+            exog[firsts], codes[firsts], weights, np.minimum(repeats, 2**53).astype(np.int64)
+        )
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The centre and spread of each of the `columns` that vary; the others are left out."""
+
+    columns: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def learn(cls, exog: np.ndarray, weights: np.ndarray) -> Self:
+        """Measure each column, without letting a far outlier flatten the rest of it."""
+        # Variation in the last few bits is the rounding error of a constant.
+        columns = np.flatnonzero(np.ptp(exog, axis=0) > 1e-15 * np.abs(exog[0]))
+        centre, spread = np.empty((2, len(columns)))
+        for position, column in enumerate(columns):
+            values = exog[:, column]
+            low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+            if high > low:
+                values = np.clip(values, low - 3 * (high - low), high + 3 * (high - low))
+            centre[position] = np.average(values, weights=weights)
+            extent = np.ptp(values)  # divided out, so that squares stay in range in any units
+            squares = ((values - centre[position]) / extent) ** 2
+            spread[position] = extent * np.sqrt(np.average(squares, weights=weights))
+        return cls(columns, centre, spread)
+
+    def apply(self, exog: np.ndarray) -> np.ndarray:
+        """Return the standardised inputs, with far values drawn in."""
+        inputs = exog[:, self.columns]
+        inputs -= self.centre
+        inputs /= self.spread
+        far = np.abs(inputs) > _LINEAR_RANGE
+        excess = np.abs(inputs[far]) - _LINEAR_RANGE
+        inputs[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), inputs[far])
+        return inputs

@@ -1,0 +1,257 @@
+"""The neural ordinal model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
+from ordstat.data.sample import Sample
+from ordstat.exceptions import ConvergenceWarning, SizeError, warn
+from ordstat.neural.heads import HEADS
+from ordstat.neural.inputs import Cases, Scaling
+from ordstat.neural.network import ACTIVATIONS, Architecture
+from ordstat.neural.results import NeuralOrdinalResults, Record, Specification
+from ordstat.neural.training import Schedule, default_batch_size, train
+from ordstat.options import choose, flag, listing, non_negative, reject_unknown, whole_number
+
+MAX_LEVELS = 1_000
+MAX_PARAMETERS = 20_000_000
+MAX_BATCH_CELLS = 200_000_000
+
+
+class NeuralOrdinalModel:
+    """A multilayer network for an ordered outcome.
+
+    The objective is the sum over rows of one logistic loss per cut, plus ``alpha / 2`` times
+    the sum of the squared weights. Inputs are standardised, so their units do not matter.
+
+    Parameters
+    ----------
+    endog : array_like
+        The labels.
+    exog : array_like or DataFrame, optional
+        The predictors. Text and categorical columns become dummies.
+    class_order : list or str, optional
+        The labels, lowest first. Not needed for numbers or an ordered Categorical.
+    head : {"coral", "cheng", "corn"}, default "coral"
+        "coral" learns one score and a bias per cut, "cheng" an independent output per cut,
+        and "corn" the probability of passing each cut once it is reached.
+    hidden : int or sequence of int, default 32
+        The number of units in each hidden layer. ``()`` gives a linear model.
+    activation : {"tanh", "relu"}, default "tanh"
+    alpha : float, default 1
+        The strength of the penalty.
+    freq_weights : array_like, optional
+        How many observations each row stands for. The fit is that of the repeated rows.
+    sampling_weights : array_like, optional
+        The relative importance of each row. Their scale does not matter.
+    missing : {"raise", "drop"}, default "raise"
+
+    Examples
+    --------
+    >>> x = np.linspace(-3, 3, 300)
+    >>> y = np.where(abs(x) < 1, "near", np.where(abs(x) < 2, "mid", "far"))
+    >>> results = NeuralOrdinalModel(y, x, class_order="near, mid, far").fit(random_state=0)
+    >>> results.predict([-2.5, 0, 1.5], which="label").tolist()
+    ['far', 'near', 'mid']
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any = None,
+        *,
+        class_order: Any = None,
+        head: str = "coral",
+        hidden: int | Sequence[int] = 32,
+        activation: str = "tanh",
+        alpha: float = 1.0,
+        freq_weights: Any = None,
+        sampling_weights: Any = None,
+        missing: str = "raise",
+        **unknown: Any,
+    ) -> None:
+        reject_unknown(unknown, NeuralOrdinalModel)
+        self.head = choose("head", head, HEADS)
+        self.activation = choose("activation", activation, ACTIVATIONS)
+        self.alpha = non_negative("alpha", alpha)
+        widths: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+        self.hidden = tuple(whole_number("Each width in hidden", width) for width in widths)
+        if not isinstance(endog, Sample):
+            reading = _reading(missing, class_order, freq_weights, sampling_weights)
+            endog = read_arrays(endog, exog, reading)
+        self._sample: Sample = endog
+        self.levels = endog.levels
+        self.endog_names, self.exog_names = endog.response_name, list(endog.design.names)
+        self.formula = endog.formula
+        _refuse_unsuitable(endog)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        *,
+        class_order: Any = None,
+        freq_weights: Any = None,
+        sampling_weights: Any = None,
+        missing: str = "drop",
+        eval_env: int | Mapping[str, Any] = 0,
+        **options: Any,
+    ) -> Self:
+        """Make the model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"rating ~ age + region"``. The network finds interactions by itself.
+        data : DataFrame
+        subset : array_like, optional
+            A boolean mask, or the index labels of the rows to use.
+        class_order : list or str, optional
+        freq_weights, sampling_weights : str or array_like, optional
+            A column's name, or its values.
+        missing : {"drop", "raise"}, default "drop"
+        eval_env : int or mapping, default 0
+            Where the formula's functions are found: frames above the caller, or a namespace.
+        **options
+            The constructor's other options.
+
+        Returns
+        -------
+        NeuralOrdinalModel
+        """
+        reading = _reading(missing, class_order, freq_weights, sampling_weights)
+        sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
+        return cls(sample, **options)
+
+    def fit(
+        self,
+        *,
+        random_state: Any = None,
+        maxiter: int = 300,
+        tol: float = 1e-3,
+        learning_rate: float = 0.03,
+        batch_size: int | None = None,
+        early_stopping: bool = True,
+        folds: int = 5,
+        patience: int = 10,
+        disp: bool = False,
+        **unknown: Any,
+    ) -> NeuralOrdinalResults:
+        """Train with mini-batch Adam.
+
+        Parameters
+        ----------
+        random_state : int, Generator or RandomState, optional
+            The same seed gives the same fit. The results record the seed that was used.
+        maxiter : int, default 300
+            The most epochs. An epoch is a pass over the rows, or on small data as many
+            passes as make 20 steps.
+        tol : float, default 0.001
+            The relative fall in the monitored loss that counts as progress.
+        learning_rate : float, default 0.03
+            It is halved after every third epoch in a row without progress.
+        batch_size : int, optional
+            The default is a hundredth of the distinct rows, kept between 128 and 512.
+        early_stopping : bool, default True
+            True trains `folds` networks, each with one fold held out, keeps the epoch with
+            the least held-out loss, and averages the networks' logits. False trains one
+            network on every row, and monitors the objective.
+        folds : int, default 5
+        patience : int, default 10
+            Training stops after this many epochs in a row without progress.
+        disp : bool, default False
+            Show progress.
+
+        Returns
+        -------
+        NeuralOrdinalResults
+        """
+        reject_unknown(unknown, self.fit)
+        seed = _seed(random_state)
+        cases = Cases.of(self._sample.require_rows("Fitting"))
+        if batch_size is None:
+            batch_size = default_batch_size(len(cases.codes))
+        schedule = Schedule(
+            maxiter=whole_number("maxiter", maxiter),
+            tol=non_negative("tol", tol),
+            learning_rate=non_negative("learning_rate", learning_rate, zero=False),
+            batch_size=min(whole_number("batch_size", batch_size), len(cases.codes)),
+            patience=whole_number("patience", patience),
+            folds=whole_number("folds", folds, 2) if flag("early_stopping", early_stopping) else 1,
+        )
+        head, n_cuts = HEADS[self.head], len(self.levels.fitted) - 1
+        scaling = Scaling.learn(cases.exog, cases.weights)
+        widths = [len(scaling.columns), *self.hidden, 1 if head.shares_score else n_cuts]
+        architecture = Architecture(widths, n_cuts, self.activation)
+        _refuse_too_large(architecture, schedule)
+
+        inputs, rng = scaling.apply(cases.exog), np.random.default_rng(seed)
+        ensemble, losses, converged = train(
+            architecture, head, inputs, cases, self.alpha, schedule, rng, flag("disp", disp)
+        )
+        if not converged:
+            warn(
+                f"Training reached maxiter={schedule.maxiter} epochs before the loss levelled "
+                "off. Raise maxiter, or alpha.",
+                ConvergenceWarning,
+            )
+        logits = ensemble.logits(inputs)
+        errors = np.abs(head.codes(logits) - cases.codes)
+        record = Record(
+            random_state=seed,
+            losses=losses,
+            converged=converged,
+            crossing_rate=float(np.average(head.crosses(logits), weights=cases.weights)),
+            rank_error=float(np.average(errors, weights=cases.weights)),
+        )
+        specification = Specification(self.head, self.hidden, self.activation, self.alpha)
+        return NeuralOrdinalResults(self._sample, specification, scaling, ensemble, record)
+
+
+def _reading(missing: str, class_order: Any, freq_weights: Any, sampling_weights: Any) -> Reading:
+    weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
+    return Reading(missing, class_order, extras=weights)
+
+
+def _seed(random_state: Any) -> int:
+    """Reduce any source of randomness to a seed, which the results can record."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    return whole_number("random_state", random_state, 0)
+
+
+def _refuse_unsuitable(sample: Sample) -> None:
+    assert sample.levels is not None
+    if len(sample.levels.fitted) > MAX_LEVELS:
+        raise SizeError(
+            f"{sample.response_name!r} has {len(sample.levels.fitted):,} levels, and the network "
+            f"takes at most {MAX_LEVELS:,}. Group them, or use GeneralizedOrdinalModel."
+        )
+    monotone = [name for name, factor in sample.design.factors.items() if factor.monotone]
+    if monotone:
+        raise ValueError(
+            f"A network cannot keep the effect of {listing(monotone)} monotone. Leave out mo(), "
+            "or use GeneralizedOrdinalModel."
+        )
+
+
+def _refuse_too_large(architecture: Architecture, schedule: Schedule) -> None:
+    shape = f"{schedule.folds:,} network(s) with layers of {listing(architecture.widths)} units"
+    n_parameters = schedule.folds * architecture.n_parameters
+    if n_parameters > MAX_PARAMETERS:
+        raise SizeError(
+            f"{shape} have {n_parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. Use "
+            "smaller hidden layers, fewer columns or fewer folds."
+        )
+    n_cells = schedule.folds * architecture.n_units * schedule.batch_size
+    if n_cells > MAX_BATCH_CELLS:
+        raise SizeError(
+            f"{shape} hold {n_cells:,} values for a batch of {schedule.batch_size:,} rows, and "
+            f"the limit is {MAX_BATCH_CELLS:,}. Lower batch_size."
+        )
