@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from types import FrameType
 
 from statsmodels.tools import sm_exceptions
@@ -27,7 +28,15 @@ SpecificationWarning = sm_exceptions.SpecificationWarning
 
 
 class SeparationError(sm_exceptions.PerfectSeparationError, ValueError):
-    """Some columns predict some levels perfectly, so there is no finite estimate."""
+    """Some columns predict some levels perfectly, so there is no finite estimate.
+
+    Attributes
+    ----------
+    columns : sequence of str
+        The names of those columns.
+    """
+
+    columns: Sequence[str] = ()
 
 
 class MissingDataError(sm_exceptions.MissingDataError, ValueError):

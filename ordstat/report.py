@@ -81,6 +81,13 @@ class Table:
         return [*([self.header] if self.header else []), *self.rows]
 
 
+def coefficient_table(title: str, frame: pd.DataFrame, alpha: float, name: str = "coef") -> Table:
+    """Format estimates, errors, z, p and limits as statsmodels heads them, or estimates alone."""
+    headings = [name, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    frame = frame.set_axis(headings, axis=1)
+    return Table.from_frame(title, frame[[name]] if frame["std err"].isna().all() else frame)
+
+
 def _formatted(name: str, values: pd.Series) -> list[str]:
     if values.dtype.kind == "b":
         return ["yes" if value else "no" for value in values]

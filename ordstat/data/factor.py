@@ -44,6 +44,11 @@ class Factor:
         """The factor as the formula writes it."""
         return self.expression.code
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the factor is one variable, bare or wrapped in ``C`` or ``mo``."""
+        return self.expression.is_column or self.expression.wrapped_variable is not None
+
     @classmethod
     def learn(cls, expression: Expression, value: Any, keep_unused: bool = False) -> Self:
         """Describe a factor from `value`, as :func:`read_value` gave it on the training rows."""
@@ -60,7 +65,7 @@ class Factor:
             return cls(expression, categories=list(value.levels), ordered=column.ordered)
         if column.kind != "bool" and not (keep_unused and column.kind == "category"):
             column = keep_labels(column, column.counts() > 0)
-        _warn_of_near_duplicates(name, column.labels)
+        warn_of_near_duplicates(name, column.labels)
         return cls(expression, 1, column.labels, column.ordered, value.monotone)
 
     def encode(self, value: Any) -> np.ndarray:
@@ -94,7 +99,7 @@ class Factor:
 
     def check_rowwise(self, columns: Mapping[str, Column], encoded: np.ndarray) -> None:
         """Set `is_rowwise`, by whether a few rows give the same values on their own."""
-        if self.expression.is_column or self.expression.wrapped_variable:
+        if self.is_direct:
             return
         few = np.unique(np.append(np.linspace(0, len(encoded) - 1, 4).astype(int)[1:3], 0))
         few = np.append(few, encoded.reshape(len(encoded), -1)[:, 0].argmin())
@@ -134,7 +139,8 @@ def refuse_text(expression: Expression, value: np.ndarray | Categorised) -> None
         refuse_numbers_as_text(repr(expression.variables[0]), value.values)
 
 
-def _warn_of_near_duplicates(name: str, categories: list) -> None:
+def warn_of_near_duplicates(name: str, categories: list) -> None:
+    """Warn of categories that differ only by case or spaces."""
     spellings = defaultdict(list)
     for label in categories:
         if isinstance(label, str):

@@ -276,7 +276,8 @@ def _read(
             for variable, column in part.columns.items():
                 selection.check(repr(variable), column)
             continue
-        designs[role] = Design.of_numbers([f"x{j + 1}" for j in range(part.shape[1])])
+        letter = "x" if role == "exog" else "z"
+        designs[role] = Design.of_numbers([f"{letter}{j + 1}" for j in range(part.shape[1])])
         if not complete_rows(part, designs[role].names).all():
             for variable, column in zip(designs[role].names, part.T, strict=True):
                 selection.check(f"Column {variable!r} of {role}", column)

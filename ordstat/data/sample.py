@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ordstat.core.blocks import Block
 from ordstat.data.columns import Column, Labels
 from ordstat.data.design import Design
 from ordstat.data.levels import Levels
@@ -52,6 +53,12 @@ class Rows:
         """The product of the frequency and sampling weights, if there are any."""
         return total_weights(self.extras)
 
+    def block(self) -> Block:
+        """Return a view of the rows as the computation takes them."""
+        scale = self.matrices["scale"].T if "scale" in self.matrices else None
+        offset, sampling = self.extras.get("offset"), self.extras.get("sampling_weights")
+        return Block(self.matrices["exog"].T, scale, self.response, offset, self.weights, sampling)
+
 
 @dataclass
 class Sample:
@@ -69,6 +76,8 @@ class Sample:
         Whether the input had names, so that the output should be pandas.
     source : Table or None
         The caller's data, in which cluster columns are looked up. It is never saved.
+    partitions : Blocks or None
+        The rows of a Dask DataFrame, in place of `rows`. They are never saved.
     """
 
     response_name: str
@@ -84,6 +93,7 @@ class Sample:
     n_zero_weight: int
     rows: Rows | None
     source: Table | None = None
+    partitions: Any = None
 
     @property
     def design(self) -> Design:
@@ -138,7 +148,7 @@ class Sample:
 
     def without_rows(self) -> Self:
         """Return the description alone."""
-        return replace(self, rows=None, source=None)
+        return replace(self, rows=None, source=None, partitions=None)
 
     def state(self) -> State:
         """Return the training set as plain values and arrays."""
@@ -150,7 +160,11 @@ class Sample:
             },
         }
         return {
-            **{name: value for name, value in vars(self).items() if name != "source"},
+            **{
+                name: value
+                for name, value in vars(self).items()
+                if name not in ("source", "partitions")
+            },
             "designs": {role: design.state() for role, design in self.designs.items()},
             "levels": self.levels and self.levels.state(),
             "rows": rows,

@@ -1,0 +1,152 @@
+"""The Hessian's structure, and its Cholesky factor.
+
+Parameters that all cuts share come first and form a dense corner. Each cut's own parameters
+follow and meet only the neighbouring cuts', so their part is block tridiagonal. Work and
+memory therefore grow linearly with the number of levels.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+
+@dataclass
+class ArrowMatrix:
+    """A symmetric matrix, with `d` shared parameters and `m` for each of `k` cuts.
+
+    Attributes
+    ----------
+    corner : ndarray of shape (d, d)
+    cross : ndarray of shape (k, m, d)
+    diagonal : ndarray of shape (k, m, m)
+    neighbours : ndarray of shape (k - 1, m, m)
+        Symmetric blocks, each between a cut and the next.
+    """
+
+    corner: np.ndarray
+    cross: np.ndarray
+    diagonal: np.ndarray
+    neighbours: np.ndarray
+
+    @classmethod
+    def zeros(cls, d: int, k: int, m: int) -> Self:
+        """Make a matrix of zeros."""
+        return cls(*map(np.zeros, [(d, d), (k, m, d), (k, m, m), (k - 1, m, m)]))
+
+    @classmethod
+    def unstructured(cls, matrix: np.ndarray) -> Self:
+        """Hold any symmetric matrix, as one block."""
+        m = len(matrix)
+        return cls(np.zeros((0, 0)), np.zeros((1, m, 0)), matrix[None], np.zeros((0, m, m)))
+
+    def __add__(self, other: Self) -> "ArrowMatrix":
+        return ArrowMatrix(*map(np.add, vars(self).values(), vars(other).values()))
+
+    def __mul__(self, factor: float) -> "ArrowMatrix":
+        return ArrowMatrix(*(part * factor for part in vars(self).values()))
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        shared = vector[: len(self.corner)]
+        own = vector[len(self.corner) :].reshape(len(self.diagonal), -1, 1)
+        by_cut = self.diagonal @ own
+        by_cut[1:] += self.neighbours @ own[:-1]
+        by_cut[:-1] += self.neighbours @ own[1:]
+        cross = self._flat_cross
+        top = self.corner @ shared + own.ravel() @ cross
+        return np.concatenate([top, by_cut.ravel() + cross @ shared])
+
+    @property
+    def _flat_cross(self) -> np.ndarray:
+        k, m, d = self.cross.shape
+        return self.cross.reshape(k * m, d)
+
+    def dense(self) -> np.ndarray:
+        """Return the whole matrix."""
+        k, m, _ = self.cross.shape
+        blocks, cuts = np.zeros((k, m, k, m)), np.arange(k)
+        blocks[cuts, :, cuts] = self.diagonal
+        blocks[cuts[1:], :, cuts[:-1]] = blocks[cuts[:-1], :, cuts[1:]] = self.neighbours
+        cross = self._flat_cross
+        return np.block([[self.corner, cross.T], [cross, blocks.reshape(k * m, k * m)]])
+
+    def _band(self) -> np.ndarray:
+        """Return the cuts' part in LAPACK's lower band storage."""
+        k, m, _ = self.cross.shape
+        band = np.zeros((k, m, 2 * m if k > 1 else m))
+        for j in range(m):
+            band[:, j, : m - j] = self.diagonal[:, j, j:]
+            if k > 1:
+                band[:-1, j, m - j : 2 * m - j] = self.neighbours[:, j]
+        return band.reshape(k * m, -1).T
+
+    def factor(self, damping: float = 0.0) -> "Cholesky | None":
+        """Factorise, or return None if the matrix is not positive definite.
+
+        `damping` adds that multiple of the diagonal's size, so that units do not matter.
+        """
+        band, corner = self._band(), self.corner
+        if damping:
+            band[0] += damping * _positive(band[0])
+            corner = corner + np.diag(damping * _positive(np.diag(corner)))
+        band, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
+        if failed:
+            return None
+        cross = self._flat_cross
+        if len(corner):
+            cross, _ = lapack.dtbtrs(band, cross, uplo="L")
+            corner, failed = lapack.dpotrf(corner - cross.T @ cross, lower=1)
+        is_finite = np.isfinite(band[0].sum() + corner.trace())
+        return Cholesky(band, cross, corner, damping) if is_finite and not failed else None
+
+    def damped_factor(self) -> "Cholesky | None":
+        """Factorise with little more damping than it takes; None if entries are not finite."""
+        for damping in (0, 1e-12, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 2, 10, 1e2, 1e4, 1e8):
+            if self.factor(damping) if damping else (exact := self.factor()):
+                # Barely enough would leave the matrix nearly singular.
+                return self.factor(2 * damping) if damping else exact
+        return None
+
+
+def _positive(diagonal: np.ndarray) -> np.ndarray:
+    return np.where(diagonal == 0, 1.0, np.abs(diagonal))
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """A factor L of an `ArrowMatrix` H = L L', with the cuts eliminated first.
+
+    Each method takes a vector, or a matrix of column vectors.
+    """
+
+    band: np.ndarray
+    cross: np.ndarray
+    corner: np.ndarray
+    damping: float
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        """Return L^-1 `gradient`."""
+        d = len(self.corner)
+        own = _triangular_solve(self.band, gradient[d:], "N")
+        if not d:
+            return own
+        shared, _ = lapack.dtrtrs(self.corner, gradient[:d] - self.cross.T @ own, lower=1)
+        return np.concatenate([shared, own])
+
+    def unwhiten(self, step: np.ndarray) -> np.ndarray:
+        """Return L^-T `step`, which takes a step from whitened coordinates to the parameters."""
+        d = len(self.corner)
+        if not d:
+            return _triangular_solve(self.band, step, "T")
+        shared, _ = lapack.dtrtrs(self.corner, step[:d], lower=1, trans=1)
+        own = _triangular_solve(self.band, step[d:] - self.cross @ shared, "T")
+        return np.concatenate([shared, own])
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """Return H^-1 `gradient`."""
+        return self.unwhiten(self.whiten(gradient))
+
+
+def _triangular_solve(band: np.ndarray, right: np.ndarray, transpose: str) -> np.ndarray:
+    return lapack.dtbtrs(band, right, uplo="L", trans=transpose)[0] if right.size else right

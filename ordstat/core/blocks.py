@@ -1,0 +1,123 @@
+"""Where blocks of rows come from, and who adds up what is computed on them."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ordstat.core.threads import row_slices, thread_map
+
+Result = TypeVar("Result")
+
+
+class Block(NamedTuple):
+    """Some rows. They run along the last axis, so that NumPy's inner loops are long.
+
+    `weights` is the product of the frequency and sampling weights. `sampling` is the second
+    of those, and `groups` has a row of integer labels for each way of grouping.
+    """
+
+    exog: np.ndarray
+    scale: np.ndarray | None = None
+    levels: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    sampling: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.exog.shape[1]
+
+    def rows(self, which: slice | np.ndarray) -> "Block":
+        """Return a view of a slice of the rows, or a copy of those at some positions."""
+        if isinstance(which, slice):
+            return Block(*(part if part is None else part[..., which] for part in self))
+        return Block(*(part if part is None else part.take(which, -1) for part in self))
+
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        """Multiply values by the rows' weights."""
+        return values if self.weights is None else values * self.weights
+
+    def reweighted(self, factors: np.ndarray) -> "Block":
+        """Multiply the weights by `factors`."""
+        return self._replace(weights=self.weigh(factors))
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two results of a block function: anything with ``+``, None, or tuples of such."""
+    if type(left) is tuple:
+        return tuple(map(add, left, right))
+    return None if left is None else left + right
+
+
+class Blocks(ABC):
+    """The training rows, as something that can only be mapped over."""
+
+    n_rows: int
+
+    @abstractmethod
+    def map(
+        self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
+    ) -> Iterable[Result]:
+        """Apply `function` to each block, in order.
+
+        `width` is the size of the function's temporaries for each row, and `at_least` the
+        fewest rows for which its result is worth computing.
+        """
+
+    def total(self, function: Callable[[Block], Any], width: int = 0, at_least: int = 0) -> Any:
+        """Add up `function` over the blocks, in order."""
+        return functools.reduce(add, self.map(function, width, at_least))
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Block], Block]) -> "Blocks":
+        """Return the rows with `function` applied to them."""
+
+    @abstractmethod
+    def sample(self, shares: np.ndarray) -> "Blocks":
+        """Return a repeatable subsample, as :func:`thin` draws it."""
+
+
+class MemoryBlocks(Blocks):
+    """Rows in memory, mapped over threads."""
+
+    def __init__(self, whole: Block) -> None:
+        self.whole = whole
+        self.n_rows = whole.n_rows
+
+    def map(
+        self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
+    ) -> Iterable[Result]:
+        """Apply `function` to each block, in order."""
+        slices = row_slices(self.n_rows, max(width, len(self.whole.exog)), at_least)
+
+        def run(rows: slice) -> Result:
+            # Trial steps overflow by design, and this setting is local to each thread.
+            with np.errstate(all="ignore"):
+                return function(self.whole if len(slices) == 1 else self.whole.rows(rows))
+
+        return thread_map(run, slices)
+
+    def transformed(self, function: Callable[[Block], Block]) -> "MemoryBlocks":
+        """Return the rows with `function` applied to them."""
+        return MemoryBlocks(function(self.whole))
+
+    def sample(self, shares: np.ndarray) -> "MemoryBlocks":
+        """Return a repeatable subsample."""
+        return MemoryBlocks(thin(self.whole, shares))
+
+    def collect(self, function: Callable[[Block], np.ndarray], width: int = 0) -> np.ndarray:
+        """Join the results of a function that gives values for each row, along the last axis."""
+        return np.concatenate(list(self.map(function, width)), axis=-1)
+
+
+def thin(block: Block, shares: np.ndarray) -> Block:
+    """Keep each level's share of the rows at random, weighted up to stand for them all."""
+    assert block.levels is not None
+    chance = shares.astype(np.float32).take(block.levels)
+    kept = np.flatnonzero(np.random.default_rng(0).random(block.n_rows, np.float32) < chance)
+    return block.rows(kept).reweighted(1 / chance[kept].astype(float))

@@ -1,0 +1,183 @@
+"""The coordinates that solvers work in, and the way back to the reported parameters.
+
+Cholesky factors don't mind units, so most columns are used as they are. Columns far from zero
+or nearly collinear are centred and whitened, block by block, without a second copy of the data.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.core.arrow import ArrowMatrix
+from ordstat.core.blocks import Block
+from ordstat.core.layout import Layout
+
+
+class Whitening(NamedTuple):
+    """The map from columns `c` to ``matrix.T @ (c - centre)``; `matrix` is upper triangular."""
+
+    centre: np.ndarray
+    matrix: np.ndarray
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        """Apply the map to the first ``len(columns)`` columns."""
+        n = len(columns)
+        return self.matrix[:n, :n].T @ (columns - self.centre[:n, None])
+
+
+def _pick(matrix: np.ndarray, positions: tuple[int, ...]) -> np.ndarray:
+    """Select columns, as a view where they are adjacent."""
+    first = positions[0] if positions else 0
+    if positions == tuple(range(first, first + len(positions))):
+        return matrix[first : first + len(positions)]
+    return matrix[list(positions)]
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """A *point* is what a solver moves. With all defaults, it is the layout's coefficients.
+
+    Attributes
+    ----------
+    location : Whitening, optional
+        Of the freed columns followed by the shared ones.
+    scale : Whitening, optional
+        Of the scale columns. Moving their origin rescales every other parameter.
+    structure : ndarray, optional
+        Orthonormal columns that span the cut points allowed. As in R's ``clm``, each freed
+        column's slopes keep to the same structure.
+    """
+
+    layout: Layout
+    location: Whitening | None = None
+    scale: Whitening | None = None
+    structure: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return self.layout.size if self._basis is None else self._basis.shape[1]
+
+    def columns(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return a block's shared, freed and scale columns."""
+        layout = self.layout
+        scale = _pick(block.exog if block.scale is None else block.scale, layout.scale)
+        scale = scale if self.scale is None else self.scale(scale)
+        if self.location is None:
+            return _pick(block.exog, layout.shared), _pick(block.exog, layout.freed), scale
+        both = self.location(_pick(block.exog, layout.freed + layout.shared))
+        return both[len(layout.freed) :], both[: len(layout.freed)], scale
+
+    def freed_columns(self, exog: np.ndarray) -> np.ndarray:
+        """Return a row of ones and then the freed columns: what each cut's own part multiplies."""
+        freed = _pick(exog, self.layout.freed)
+        freed = freed if self.location is None else self.location(freed)
+        return np.vstack([np.ones(exog.shape[1]), freed])
+
+    @cached_property
+    def _basis(self) -> np.ndarray | None:
+        if self.structure is None:
+            return None
+        by_cut = np.kron(self.structure, np.eye(1 + len(self.layout.freed)))
+        return linalg.block_diag(np.eye(self.layout.n_common), by_cut)
+
+    def expand(self, point: np.ndarray) -> np.ndarray:
+        """Return the coefficients of the working columns."""
+        return point if self._basis is None else self._basis @ point
+
+    def contract(self, derivatives: np.ndarray) -> np.ndarray:
+        """Turn derivatives with respect to the coefficients into those for the point."""
+        return derivatives if self._basis is None else self._basis.T @ derivatives
+
+    def contract_hessian(self, hessian: ArrowMatrix) -> ArrowMatrix:
+        """Do as :meth:`contract`, for second derivatives."""
+        if self._basis is None:
+            return hessian
+        product = np.column_stack([hessian @ direction for direction in self._basis.T])
+        return ArrowMatrix.unstructured(self._basis.T @ product)
+
+    @cached_property
+    def _transform(self) -> np.ndarray:
+        """The map from working to raw coefficients of (1, freed, shared), at any one cut."""
+        transform = np.eye(1 + len(self.layout.columns))
+        if self.location is not None:
+            transform[0, 1:] = -self.location.centre @ self.location.matrix
+            transform[1:, 1:] = self.location.matrix
+        return transform
+
+    def _map(self, coefficients: np.ndarray, inverse: bool = False) -> np.ndarray:
+        """Map working coefficients to raw ones, or back, along axis 0."""
+        result = coefficients.reshape(len(coefficients), -1).copy()
+        shared, scale, by_cut = self.layout.split(result)
+        if self.location is not None:
+            m = by_cut.shape[1]
+            transform = _triangular_inverse(self._transform) if inverse else self._transform
+            by_cut[:] = transform[:m, :m] @ by_cut + transform[:m, m:] @ shared
+            shared[:] = transform[m:, m:] @ shared
+        if self.scale is not None:
+            matrix = _triangular_inverse(self.scale.matrix) if inverse else self.scale.matrix
+            scale[:] = matrix @ scale
+        return result.reshape(coefficients.shape)
+
+    def at_mean_scale(self, directions: np.ndarray) -> np.ndarray:
+        """Report points along axis 0, as if the scale columns' origin were their centre.
+
+        This is linear, and the same as :meth:`report` where there are no scale terms.
+        """
+        return self.layout.to_reported(self._map(self.expand(directions)))
+
+    def stretch(self, params: np.ndarray) -> np.ndarray:
+        """Return the factor by which each parameter grows when the scale's origin moves back."""
+        factors = np.ones(len(params))
+        if self.scale is not None:
+            where = self.layout.scale_positions
+            factors[:] = np.exp(self.scale.centre @ params[where])
+            factors[where] = 1
+        return factors
+
+    def report(self, point: np.ndarray) -> np.ndarray:
+        """Return the reported parameters."""
+        params = self.at_mean_scale(point)
+        return params * self.stretch(params)
+
+    def report_directions(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Return the derivatives of :meth:`report` along each column of `directions`."""
+        moves = self.at_mean_scale(directions)
+        if self.scale is None:
+            return moves
+        params, where = self.at_mean_scale(point), self.layout.scale_positions
+        stretch = self.stretch(params)
+        params[where] = 0
+        return stretch[:, None] * (moves + np.outer(params, self.scale.centre @ moves[where]))
+
+    def locate(self, params: np.ndarray) -> np.ndarray:
+        """Return the point of reported parameters, or the nearest that has the structure."""
+        coefficients = self.layout.from_reported(params / self.stretch(params))
+        return self.contract(self._map(coefficients, inverse=True))
+
+    def penalty(self, alpha: float) -> ArrowMatrix:
+        """Return the Hessian of alpha/2 times the squared slopes, in the user's units."""
+        layout = self.layout
+        p, m = len(layout.shared), 1 + len(layout.freed)
+        own, mixed = self._transform[1:m, :m], self._transform[1:m, m:]
+        shared = self._transform[m:, m:]
+        matrix = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, m)
+        matrix.corner[:p, :p] = shared.T @ shared + layout.n_cuts * mixed.T @ mixed
+        matrix.cross[:, :, :p] = own.T @ mixed
+        matrix.diagonal[:] = own.T @ own
+        return self.contract_hessian(matrix * alpha)
+
+    def shared_slope_rows(self, columns: tuple[int, ...]) -> np.ndarray:
+        """Return rows whose products with a point have the signs of these shared slopes."""
+        layout, m = self.layout, 1 + len(self.layout.freed)
+        rows = np.zeros((len(columns), layout.size))
+        which = [m + layout.shared.index(column) for column in columns]
+        rows[:, : len(layout.shared)] = -self._transform[which, m:]
+        return self.contract(rows.T).T
+
+
+def _triangular_inverse(matrix: np.ndarray) -> np.ndarray:
+    return linalg.solve_triangular(matrix, np.eye(len(matrix)), check_finite=False)

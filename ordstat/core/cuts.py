@@ -1,0 +1,75 @@
+"""Which cuts a row touches: all of them, or only the two beside its level."""
+
+import numpy as np
+from scipy import sparse
+
+# Up to here, a dense product beats a sparse one.
+_FEW_CUTS = 16
+
+
+class AllCuts:
+    """Values have a row for each cut."""
+
+    def __init__(self, n_cuts: int) -> None:
+        self.n_cuts = n_cuts
+
+    def gather(self, by_cut: np.ndarray, freed: np.ndarray, beyond: float) -> np.ndarray:
+        """Return each touched cut's own part of the predictor."""
+        own = by_cut[:, :1]
+        return own + by_cut[:, 1:] @ freed if len(freed) else own
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Return values with a row for each cut."""
+        return values
+
+    def add_up(self, values: np.ndarray) -> np.ndarray:
+        """Sum values for each cut."""
+        return values.sum(axis=1)
+
+    def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Sum values times each column, for each cut."""
+        return self.spread(values) @ columns.T
+
+
+class AdjacentCuts(AllCuts):
+    """Values have two rows: for the cut below a row's level, and the cut above it."""
+
+    def __init__(self, n_cuts: int, levels: np.ndarray) -> None:
+        super().__init__(n_cuts)
+        self._levels = levels
+
+    def gather(self, by_cut: np.ndarray, freed: np.ndarray, beyond: float) -> np.ndarray:
+        """Return each touched cut's own part of the predictor, and ±`beyond` past the ends."""
+        table = np.zeros((by_cut.shape[1], 2, self.n_cuts + 1))
+        table[:, 0, 1:] = table[:, 1, :-1] = by_cut.T
+        table[0, 0, 0], table[0, 1, -1] = -beyond, beyond
+        own = table[0].take(self._levels, axis=1, mode="clip")
+        for slopes, column in zip(table[1:], freed, strict=True):
+            own += slopes.take(self._levels, axis=1, mode="clip") * column
+        return own
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Return values with a row for each cut, zero where it is not touched."""
+        n_rows = len(self._levels)
+        flat = np.zeros((self.n_cuts + 2) * n_rows)
+        below = self._levels * n_rows + np.arange(n_rows)
+        flat[below], flat[n_rows:][below] = values
+        return flat.reshape(-1, n_rows)[1:-1]
+
+    def by_level(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value for each row, for each level."""
+        return np.bincount(self._levels, values, self.n_cuts + 1)
+
+    def add_up(self, values: np.ndarray) -> np.ndarray:
+        """Sum values for each cut."""
+        return self.by_level(values[0])[1:] + self.by_level(values[1])[:-1]
+
+    def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Sum values times each column, for each cut."""
+        if self.n_cuts <= _FEW_CUTS:
+            return super().cross(values, columns)
+        n_rows = len(self._levels)
+        cuts = np.empty((n_rows, 2), np.int32)
+        cuts[:, 0], cuts[:, 1] = self._levels, self._levels + 1
+        entries = values.T.ravel(), cuts.ravel(), np.arange(0, 2 * n_rows + 1, 2, np.int32)
+        return (sparse.csc_array(entries, (self.n_cuts + 2, n_rows)) @ columns.T)[1:-1]

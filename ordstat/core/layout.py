@@ -1,0 +1,124 @@
+"""Which parameter is which.
+
+Users see the *reported* order: shared slopes, each freed column's slopes by cut, scale
+terms, cut points. The computation uses *coefficients* in the order that `ArrowMatrix` needs:
+shared columns, scale terms, and then for each cut its cut point and freed columns. There a
+slope has the other sign, so that the cut predictor is a plain sum of products.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The positions of the shared, freed and scale columns in their matrices."""
+
+    shared: tuple[int, ...]
+    freed: tuple[int, ...]
+    scale: tuple[int, ...]
+    n_cuts: int
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The shared and freed columns, in the matrix's order."""
+        return sorted(self.shared + self.freed)
+
+    @property
+    def n_common(self) -> int:
+        """The number of parameters that all cuts have in common."""
+        return len(self.shared) + len(self.scale)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.n_common + self.n_cuts * (1 + len(self.freed))
+
+    def freeing(self, columns: Iterable[int]) -> "Layout":
+        """Return the layout in which exactly these columns are freed."""
+        freed = set(columns)
+        shared = tuple(column for column in self.columns if column not in freed)
+        return replace(self, shared=shared, freed=tuple(sorted(freed)))
+
+    def split(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return views of the shared, the scale and the by-cut coefficients, along axis 0."""
+        shape = (self.n_cuts, 1 + len(self.freed), *coefficients.shape[1:])
+        p, d = len(self.shared), self.n_common
+        return coefficients[:p], coefficients[p:d], coefficients[d:].reshape(shape)
+
+    @cached_property
+    def _permutation(self) -> tuple[np.ndarray, np.ndarray]:
+        shared, scale, by_cut = self.split(np.arange(self.size))
+        order = np.concatenate([shared, by_cut[:, 1:].T.ravel(), scale, by_cut[:, 0]])
+        return order, np.where(np.arange(self.size) < self.scale_positions.start, -1.0, 1.0)
+
+    def to_reported(self, coefficients: np.ndarray) -> np.ndarray:
+        """Reorder coefficients, or derivatives with respect to them, along axis 0."""
+        order, signs = self._permutation
+        return (coefficients[order].T * signs).T
+
+    def from_reported(self, params: np.ndarray) -> np.ndarray:
+        """Invert :meth:`to_reported`."""
+        order, signs = self._permutation
+        coefficients = np.empty(params.shape)
+        coefficients[order] = (params.T * signs).T
+        return coefficients
+
+    @property
+    def scale_positions(self) -> slice:
+        """Where the scale terms stand among the reported parameters."""
+        return slice(self.size - self.n_cuts - len(self.scale), self.size - self.n_cuts)
+
+    @property
+    def cut_positions(self) -> slice:
+        """Where the cut points stand among the reported parameters."""
+        return slice(self.size - self.n_cuts, self.size)
+
+    @cached_property
+    def slope_positions(self) -> dict[int, np.ndarray]:
+        """For each column, where its one slope, or its slopes by cut, are reported."""
+        positions = {column: np.array([j]) for j, column in enumerate(self.shared)}
+        for j, column in enumerate(self.freed):
+            positions[column] = len(self.shared) + j * self.n_cuts + np.arange(self.n_cuts)
+        return {column: positions[column] for column in self.columns}
+
+    def effective(self, reported: np.ndarray) -> np.ndarray:
+        """Arrange the slopes with a row for each cut and a column for each of `columns`."""
+        table = np.empty((self.n_cuts, len(self.columns)))
+        for j, positions in enumerate(self.slope_positions.values()):
+            table[:, j] = reported[positions]
+        return table
+
+    def embed(self, params: np.ndarray, source: "Layout") -> np.ndarray:
+        """Carry reported parameters over from a layout that frees other columns."""
+        result = np.empty(self.size)
+        result[self.scale_positions.start :] = params[source.scale_positions.start :]
+        for column, positions in self.slope_positions.items():
+            slopes = params[source.slope_positions[column]]
+            result[positions] = slopes if len(slopes) == len(positions) else slopes.mean()
+        return result
+
+    def equal_slope_contrasts(self, columns: Iterable[int]) -> np.ndarray:
+        """Return the rows that are zero when these freed columns' slopes are equal."""
+        positions = np.array([self.slope_positions[column] for column in columns])
+        contrasts = np.zeros((len(positions) * (self.n_cuts - 1), self.size))
+        rows = np.arange(len(contrasts))
+        contrasts[rows, positions[:, 1:].ravel()] = 1
+        contrasts[rows, positions[:, :-1].ravel()] = -1
+        return contrasts
+
+
+def _symmetric(n_cuts: int) -> np.ndarray:
+    identity = np.eye(n_cuts)
+    return np.column_stack([np.ones(n_cuts), (identity[::-1] - identity)[:, : n_cuts // 2]])
+
+
+def _equidistant(n_cuts: int) -> np.ndarray:
+    return np.column_stack([np.ones(n_cuts), np.arange(n_cuts) - (n_cuts - 1) / 2])
+
+
+# Each gives a matrix whose columns span the cut points that the structure allows.
+THRESHOLD_STRUCTURES = {"flexible": None, "symmetric": _symmetric, "equidistant": _equidistant}

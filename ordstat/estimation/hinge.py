@@ -1,0 +1,129 @@
+"""The exact fit under the hinge margin, and its smoothed stand-in for Adam."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ordstat.core.arrow import ArrowMatrix
+from ordstat.core.blocks import MemoryBlocks
+from ordstat.core.losses import ThresholdLoss, wrong_side
+from ordstat.core.objective import Objective
+from ordstat.core.predictor import Predictor
+from ordstat.estimation.ordering import TIE, gaps_at_means
+from ordstat.estimation.problem import Problem
+from ordstat.solvers.common import Progress, Solution, silent
+from ordstat.solvers.constraints import Constraints
+from ordstat.solvers.interior_point import interior_point
+
+
+class HingeTerms:
+    """One term for each row and each cut that it touches, as the interior-point method needs."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert isinstance(problem.blocks, MemoryBlocks)
+        block, layout = problem.blocks.whole, problem.spec.layout
+        assert block.levels is not None
+        adjacent = problem.spec.loss_function.adjacent
+        self._coordinates = problem.coordinates
+        self._predictor = Predictor(block, self._coordinates, np.zeros(layout.size), adjacent)
+        t = self._predictor.t
+        exists = np.isfinite(t).ravel()
+        self._terms = slice(None) if exists.all() else np.flatnonzero(exists)
+        self.signs = self._flat(wrong_side(adjacent, layout.n_cuts, block.levels))
+        self.weights = self._flat(block.weigh(np.ones(1)))
+        self.constant = 1 + self.signs * self._flat(t)
+        self.penalty = problem.objective.penalty
+
+    def _flat(self, values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, self._predictor.t.shape).ravel()[self._terms]
+
+    def _grid(self, values: np.ndarray) -> np.ndarray:
+        grid = np.zeros(self._predictor.t.size)
+        grid[self._terms] = values
+        return grid.reshape(self._predictor.t.shape)
+
+    def apply(self, point: np.ndarray) -> np.ndarray:
+        """Return how much each term's excess moves with `point`."""
+        return self.signs * self._flat(self._predictor.linear(self._coordinates.expand(point)))
+
+    def adjoint(self, values: np.ndarray) -> np.ndarray:
+        """Return the gradient of the sum of `values` times the excesses."""
+        return self._coordinates.contract(self._predictor.gradient(self._grid(self.signs * values)))
+
+    def gram(self, values: np.ndarray) -> ArrowMatrix:
+        """Return the Hessian of half the sum of `values` times the squared excesses."""
+        grid = self._grid(values)
+        return self._coordinates.contract_hessian(self._predictor.hessian(grid, grid))
+
+    def cuts(self) -> np.ndarray:
+        """Return the cut of each term."""
+        n_cuts = self._coordinates.layout.n_cuts
+        numbers = np.arange(n_cuts, dtype=float)[:, None]
+        return self._flat(self._predictor.cuts.gather(numbers, np.empty(0), 0)).astype(np.intp)
+
+
+def fit_hinge(
+    problem: Problem,
+    start: np.ndarray,
+    constraints: Constraints,
+    tolerance: float = 1e-11,
+    maxiter: int = 200,
+    progress: Progress = silent,
+) -> Solution:
+    """Solve exactly, again whenever the solution breaks a constraint not yet written down."""
+    terms = HingeTerms(problem)
+    # Mirroring the start turns every pair of cuts round, which lists a constraint for each.
+    constraints.admit(-start)
+    while True:
+        solution = interior_point(terms, start, constraints.rows, tolerance, maxiter, progress)
+        if not (solution.converged and constraints.admit(solution.point)):
+            return solution
+
+
+def centre_cuts(problem: Problem, solution: Solution, constraints: Constraints) -> Solution:
+    """Move each cut point to the middle of the stretch over which the objective is flat."""
+    layout = problem.spec.layout
+    if problem.spec.structure is not None:
+        return solution
+    terms = HingeTerms(problem)
+    kinks = -terms.signs * (terms.apply(solution.point) + terms.constant)
+    # Cuts tied by their constraint can only move together.
+    group_of_cut = np.append(0, np.cumsum(gaps_at_means(problem, solution.point) > TIE))
+    groups = group_of_cut[terms.cuts()]
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    ends = np.array([_flat_stretch(kinks[m], terms.signs[m], terms.weights[m]) for m in members])
+    positions = np.append(0, np.cumsum(gaps_at_means(problem, solution.point)))
+    lowest = np.maximum.accumulate(positions + ends[group_of_cut, 0])
+    highest = np.minimum.accumulate((positions + ends[group_of_cut, 1])[::-1])[::-1]
+    point = solution.point.copy()
+    layout.split(point)[2][:, 0] += (lowest + highest) / 2 - positions
+    value = problem.objective(point, 0).value
+    if value > solution.value * (1 + 1e-9) + 1e-12 or not constraints.allow(point):
+        return solution
+    return replace(solution, point=point, value=value)
+
+
+def _flat_stretch(kinks: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the least and greatest shift that minimise a sum of hinges in one variable."""
+    order = np.argsort(kinks)
+    # Far to the left only the falling hinges have slope, and each kink adds its weight.
+    slopes = np.cumsum(weights[order]) - weights @ (signs < 0)
+    noise = 1e-10 * weights.sum()
+    return kinks[order[np.searchsorted(slopes, [-noise, noise]).clip(max=len(order) - 1)]]
+
+
+def smoothed(problem: Problem, round_number: int) -> Objective:
+    """Return the objective with each kink rounded off, more narrowly in each round."""
+    width = max(0.5 * 0.6**round_number, 1e-7)
+    loss = ThresholdLoss(partial(_soft_hinge, width), problem.spec.loss_function.adjacent)
+    return replace(problem.objective, row_loss=replace(problem.objective.row_loss, loss=loss))
+
+
+def _soft_hinge(width: float, u: np.ndarray, order: int) -> list[np.ndarray]:
+    """Return (e + hypot(e, width)) / 2 for the excess e, whose curvature never vanishes."""
+    excess = np.maximum(u + 1, -1e30)
+    radius = np.sqrt(excess * excess + width**2)
+    cost = (excess + radius) / 2
+    terms = [cost, cost / radius]
+    return [*terms, width**2 / 2 / radius**3] if order > 1 else terms[: order + 1]

@@ -1,0 +1,153 @@
+"""One look at the columns: their rank, their conditioning and a least-squares fit."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from ordstat.core.blocks import Block, Blocks
+from ordstat.core.coordinates import Whitening
+from ordstat.core.predictor import weighted_gram
+
+# A column is collinear if less than this share of its spread is its own, as in R's lm.
+_COLLINEAR = 1e-7
+# It is constant if its spread is this small beside its size, which is rounding.
+_CONSTANT = 1e-14
+# With a Gram matrix better conditioned than this, columns are used as they are.
+_CONDITION = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The weighted first and second moments of some columns.
+
+    Attributes
+    ----------
+    total : float
+        The sum of the weights.
+    mean : ndarray
+    root : ndarray
+        Upper triangular, and ``root.T @ root`` is the covariance matrix.
+    """
+
+    total: float
+    mean: np.ndarray
+    root: np.ndarray
+    is_well_conditioned: bool
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The standard deviations."""
+        return np.linalg.norm(self.root, axis=0)
+
+    def independent_columns(self, constants_only: bool = False) -> list[int]:
+        """Return the columns that are neither constant nor combinations of earlier ones."""
+        if self.is_well_conditioned:
+            return list(range(len(self.mean)))
+        kept: list[int] = []
+        basis = np.empty_like(self.root.T)
+        floors = np.maximum(_COLLINEAR * self.spread, _CONSTANT * np.abs(self.mean))
+        for position, column in enumerate(self.root.T):
+            for _ in range(0 if constants_only else 2):  # twice makes Gram-Schmidt accurate
+                column = column - (basis[: len(kept)] @ column) @ basis[: len(kept)]
+            if (length := np.linalg.norm(column)) > floors[position]:
+                basis[len(kept)] = column / length
+                kept.append(position)
+        return kept
+
+    def whitening(self, columns: tuple[int, ...], alpha: float = 0.0) -> Whitening:
+        """Return the map that gives these columns unit covariance, counting the penalty."""
+        ridge = np.sqrt(alpha / self.total) * np.eye(len(columns))
+        root = np.linalg.qr(np.vstack([self.root[:, columns], ridge]), mode="r")
+        return Whitening(self.mean[list(columns)], lapack.dtrtri(root)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of the rows before any fit.
+
+    Attributes
+    ----------
+    exog, scale : Moments
+    offset_mean : float or None
+        None without an offset.
+    score_covariance : ndarray
+        Of each column with a standardised score of the level.
+    """
+
+    exog: Moments
+    scale: Moments | None
+    offset_mean: float | None
+    score_covariance: np.ndarray
+
+
+def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
+    """Take the moments, given a score for each level with mean 0 and variance 1."""
+    total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
+    mean = sums[:, 0] / total
+    if not np.isfinite(gram).all():
+        raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
+    exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
+    scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
+    return Survey(exog, scale, None if offset is None else offset / total, sums[:, 1] / total)
+
+
+def _sums(scores: np.ndarray, block: Block) -> tuple:
+    weights = block.weigh(np.ones(block.n_rows))
+    return (
+        weights.sum(),
+        None if block.offset is None else block.offset @ weights,
+        np.column_stack(
+            [block.exog @ weights, block.exog @ block.weigh(scores.take(block.levels))]
+        ),
+        weighted_gram(block.exog, block.weights),
+        None if block.scale is None else block.scale @ weights,
+    )
+
+
+def _from_gram(total: float, mean: np.ndarray, gram: np.ndarray) -> Moments | None:
+    """Use the raw second moments, if they are accurate enough."""
+    sizes = np.sqrt(gram.diagonal())
+    if not len(mean):
+        return Moments(total, mean, gram, True)
+    if not sizes.all():
+        return None
+    scaled = (gram - np.outer(mean, mean)) / np.outer(sizes, sizes)
+    root, failed = lapack.dpotrf(scaled)
+    if failed or lapack.dpocon(root, 1.0)[0] < 1 / _CONDITION:
+        return None
+    return Moments(total, mean, root * sizes, True)
+
+
+def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> Moments:
+    """Factorise the centred rows themselves, which keeps twice as many digits."""
+    root = np.zeros((1 + len(mean), 1 + len(mean)))
+    for part in blocks.map(partial(_centred_root, role, mean), at_least=4 * len(mean)):
+        root = np.linalg.qr(np.vstack([root, part]), mode="r")
+    # The column of ones has absorbed the rounding error of the mean.
+    return Moments(total, mean + root[0, 1:] / root[0, 0], root[1:, 1:] / np.sqrt(total), False)
+
+
+def _centred_root(role: str, mean: np.ndarray, block: Block) -> np.ndarray:
+    columns = np.vstack([np.ones(block.n_rows), getattr(block, role) - mean[:, None]])
+    if block.weights is not None:
+        columns *= np.sqrt(block.weights)
+    return linalg.qr(columns.T, mode="raw", overwrite_a=True, check_finite=False)[1]
+
+
+def robust_moments(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+    """Return a centre and a spread for each column that far outliers do not move."""
+    centres, spreads = np.swapaxes(list(blocks.map(_medians)), 0, 1)
+    centre = np.median(centres, axis=0)
+    # Where blocks are sorted, a column may vary only between them.
+    spreads = np.ma.masked_equal(np.maximum(spreads, np.abs(centres - centre)), 0)
+    return centre, np.ma.median(spreads, axis=0).filled(1.0)
+
+
+def _medians(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    few = block.exog[:, :: 1 + block.n_rows // 1000]
+    centre = np.median(few, axis=1)
+    distances = np.abs(few - centre[:, None])
+    return centre, np.array([np.median(d[d > 0]) if d.any() else 0.0 for d in distances])

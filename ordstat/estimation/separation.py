@@ -1,0 +1,197 @@
+"""Separation: a direction in which no row's loss rises and some row's falls for ever.
+
+A cheap sign picks out the fits that might be separated. A linear programme then decides,
+writing down only the rows that its trial directions violate.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import optimize, sparse
+
+from ordstat.core.arrow import Cholesky
+from ordstat.core.blocks import Block, MemoryBlocks
+from ordstat.core.coordinates import Coordinates, Whitening
+from ordstat.core.losses import wrong_side
+from ordstat.core.predictor import Predictor
+from ordstat.estimation.moments import robust_moments
+from ordstat.estimation.ordering import build_constraints
+from ordstat.estimation.problem import Problem
+from ordstat.exceptions import SeparationError
+from ordstat.options import listing
+
+# In a healthy fit, a standardised column's slope has a variance of about 5 / rows.
+_SUSPICIOUS = 500.0
+# Past this many times that, a direction has no information at all.
+_UNINFORMED = 1e9
+_VIOLATION, _GAIN = 1e-9, 1e-6
+_MAX_NAMED = 5
+
+
+def check_separation(
+    problem: Problem, factor: Cholesky | None, converged: bool, directions: tuple[int, ...]
+) -> None:
+    """Raise `SeparationError` if the fit, whose Hessian has this `factor`, ran off to infinity."""
+    spec, layout = problem.spec, problem.spec.layout
+    if not layout.scale and (spec.alpha or not layout.columns):
+        return
+    location, scale = _variances(problem, factor)
+    is_suspect = not converged or location.max(initial=0) > _SUSPICIOUS
+    if not spec.alpha and (is_suspect or spec.margin != "logistic"):
+        if isinstance(problem.blocks, MemoryBlocks):
+            _Programme(problem, directions).raise_if_separated()
+        elif location.max(initial=0) > _UNINFORMED:
+            # The programme would bring rows to the client, so the variances must decide.
+            ordered = np.array(layout.freed + layout.shared)
+            raise _error(problem, sorted(ordered[location > _UNINFORMED].tolist()), [])
+    if factor is not None and scale.max(initial=0) > _UNINFORMED:
+        names = [problem.names.scale[j] for j in np.array(layout.scale)[scale > _UNINFORMED]]
+        raise SeparationError(
+            f"The scale term(s) {listing(names)} have no finite estimate: they separate rows whose "
+            "spread goes to zero or infinity, or cannot be told apart from the slopes. Leave them "
+            "out of the scale, don't also free them, or merge levels."
+        )
+
+
+def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows times the variance of each orthonormalised column's slope, and scale term."""
+    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.survey.exog
+    p, q, r = len(layout.shared), len(layout.freed), len(layout.scale)
+    if factor is None:
+        return np.full(p + q, np.inf), np.full(r, np.inf)
+    root = np.eye(p + q)
+    if coordinates.location is None:
+        root = moments.root[:, layout.freed + layout.shared]
+        root = root if len(root) == p and not q else np.linalg.qr(root, mode="r")
+    # Only the first q orthonormalised columns involve the freed ones, and so differ by cut.
+    probes = np.zeros((layout.size, layout.n_cuts * q + p + r))
+    shared, scale, by_cut = layout.split(probes)
+    first = layout.n_cuts * q
+    shared[:, :first] = np.tile(root[:q, q:].T, layout.n_cuts)
+    for cut in range(layout.n_cuts if q else 0):
+        by_cut[cut, 1:, cut * q : (cut + 1) * q] = root[:q, :q].T
+    shared[:, first : first + p] = root[q:, q:].T
+    scale[:, first + p :] = np.eye(r)
+    variances = moments.total * (factor.whiten(coordinates.contract(probes)) ** 2).sum(axis=0)
+    freed = variances[:first].reshape(layout.n_cuts, q).max(axis=0)
+    return np.append(freed, variances[first : first + p]), variances[first + p :]
+
+
+class _Programme:
+    """The search for a separating direction, in robustly standardised columns."""
+
+    def __init__(self, problem: Problem, directions: tuple[int, ...]) -> None:
+        problem = problem.changed(layout=replace(problem.spec.layout, scale=()))
+        self._problem, self._layout = problem, problem.spec.layout
+        ordered = list(self._layout.freed + self._layout.shared)
+        centre, spread = robust_moments(problem.blocks)
+        location = Whitening(centre[ordered], np.diag(1 / spread[ordered]))
+        self._coordinates = Coordinates(self._layout, location, None, problem.spec.structure)
+        self._constraints = build_constraints(problem, directions, self._coordinates)
+        self._width = 0 if problem.spec.loss_function.adjacent else 4 * self._layout.n_cuts
+        self._gain = problem.blocks.total(self._total_gain, self._width)
+        self._rows = sparse.csr_array((0, self._coordinates.size))
+        # The column that each entry of a direction belongs to, or -1 for a cut point.
+        own = np.tile([-1, *self._layout.freed], problem.spec.n_free_cuts)
+        self._owner = np.append(self._layout.shared, own).astype(int)
+
+    def raise_if_separated(self) -> None:
+        """Raise with few columns that suffice, and go on to name any others that separate."""
+        allowed, named, cuts = set(self._layout.columns), set(), set()
+        while len(named) < _MAX_NAMED and (direction := self._search(allowed)) is not None:
+            columns, direction = self._fewest_columns(direction)
+            named |= columns
+            allowed -= columns
+            gains = self._problem.blocks.total(partial(self._gain_by_cut, direction), self._width)
+            cuts |= set(np.flatnonzero(gains).tolist())
+        if named:
+            raise _error(self._problem, sorted(named), sorted(cuts))
+
+    def _fewest_columns(self, direction: np.ndarray) -> tuple[set[int], np.ndarray]:
+        sizes = {c: np.abs(direction[self._owner == c]).max() for c in self._layout.columns}
+        ranked = sorted((c for c in sizes if sizes[c] > _VIOLATION), key=sizes.__getitem__)
+        columns = set(ranked)
+        for column in ranked if len(ranked) <= 30 else ():
+            if len(columns) > 1 and (fewer := self._search(columns - {column})) is not None:
+                columns, direction = columns - {column}, fewer
+        return columns, direction
+
+    def _search(self, columns: set[int]) -> np.ndarray | None:
+        """Return a separating direction that uses only these columns, if there is one."""
+        limits = np.isin(self._owner, [-1, *columns]).astype(float)
+        for _ in range(200 if columns else 0):
+            rows = sparse.vstack([self._rows, sparse.csr_array(self._constraints.rows)])
+            result = optimize.linprog(
+                -self._gain / max(np.abs(self._gain).max(), 1e-300),
+                A_ub=-rows,
+                b_ub=np.zeros(rows.shape[0]),
+                bounds=np.column_stack([-limits, limits]),
+                options={"primal_feasibility_tolerance": 1e-10},
+            )
+            if not result.success or self._gain @ result.x < _GAIN:
+                return None
+            found = self._problem.blocks.map(partial(self._violated_rows, result.x), self._width)
+            violated = sparse.vstack(list(found))
+            if not (self._constraints.admit(result.x) or violated.shape[0]):
+                return result.x
+            self._rows = sparse.vstack([self._rows, violated])
+        return None
+
+    def _gains(
+        self, direction: np.ndarray, block: Block
+    ) -> tuple[Predictor, np.ndarray, np.ndarray]:
+        """Return the predictor, each term's gain for a unit rise in it, and the actual gains."""
+        assert block.levels is not None
+        adjacent = self._problem.spec.loss_function.adjacent
+        coefficients = self._coordinates.expand(direction)
+        predictor = Predictor(
+            block._replace(offset=None), self._coordinates, coefficients, adjacent
+        )
+        # Dividing by a row's size keeps one far row from drowning the others.
+        sizes = 1 + np.abs(predictor.shared).sum(axis=0) + np.abs(predictor.freed).sum(axis=0)
+        signs = -wrong_side(adjacent, self._layout.n_cuts, block.levels) / sizes
+        exists = np.isfinite(predictor.t)
+        return predictor, signs * exists, np.where(exists, signs * predictor.t, 0)
+
+    def _total_gain(self, block: Block) -> np.ndarray:
+        predictor, signs, _ = self._gains(np.zeros(self._coordinates.size), block)
+        return self._coordinates.contract(predictor.gradient(signs))
+
+    def _gain_by_cut(self, direction: np.ndarray, block: Block) -> np.ndarray:
+        predictor, _, gains = self._gains(direction, block)
+        return predictor.cuts.add_up(gains > _GAIN)
+
+    def _violated_rows(self, direction: np.ndarray, block: Block) -> sparse.csr_array:
+        """Return the constraints of a block's worst rows."""
+        gains = self._gains(direction, block)[2]
+        least = gains.min(axis=0)
+        violated = np.flatnonzero(least < -_VIOLATION)
+        if not len(violated):
+            return sparse.csr_array((0, len(direction)))
+        quota = 10 + min(4 * len(direction), 500) * block.n_rows // self._problem.blocks.n_rows
+        # Ranks are spread out, because the very worst rows tend to be alike.
+        ranks = np.unique(np.geomspace(1, len(violated), quota).astype(int)) - 1
+        chosen = violated[np.argsort(least[violated])[ranks]]
+        predictor, signs, _ = self._gains(direction, block.rows(chosen))
+        worst = np.arange(len(gains))[:, None] == gains[:, chosen].argmin(axis=0)
+        return sparse.csr_array(
+            self._coordinates.contract(predictor.row_gradients(signs * worst)).T
+        )
+
+
+def _error(problem: Problem, columns: list[int], cuts: list[int]) -> SeparationError:
+    levels, spec = problem.names.levels, problem.spec
+    places = [f"{levels[cut]!r} and {levels[cut + 1]!r}" for cut in cuts]
+    where = f" between levels {listing(places, 6, str)}" if cuts else ""
+    names = [problem.names.columns[column] for column in columns]
+    remedies = "Penalise the slopes (alpha=1), merge levels, or leave the column out"
+    if set(columns) & set(spec.layout.freed):
+        remedies += "; or free fewer columns"
+        remedies += ", or pass allow_crossing=False" if spec.allow_crossing else ""
+    error = SeparationError(
+        f"The data are separated: {listing(names)} can split some rows perfectly{where}, so there "
+        f"is no finite best slope. {remedies}."
+    )
+    error.columns = names
+    return error

@@ -1,0 +1,149 @@
+"""Rows in which some original variables are set or nudged, with the columns following."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ordstat.core.blocks import Block
+from ordstat.data.columns import Column, Labels, keep_labels, label_text
+from ordstat.data.design import Design
+from ordstat.data.factor import Factor
+from ordstat.options import listing, suggestion
+
+# New values, or derivatives, of some columns of each matrix. One value stands for all rows.
+Changes = dict[str, dict[int, np.ndarray]]
+
+
+def apply_changes(block: Block, changes: Changes) -> Block:
+    """Return a copy of the block with the changed columns."""
+    for role, columns in changes.items():
+        if columns:
+            matrix = getattr(block, role).copy()
+            for position, values in columns.items():
+                matrix[position] = values
+            block = block._replace(**{role: matrix})
+    return block
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Rows, as both their original `variables` and the `block` that the designs make of them."""
+
+    designs: Mapping[str, Design]
+    variables: Mapping[str, Column]
+    block: Block
+
+    def read(self, name: str, values: Any) -> Column:
+        """Read values that the caller chose for a variable."""
+        for design in self.designs.values():
+            if name in design.variables:
+                column = design.read_variable(name, values)
+                if np.any(column.codes < 0 if isinstance(column, Labels) else np.isnan(column)):
+                    raise ValueError(f"The value chosen for {name!r} is missing.")
+                return column
+        known = list(self.variables)
+        hint = suggestion(name, known) or f" It has {listing(known)}."
+        raise ValueError(f"The model has no variable {name!r}.{hint}")
+
+    def setting(self, values: Mapping[str, Column]) -> "Scenario":
+        """Return the rows with each of these variables at its one value."""
+        if not values:
+            return self
+        every = np.zeros(self.block.n_rows, np.intp)
+        variables = {**self.variables, **{name: value[every] for name, value in values.items()}}
+        return Scenario(self.designs, variables, apply_changes(self.block, self.changes(values)))
+
+    def at_means(self, but: Mapping[str, Any]) -> "Scenario":
+        """Return the rows with the numeric variables, other than those of `but`, at their means."""
+        numeric = {n: c for n, c in self.variables.items() if not isinstance(c, Labels)}
+        return self.setting({n: self.mean(c) for n, c in numeric.items() if n not in but})
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Average over the rows, keeping their axis."""
+        if values.shape[-1] == 1:
+            return values
+        return np.average(values, axis=-1, weights=self.block.weights, keepdims=True)
+
+    def changes(self, values: Mapping[str, Column], smooth_only: bool = False) -> Changes:
+        """Return the columns that change when variables take other values."""
+        moved = {
+            name: self._evaluate(factor, values)
+            for name, factor in self._factors.items()
+            if not values.keys().isdisjoint(factor.expression.variables)
+            and not (smooth_only and factor.categories is not None)
+        }
+        return self._columns(moved)
+
+    def derivatives(self, name: str, observed: Any) -> Changes:
+        """Return each column's derivative with respect to a variable, given its `observed` values."""
+        values = self.variables[name]
+        assert isinstance(values, np.ndarray)
+        using = [f for f in self._factors.values() if name in f.expression.variables]
+        if all(factor.expression.is_column for factor in using if factor.categories is None):
+            # The columns are linear in it, so its slope is what multiplies it.
+            return self._columns({f.name: np.ones(1) for f in using if f.expression.is_column})
+        bounds = observed.min(), observed.max()
+        spread = bounds[1] - bounds[0] or 1.0
+        step = 1e-5 * np.where(values == 0, spread / 10, np.minimum(np.abs(values), spread / 10))
+        # Splines end at the training range, so the differences are one-sided there.
+        low = np.maximum(values - step, np.where(values < bounds[0], -np.inf, bounds[0]))
+        high = np.minimum(values + step, np.where(values > bounds[1], np.inf, bounds[1]))
+        below, above = (self.changes({name: end}, smooth_only=True) for end in (low, high))
+        return {
+            role: {j: (above[role][j] - below[role][j]) / (high - low) for j in above[role]}
+            for role in above
+        }
+
+    def contrasts(self, name: str, observed: Column) -> Iterator[tuple[str, Changes]]:
+        """Yield the name and columns of each value of a discrete variable, its base first."""
+        using = [f for f in self._factors.values() if name in f.expression.variables]
+        if isinstance(observed, Labels):
+            column = keep_labels(observed, observed.counts() > 0)
+            direct = next((factor for factor in using if factor.is_direct), None)
+            labels = (direct and direct.categories) or column.labels
+            for label in self._base_first(direct, labels):
+                yield f"{name}[{label_text(label)}]", self.changes({name: self.read(name, [label])})
+        else:
+            for value in (0.0, 1.0):
+                yield name, self.changes({name: np.array([value])})
+
+    def factor_contrasts(self, factor: Factor) -> Iterator[tuple[str, Changes]]:
+        """Do as :meth:`contrasts`, for categories that the formula derives, as ``I(age > 65)``."""
+        for code, label in enumerate(factor.categories or ()):
+            yield (
+                f"{factor.name}[{label_text(label)}]",
+                self._columns({factor.name: np.array([code])}),
+            )
+
+    def _base_first(self, factor: Factor | None, labels: list) -> list:
+        """Put first the category at which the factor's own columns are all zero, if any."""
+        codings = [
+            recipe[0][1]
+            for design in self.designs.values()
+            for recipe in design.recipes
+            if factor is not None and len(recipe) == 1 and recipe[0][0] == factor.name
+        ]
+        base = int(np.any(codings, axis=0).argmin()) if codings else 0
+        return [labels[base], *labels[:base], *labels[base + 1 :]]
+
+    @functools.cached_property
+    def _factors(self) -> dict[str, Factor]:
+        return {n: f for design in self.designs.values() for n, f in design.factors.items()}
+
+    def _evaluate(self, factor: Factor, values: Mapping[str, Column]) -> np.ndarray:
+        columns = {n: values.get(n, self.variables[n]) for n in factor.expression.variables}
+        every = np.zeros(max(map(len, columns.values())), np.intp)
+        return factor.evaluate({n: c[every] if len(c) == 1 else c for n, c in columns.items()})
+
+    def _columns(self, moved: Mapping[str, np.ndarray]) -> Changes:
+        """Compute the columns that involve these factors, given their encoded values."""
+        encoded, changes = dict(moved), {}
+        for role, design in self.designs.items():
+            changed = [j for j, r in enumerate(design.recipes) if any(n in moved for n, _ in r)]
+            for name in {name for j in changed for name, _ in design.recipes[j]} - set(encoded):
+                encoded[name] = self._evaluate(self._factors[name], {})
+            changes[role] = {j: design.column(j, encoded) for j in changed}
+        return changes

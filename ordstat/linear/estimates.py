@@ -1,0 +1,76 @@
+"""What a fit found, as plain values that outlive its rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ordstat.estimation.fitting import Fit
+from ordstat.exceptions import NotAvailableError
+from ordstat.inference.covariance import Covariance, estimate_covariance
+from ordstat.inference.sampling import Sampling
+from ordstat.storage import State
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Reported parameters with their covariance, or the reason why there is none."""
+
+    params: np.ndarray
+    covariance_or_reason: Covariance | str
+    objective: float
+    loss: float
+    crossing_rate: float
+    binds: bool
+    directions: tuple[int, ...]
+    method: str
+    converged: bool
+    history: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit, sampling: Sampling, disp: bool = False) -> Self:
+        """Measure a fit's uncertainty and keep what it found."""
+        covariance: Covariance | str
+        try:
+            covariance = estimate_covariance(fit, sampling, disp)
+        except NotAvailableError as error:
+            covariance = str(error)
+        spec, solution = fit.problem.spec, fit.solution
+        slopes = fit.params[: spec.layout.scale_positions.start]
+        return cls(
+            fit.params,
+            covariance,
+            float(solution.value),
+            float(solution.value - (spec.alpha and spec.alpha * slopes @ slopes / 2)),
+            fit.crossing_rate,
+            fit.binds,
+            fit.directions,
+            fit.method,
+            bool(solution.converged),
+            np.array(solution.history),
+        )
+
+    @property
+    def has_covariance(self) -> bool:
+        """Whether there are standard errors."""
+        return isinstance(self.covariance_or_reason, Covariance)
+
+    @property
+    def covariance(self) -> Covariance:
+        """The covariance. Raises `NotAvailableError` if there is none."""
+        if isinstance(self.covariance_or_reason, str):
+            raise NotAvailableError(self.covariance_or_reason)
+        return self.covariance_or_reason
+
+    def state(self) -> State:
+        """Return the estimates as plain values."""
+        covariance = self.covariance_or_reason
+        stored = covariance if isinstance(covariance, str) else [covariance.root, covariance.chain]
+        return {**vars(self), "covariance_or_reason": stored}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild estimates from `state`."""
+        stored = state["covariance_or_reason"]
+        covariance = stored if isinstance(stored, str) else Covariance(*stored)
+        return cls(**{**state, "covariance_or_reason": covariance})

@@ -1,0 +1,94 @@
+"""Whether one model is a special case of another, on the same rows."""
+
+import numpy as np
+
+from ordstat.core.blocks import Block
+from ordstat.linear.definition import Definition
+from ordstat.linear.specify import training_block
+from ordstat.options import listing
+
+_PURPOSE = "Checking that the models are nested"
+
+
+def require_nested(full: Definition, restricted: Definition) -> None:
+    """Raise unless `restricted` is a special case of `full`, with the same rows."""
+    wide, narrow = (training_block(each.sample, _PURPOSE) for each in (full, restricted))
+    narrow = _same_rows(full, restricted, wide, narrow)
+    if full.spec.n_free <= restricted.spec.n_free:
+        raise ValueError(
+            f"The restricted model has {restricted.spec.n_free} parameters and this one has "
+            f"{full.spec.n_free}, so it is not nested. Call compare_lr_test on the larger model."
+        )
+    if reason := _obstacle(full, restricted, wide, narrow):
+        raise ValueError(f"The models are not nested: {reason}.")
+
+
+def _same_rows(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> Block:
+    """Return the restricted model's rows in the full one's order."""
+    first, second = (each.sample.require_rows(_PURPOSE).index for each in (full, restricted))
+    is_same = wide.n_rows == narrow.n_rows
+    if is_same and first is not None and second is not None and not first.equals(second):
+        if second.is_unique and first.is_unique and first.isin(second).all():
+            narrow = narrow.rows(second.get_indexer(first))
+    weights = [block.weigh(np.ones(block.n_rows)) for block in (wide, narrow)]
+    if not (is_same and np.array_equal(wide.levels, narrow.levels) and np.allclose(*weights)):  # type: ignore[arg-type]
+        raise ValueError(
+            f"The models were not fitted to the same rows, outcome and weights ({wide.n_rows:,} and "
+            f"{narrow.n_rows:,} rows). Drop rows with missing values before fitting either."
+        )
+    return narrow
+
+
+def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> str | None:
+    outer, inner, names = full.spec, restricted.spec, restricted.names
+    if outer.link != inner.link:
+        return f"their links are {outer.link} and {inner.link}"
+    if outer.structure is not None and (
+        inner.structure is None or inner.n_free_cuts > outer.n_free_cuts
+    ):
+        return f"{inner.threshold_structure} cut points need not be {outer.threshold_structure}"
+    offsets = [np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow)]
+    if _outside(wide.exog[outer.layout.columns], (offsets[1] - offsets[0])[None]).any():
+        return "their offsets differ"
+    checks = [
+        (
+            "lacks",
+            wide.exog,
+            outer.layout.columns,
+            narrow.exog,
+            inner.layout.columns,
+            names.columns,
+        ),
+        (
+            "does not free",
+            wide.exog,
+            outer.layout.freed,
+            narrow.exog,
+            inner.layout.freed,
+            names.columns,
+        ),
+        (
+            "has no scale term",
+            wide.scale,
+            outer.layout.scale,
+            narrow.scale,
+            inner.layout.scale,
+            names.scale,
+        ),
+    ]
+    for verb, matrix, spanning, other, columns, labels in checks:
+        if columns:
+            assert other is not None
+            basis = other[:0] if matrix is None else matrix[list(spanning)]
+            lacking = np.array(columns)[_outside(basis, other[list(columns)])]
+            if len(lacking):
+                return f"the larger model {verb} {listing([labels[j] for j in lacking])}"
+    return None
+
+
+def _outside(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Mark the columns that are not combinations of a constant and those of `basis`."""
+    basis, columns = (each - each.mean(axis=1, keepdims=True) for each in (basis, columns))
+    orthonormal = np.linalg.qr(basis.T)[0]
+    residuals = columns - (columns @ orthonormal) @ orthonormal.T
+    return np.linalg.norm(residuals, axis=1) > 1e-6 * np.linalg.norm(columns, axis=1) + 1e-300

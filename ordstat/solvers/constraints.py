@@ -1,0 +1,81 @@
+"""Linear inequalities, of which only those that come into play are ever written down."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize
+
+from ordstat.core.arrow import Cholesky
+
+# A row may fall this far short of zero, by rounding.
+SLACK = 1e-10
+_MAX_ROUNDS = 200
+
+
+class Constraints:
+    """The points whose product with every row is at least zero.
+
+    Parameters
+    ----------
+    rows : ndarray
+        The rows known so far.
+    find_violated : callable, optional
+        Gives further rows that a point violates by more than `SLACK`, of a set that is too
+        large to list.
+    """
+
+    def __init__(
+        self, rows: np.ndarray, find_violated: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> None:
+        self.rows = rows
+        self._find_violated = find_violated
+        self._whitened: tuple[Cholesky | None, np.ndarray] = None, rows.T
+
+    def admit(self, point: np.ndarray) -> bool:
+        """Write down new rows that `point` violates, and tell whether there were any."""
+        if self._find_violated is None:
+            return False
+        known = {row.tobytes() for row in self.rows}
+        new = [row for row in self._find_violated(point) if row.tobytes() not in known]
+        if new:
+            self.rows = np.vstack([self.rows, new])
+        return bool(new)
+
+    def allow(self, point: np.ndarray) -> bool:
+        """Tell whether `point` meets every constraint, but for rounding."""
+        self.admit(point)
+        return bool((self.rows @ point >= -100 * SLACK).all())
+
+    def binding(self, point: np.ndarray, within: float = 1e-7) -> np.ndarray:
+        """Return the rows that hold with equality."""
+        return self.rows[self.rows @ point < within]
+
+    def project(self, point: np.ndarray, step: np.ndarray, factor: Cholesky) -> np.ndarray:
+        """Return the allowed step from `point` nearest to `step`, in whitened coordinates."""
+        for _ in range(_MAX_ROUNDS):
+            nearest = self._project_on_known(point, step, factor) if len(self.rows) else step
+            if self._find_violated is None or not self.admit(point + factor.unwhiten(nearest)):
+                break
+        return nearest
+
+    def _project_on_known(
+        self, point: np.ndarray, step: np.ndarray, factor: Cholesky
+    ) -> np.ndarray:
+        if self._whitened[0] is not factor or self._whitened[1].shape[1] != len(self.rows):
+            self._whitened = factor, factor.whiten(self.rows.T)
+        normals = self._whitened[1]
+        lengths = np.linalg.norm(normals, axis=0)
+        room = self.rows @ point
+        # Rounding must not make opposite constraints contradict each other.
+        room[(room < 0) & (room > -SLACK)] = 0
+        shortfall = -(room + step @ normals) / lengths
+        size = shortfall.max()
+        if not 0 < size < np.inf:
+            return step
+        # Lawson and Hanson's reduction of a least-distance problem to non-negative least squares.
+        size = max(size, float(np.linalg.norm(step)))
+        near = shortfall > -1e3 * size
+        system = np.vstack([normals[:, near] / lengths[near], shortfall[near] / size])
+        target = np.eye(1, len(system), len(system) - 1)[0]
+        residual = system @ optimize.nnls(system, target, maxiter=50 * len(near) + 100)[0] - target
+        return step - size * residual[:-1] / residual[-1]

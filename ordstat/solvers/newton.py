@@ -1,0 +1,121 @@
+"""Newton's method with a line search, damping and linear constraints."""
+
+import numpy as np
+
+from ordstat.core.arrow import Cholesky
+from ordstat.core.objective import Evaluation
+from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
+from ordstat.solvers.constraints import Constraints
+
+# More damping than this means a saddle or a ridge, rather than a flat direction.
+_FLAT = 1e-8
+
+
+def newton(
+    function: Function,
+    start: Evaluation,
+    constraints: Constraints,
+    tolerance: float,
+    maxiter: int = 100,
+    progress: Progress = silent,
+) -> Solution:
+    """Minimise until the squared Newton decrement is below `tolerance`.
+
+    Each step minimises the quadratic model over the allowed points, so `start` must be one.
+    """
+    here = start if start.hessian is not None else function(start.point, 2)
+    history: list[float] = []
+    previous = np.inf
+    while factor := here.hessian.damped_factor():
+        whitened = constraints.project(here.point, -factor.whiten(here.gradient), factor)
+        decrement, step = whitened @ whitened, factor.unwhiten(whitened)
+        # On the tail of one far row the decrement shrinks by a steady factor, however much
+        # the other rows still have to gain. Near an optimum it collapses or is noise.
+        is_creeping = 0.2 * previous < decrement < 0.8 * previous
+        is_done = decrement <= tolerance and not is_creeping and factor.damping < _FLAT
+        if len(history) == maxiter:
+            return Solution(here.point, here.value, is_done, history, factor)
+        if is_done:
+            value = here.value + here.gradient @ step + decrement / 2
+            return Solution(here.point + step, value, True, [*history, value], factor)
+        better = _line_search(function, here, step, decrement, constraints)
+        if better is None:
+            return Solution(here.point, here.value, False, history, factor)
+        here, previous = better, decrement
+        history.append(here.value)
+        progress(here.value)
+    return Solution(here.point, here.value, False, history)
+
+
+def _line_search(
+    function: Function,
+    here: Evaluation,
+    step: np.ndarray,
+    decrement: float,
+    constraints: Constraints,
+) -> Evaluation | None:
+    noise = ROUNDING * abs(here.value)
+    # The whole step is nearly always taken, so its derivatives are computed at once.
+    best, length = function(here.point + step, 2), 1.0
+    while best.value > here.value - 1e-4 * length * decrement + noise:
+        length /= 2 if length > 1e-3 else 16
+        if length < 1e-80:
+            return None
+        best = function(here.point + length * step, 0)
+    expected = -(here.gradient @ step) - decrement / 2
+    if length == 1 and here.value - best.value > 1.2 * expected + noise:
+        # The objective is flatter than its model, as on an exponential tail: go further.
+        while length < 1e9 and constraints.allow(here.point + 2 * length * step):
+            further = function(here.point + 2 * length * step, 0)
+            if further.value >= best.value - noise:
+                break
+            best, length = further, 2 * length
+    return best if length == 1 else function(best.point, 2)
+
+
+def quasi_newton(
+    function: Function,
+    start: Evaluation,
+    factor: Cholesky,
+    constraints: Constraints,
+    tolerance: float,
+    progress: Progress = silent,
+) -> Solution:
+    """Take BFGS steps from an approximate Hessian's `factor`, while they make fast progress.
+
+    They need only gradients, which cost much less than Hessians. Newton's method must finish.
+    """
+    here, gradient = start, factor.whiten(start.gradient)
+    pairs: list[tuple[np.ndarray, np.ndarray]] = []
+    history: list[float] = []
+    previous = np.inf
+    while True:
+        step = -_apply_inverse(pairs, gradient)
+        decrement = -(step @ gradient)
+        point = here.point + factor.unwhiten(step)
+        if not 0 < decrement < 0.5 * previous or not constraints.allow(point):
+            break
+        # If this step gains as the last one did, the next pass can be the final Hessian.
+        if pairs and decrement * (decrement / previous) < tolerance / 10:
+            return Solution(point, here.value - decrement / 2, False, history)
+        trial = function(point, 1)
+        if trial.value > here.value + ROUNDING * abs(here.value):
+            break
+        change = factor.whiten(trial.gradient) - gradient
+        here, gradient, previous = trial, gradient + change, decrement
+        history.append(here.value)
+        progress(here.value)
+        if change @ step <= 0:
+            break
+        pairs.append((step, change))
+    return Solution(here.point, here.value, False, history)
+
+
+def _apply_inverse(pairs: list[tuple[np.ndarray, np.ndarray]], vector: np.ndarray) -> np.ndarray:
+    """Multiply by the inverse Hessian that BFGS builds from the identity and these pairs."""
+    if not pairs:
+        return vector
+    step, change = pairs[-1]
+    share = (step @ vector) / (step @ change)
+    inner = _apply_inverse(pairs[:-1], vector - share * change)
+    return inner + (share - (change @ inner) / (step @ change)) * step
