@@ -48,6 +48,8 @@ class NeuralOrdinalResults(Storable):
         The model's options.
     levels : Levels
         With ``labels``, lowest first, and ``ordering``.
+    endog_names : str
+    exog_names : list of str
     nobs : float
     crossing_rate : float
         The weighted share of training rows whose outputs P(y > k) rise somewhere with k.
@@ -76,6 +78,7 @@ class NeuralOrdinalResults(Storable):
         self.head, self.hidden = specification.head, specification.hidden
         self.activation, self.alpha = specification.activation, specification.alpha
         self.levels: Levels = sample.levels
+        self.endog_names, self.exog_names = sample.response_name, list(sample.design.names)
         self.nobs = sample.nobs
         self.crossing_rate, self.converged = record.crossing_rate, record.converged
         self.n_iter, self.best_iter = len(record.losses) - 1, int(np.nanargmin(record.losses))
@@ -170,7 +173,7 @@ class NeuralOrdinalResults(Storable):
 
     def _notes(self) -> list[str]:
         notes = []
-        constant = np.delete(self._sample.design.names, self._scaling.columns).tolist()
+        constant = np.delete(self.exog_names, self._scaling.columns).tolist()
         if constant:
             notes.append(f"Omitted as constant: {listing(constant, show=str)}.")
         if self.best_iter == 0:
