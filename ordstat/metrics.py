@@ -17,6 +17,7 @@ from ordstat.data.columns import Labels, label_key, read_labels, read_numbers
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution, figures
+from ordstat.distribution.grid import is_unnamed
 from ordstat.exceptions import DataWarning, MissingDataError, SizeError, warn
 
 __all__ = [
@@ -192,7 +193,8 @@ def ranked_probability_score(
     y_true : array_like
         Labels.
     y_prob : array_like, DataFrame or OrdinalDistribution
-        A column per level. An array's are lowest first; a DataFrame's are matched by name.
+        A column per level. An array's are lowest first. A DataFrame's are matched by name,
+        and give the order if nothing else does.
     class_order : list or str, optional
     sample_weight : array_like, optional
     normalize : bool, default False
@@ -224,7 +226,8 @@ def log_loss(
     y_true : array_like
         Labels.
     y_prob : array_like, DataFrame or OrdinalDistribution
-        A column per level. An array's are lowest first; a DataFrame's are matched by name.
+        A column per level. An array's are lowest first. A DataFrame's are matched by name,
+        and give the order if nothing else does.
     class_order : list or str, optional
     sample_weight : array_like, optional
     floor : float, default 0
@@ -320,12 +323,9 @@ def _common_order(true: Labels, predicted: Labels) -> list:
         if any([key for key in longest if key in set(each)] != each for each in keys):
             raise ValueError("y_true and y_pred order their levels differently. Pass class_order.")
         return max(stated, key=len)
-    seen, guessed = (
-        {label_key(label) for label in order_labels(name, column)[0].labels}
-        for name, column in [("y_true", true), ("y_pred", predicted)]
-    )
-    order: list = sorted(seen | guessed)  # type: ignore[type-var]
-    if all(level % 1 == 0 for level in seen) and any(level % 1 for level in guessed):  # type: ignore[operator]
+    seen, guessed = _numbers("y_true", true), _numbers("y_pred", predicted)
+    order = sorted(seen | guessed)
+    if all(level % 1 == 0 for level in seen) and any(level % 1 for level in guessed):
         raise ValueError(
             "y_pred has fractions, but y_true has whole numbers. Round scores to labels first, "
             "or pass class_order if those are levels too."
@@ -340,6 +340,11 @@ def _common_order(true: Labels, predicted: Labels) -> list:
     return order
 
 
+def _numbers(name: str, column: Labels) -> set[Any]:
+    """Return the labels that occur as numbers, or ask for class_order if any is a word."""
+    return {label_key(label) for label in order_labels(name, column)[0].labels}
+
+
 def _read_forecast(
     y_true: Any, y_prob: Any, class_order: Any, sample_weight: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -349,7 +354,7 @@ def _read_forecast(
     if isinstance(y_prob, OrdinalDistribution):
         names, y_prob = y_prob.levels, y_prob.probabilities
         y_prob = y_prob if isinstance(y_prob, pd.DataFrame) else np.atleast_2d(y_prob)
-    elif isinstance(y_prob, pd.DataFrame) and not isinstance(y_prob.columns, pd.RangeIndex):
+    elif isinstance(y_prob, pd.DataFrame) and not is_unnamed(y_prob.columns):
         names = list(y_prob.columns)
     if np.ndim(y_prob) != 2:
         raise ValueError("y_prob must have a row for each label and a column for each level.")
@@ -357,9 +362,7 @@ def _read_forecast(
     if names is not None:
         y_prob = pd.DataFrame(np.asarray(y_prob), columns=names)
         if class_order is None and not (true.ordered and len(true.labels) == len(names)):
-            # Numbers are in their own order, however the columns were arranged.
-            are_numbers = all(isinstance(name, int | float) for name in names)
-            class_order = sorted(names) if are_numbers and not true.ordered else names
+            class_order = names
     ordered = order_labels("y_true", true, class_order)[0]
     if len(ordered.labels) != np.shape(y_prob)[1]:
         raise ValueError(

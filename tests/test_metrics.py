@@ -98,6 +98,11 @@ def test_proper_scores(y_prob, class_order):
     assert metrics.log_loss(true, y_prob, class_order=class_order) == pytest.approx(-np.log(0.4))
 
 
+def test_a_distribution_keeps_its_own_order_of_numeric_labels():
+    forecast = OrdinalDistribution([0.2, 0.3, 0.5], [3, 1, 2])
+    assert metrics.ranked_probability_score([3], forecast) == pytest.approx(0.8**2 + 0.5**2)
+
+
 def test_an_impossible_truth():
     p = [[1, 0], [0.5, 0.5]]
     assert metrics.log_loss([1, 0], p) == np.inf

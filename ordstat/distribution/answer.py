@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordstat.data.columns import label_text
 from ordstat.distribution import figures
@@ -14,16 +15,10 @@ from ordstat.options import listing
 
 def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
     """Return the probabilities of one answer or a list, and the level fits if any has them."""
-    if isinstance(answer, str | bytes):
-        try:
-            answer = json.loads(answer, object_pairs_hook=_without_duplicates)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"The answer is not valid JSON: {error}.") from None
+    answer = _parsed(answer)
     is_single = isinstance(answer, Mapping) or not np.iterable(answer)
-    answers = [
-        None if each is None else _fields(each) for each in ([answer] if is_single else answer)
-    ]
-    present = [each for each in answers if each is not None]
+    answers = [_fields(_parsed(each)) for each in ([answer] if is_single else answer)]
+    present = [each for each in answers if each]
     if not present:
         raise ValueError("There is no answer to read, so the levels are not known.")
     legend = present[0]["legend"]
@@ -35,7 +30,7 @@ def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
             )
 
     def grid(field: str) -> Grid:
-        rows = [(each or {}).get(field, [np.nan] * len(legend)) for each in answers]
+        rows = [each.get(field, [np.nan] * len(legend)) for each in answers]
         return Grid.read(field, rows[0] if is_single else rows, legend)
 
     if not any("x_level_fit" in each for each in present):
@@ -43,6 +38,15 @@ def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
     fits = grid("x_level_fit")
     fits.refuse_negative("x_level_fit")
     return grid("probabilities"), fits.values
+
+
+def _parsed(answer: Any) -> Any:
+    if not isinstance(answer, str | bytes):
+        return answer
+    try:
+        return json.loads(answer, object_pairs_hook=_without_duplicates)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"The answer is not valid JSON: {error}.") from None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -57,6 +61,8 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _fields(answer: Any) -> dict[str, list]:
     """Return the fields that have a value for each level, as lists in the levels' order."""
+    if pd.isna(answer) is True:
+        return {}
     if not isinstance(answer, Mapping):
         raise ValueError(f"An answer must be a JSON object or a dict, not {answer!r}.")
     if answer.get("type", "score") != "score":

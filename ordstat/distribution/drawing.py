@@ -46,8 +46,9 @@ def _bars(grid: Grid, ax: Any) -> None:
 def _stacks(grid: Grid, ax: Any) -> None:
     n_rows, n_levels = grid.values.shape
     starts = np.cumsum(grid.values, axis=1) - grid.values
+    height = 0.8 if n_rows <= _MAX_NAMED_ROWS else 1  # Gaps between thin bars would flicker.
     bars = [
-        ax.barh(range(n_rows), grid.values[:, level], left=starts[:, level], color=color)
+        ax.barh(range(n_rows), grid.values[:, level], height, starts[:, level], color=color)
         for level, color in enumerate(level_colors(n_levels))
     ]
     rows = range(n_rows) if grid.index is None else grid.index

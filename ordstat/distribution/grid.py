@@ -60,7 +60,7 @@ class Grid:
         values = table.copy_numbers()
         if values is None:
             values = np.array([read_numbers(name, table[each]) for each in table.names]).T
-        if not isinstance(columns, pd.RangeIndex):
+        if not is_unnamed(columns):
             values = np.asfortranarray(values[:, _column_order(name, labels, list(columns))])
         refuse_infinite(name, values)
         values[np.isnan(values).any(axis=1)] = np.nan
@@ -129,6 +129,11 @@ class Grid:
 def level_index(labels: list) -> pd.Index:
     """Make the column labels of a table with a column per level."""
     return pd.Index(labels, tupleize_cols=False)
+
+
+def is_unnamed(names: Any) -> bool:
+    """Tell whether pandas only numbered these columns, or rows, from 0."""
+    return isinstance(names, pd.RangeIndex) and (names.start, names.step) == (0, 1)
 
 
 def read_levels(levels: Any) -> list:

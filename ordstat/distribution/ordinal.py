@@ -12,7 +12,7 @@ from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import answer as answer_format
 from ordstat.distribution import drawing, figures
-from ordstat.distribution.grid import Grid, level_index, positions_by_name
+from ordstat.distribution.grid import Grid, is_unnamed, level_index, positions_by_name
 from ordstat.distribution.temperature import most_likely
 from ordstat.options import flag, listing, non_negative, reject_unknown
 
@@ -46,6 +46,8 @@ class OrdinalDistribution:
 
     def __init__(self, probabilities: Any, levels: Any = None, **unknown: Any) -> None:
         reject_unknown(unknown, type(self))
+        if isinstance(probabilities, OrdinalDistribution) and levels is None:
+            probabilities, levels = probabilities.probabilities, probabilities.levels
         self._grid = _normalised(Grid.read("probabilities", probabilities, levels))
 
     @classmethod
@@ -231,7 +233,7 @@ class OrdinalDistribution:
             A number for each level: in the levels' order, or keyed by label.
         """
         labels = self._grid.labels
-        if isinstance(codes, pd.Series) and isinstance(codes.index, pd.RangeIndex):
+        if isinstance(codes, pd.Series) and is_unnamed(codes.index):
             codes = codes.to_numpy()
         if isinstance(codes, Mapping | pd.Series):
             keys, values = zip(*codes.items(), strict=True) if len(codes) else ((), ())

@@ -190,21 +190,17 @@ class NeuralOrdinalModel:
         _refuse_too_large(architecture, schedule)
 
         inputs, rng = scaling.apply(cases.exog), np.random.default_rng(seed)
-        ensemble, losses, converged = train(
+        ensemble, losses, fault = train(
             architecture, head, inputs, cases, self.alpha, schedule, rng, flag("disp", disp)
         )
-        if not converged:
-            warn(
-                f"Training reached maxiter={schedule.maxiter} epochs before the loss levelled "
-                "off. Raise maxiter, or alpha.",
-                ConvergenceWarning,
-            )
+        if fault:
+            warn(fault, ConvergenceWarning)
         logits = ensemble.logits(inputs)
         errors = np.abs(head.codes(logits) - cases.codes)
         record = Record(
             random_state=seed,
             losses=losses,
-            converged=converged,
+            converged=not fault,
             crossing_rate=float(np.average(head.crosses(logits), weights=cases.weights)),
             rank_error=float(np.average(errors, weights=cases.weights)),
         )

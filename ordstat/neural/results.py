@@ -55,7 +55,7 @@ class NeuralOrdinalResults(Storable):
         The weighted share of training rows whose outputs P(y > k) rise somewhere with k.
         Only the "cheng" head can cross.
     converged : bool
-        Whether the monitored loss levelled off before ``maxiter``.
+        Whether the monitored loss levelled off before ``maxiter``, without diverging.
     n_iter, best_iter : int
         The number of epochs run, and the one whose parameters were kept.
     random_state : int
@@ -162,7 +162,7 @@ class NeuralOrdinalResults(Storable):
         training = {
             "Networks": f"{folds}, averaged; each held out one fold" if folds > 1 else "1",
             "Epochs": f"{self.n_iter:,}, of which epoch {self.best_iter:,} is kept",
-            "Converged": "yes" if self.converged else "no: maxiter was reached",
+            "Converged": "yes" if self.converged else "no",
             monitored: f"{number(losses[self.best_iter])} ({number(losses[0])} without predictors)",
             "Training rank error": f"{number(self._record.rank_error)} levels, mean absolute",
             "Crossing rate": f"{self.crossing_rate:.2%}",

@@ -39,11 +39,11 @@ class Schedule:
 
 
 class Trained(NamedTuple):
-    """The best ensemble, the monitored loss after each epoch, and whether that levelled off."""
+    """The best ensemble, the monitored loss after each epoch, and what went wrong, if anything."""
 
     ensemble: Ensemble
     losses: np.ndarray
-    converged: bool
+    fault: str | None
 
 
 def default_batch_size(n_cases: int) -> int:
@@ -89,9 +89,16 @@ class Objective:
         """Return the pooled held-out loss, or for a lone network the objective itself."""
         total = 0.0 if self._validates else np.sum(self._penalty * ensemble.parameters**2) / 2
         for member, (rows, weights) in enumerate(self._monitored):
-            logits = ensemble.holding(ensemble.parameters[[member]]).logits(self._inputs[rows])
-            total += self._head.loss(logits, self._codes[rows])[0].sum(axis=0) @ weights
+            total += self._losses(ensemble.holding(ensemble.parameters[[member]]), rows) @ weights
         return float(total)
+
+    def total(self, ensemble: Ensemble) -> float:
+        """Return the unpenalised loss of the averaged networks on every row."""
+        return float(self._losses(ensemble, slice(None)) @ self._training.mean(axis=0))
+
+    def _losses(self, ensemble: Ensemble, rows: np.ndarray | slice) -> np.ndarray:
+        logits = ensemble.logits(self._inputs[rows])
+        return self._head.loss(logits, self._codes[rows])[0].sum(axis=0)
 
 
 def train(
@@ -112,9 +119,9 @@ def train(
     objective = Objective(head, inputs, cases, held_out, alpha, ensemble)
     moments, speeds = AdamMoments(ensemble.parameters), _speeds(ensemble)
     rate, stalls = schedule.learning_rate, 0
-    best = ensemble.holding(ensemble.parameters.copy())
+    best = start = ensemble.holding(ensemble.parameters.copy())
     progress = tqdm(desc="Training", unit=" epochs", disable=not disp)
-    with serial_blas(), progress:
+    with serial_blas(), progress, np.errstate(over="ignore", invalid="ignore"):
         losses = [objective.monitor(best)]
         to_beat = losses[0]
         while stalls < schedule.patience and len(losses) <= schedule.maxiter:
@@ -136,11 +143,21 @@ def train(
                 rate /= 2
             progress.set_postfix(loss=f"{loss:.4f}", refresh=False)
             progress.update()
+        # Overfitting can also keep every epoch from beating the start, but it fits its own rows.
+        diverged = best is start and not objective.total(mean) < 2 * objective.total(start)
     best = best.holding(best.parameters.astype(float))
     if head.shares_score:
         # Only the exact optimum is sure to have ordered biases. Sorting never raises the loss.
         best.layers[-1].biases[:, ::-1].sort(axis=1)
-    return Trained(best, np.array(losses), stalls >= schedule.patience)
+    fault = None
+    if diverged:
+        fault = f"Training diverged. Lower learning_rate from {schedule.learning_rate:g}."
+    elif stalls < schedule.patience:
+        fault = (
+            f"Training reached maxiter={schedule.maxiter} epochs before the loss levelled off. "
+            "Raise maxiter, or alpha."
+        )
+    return Trained(best, np.array(losses), fault)
 
 
 def _start(

@@ -40,6 +40,11 @@ def test_any_number_of_levels_survives_rounding_and_alphabetical_keys(n_levels):
     assert read.probabilities.sum() == pytest.approx(1, abs=1e-14)
 
 
+def test_a_column_of_json_text():
+    read = OrdinalDistribution.from_answer([json.dumps(ANSWER), np.nan])
+    assert read.to_answer() == [ANSWER, None]
+
+
 def test_figures_are_rounded_last():
     # From the rounded probabilities, 0.3334 and 0.6666, it would be 0.3332.
     assert OrdinalDistribution([0.33336, 0.66664]).to_answer()["confidence"] == 0.3333

@@ -129,6 +129,11 @@ def test_mapped_levels_are_sorted_by_number_and_give_no_distances():
     assert d.prob_at_least(" Annoyed") == pytest.approx(0.9)
 
 
+def test_a_series_of_codes_is_matched_by_its_numeric_labels():
+    codes = pd.Series([10, 0], index=pd.RangeIndex(2, 0, -1))
+    assert OrdinalDistribution([0.2, 0.8], [1, 2]).expected_value(codes) == pytest.approx(8)
+
+
 def test_selection_and_dominance_align_by_index(frame):
     d = OrdinalDistribution(frame.dropna())
     assert not d.dominates(d[::-1]).any()

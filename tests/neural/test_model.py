@@ -2,6 +2,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -186,6 +187,20 @@ def test_stopping_short_warns_and_progress_is_on_request(capsys):
         assert ("2 epochs" in capsys.readouterr().err) == disp
     assert not fitted.converged
     assert len(fitted.history) == 3
+
+
+def test_divergence_is_not_taken_for_convergence():
+    with pytest.warns(ConvergenceWarning, match="Lower learning_rate"):
+        fitted = NeuralOrdinalModel(*rings(80)).fit(learning_rate=1e4, random_state=0)
+    assert not fitted.converged
+
+
+def test_a_file_of_format_version_1_still_loads():
+    # The `results` fixture, saved with remove_data=True.
+    loaded = ordstat.load(Path(__file__).with_name("network_v1.npz"))
+    new = pd.DataFrame({"a": [0, 1.2, 0], "b": [0, 0, -2.5], "g": ["u", "v", "u"]})
+    assert loaded.predict(new, "label").tolist() == ORDER
+    assert "zone ~ center(a) + b + g" in str(loaded.summary())
 
 
 def test_copies_predict_the_same(data, results):
