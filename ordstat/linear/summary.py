@@ -63,8 +63,7 @@ def summarize(findings: Findings, alpha: float, title: str | None) -> Summary:
     tables += [coefficient_table(name, frame, alpha) for name, frame in frames.items()]
     tables += _monotone_tables(findings)
     if layout.freed and layout.n_cuts > 1:
-        rate = f"{findings.estimates.crossing_rate:.2%} of the training rows"
-        tables.append(Table.facts({"Crossing rate": rate}))
+        tables.append(Table.facts({"Crossing rate": _crossing_rows(findings)}))
         try:
             test = findings.free_feature_test()
             frame = test.table[["statistic", "df", "pvalue"]]
@@ -89,7 +88,9 @@ def table_statistics(findings: Findings) -> dict[str, Any]:
     statistics = {"N": int(nobs) if nobs.is_integer() else nobs, "se_type": findings.sampling.kind}
     if findings.definition.spec.is_likelihood:
         statistics |= {"ll": findings.llf, "pseudo_r2": 1 - findings.llf / findings.llnull}
-        statistics |= {"llnull": findings.llnull, "aic": findings.aic, "bic": findings.bic}
+        statistics["llnull"] = findings.llnull
+        if not findings.definition.likelihood_ratio_obstacle():
+            statistics |= {"aic": findings.aic, "bic": findings.bic}
     return statistics
 
 
@@ -115,7 +116,8 @@ def _facts(findings: Findings) -> dict[str, str]:
         facts["Omitted"] = f"{listing(omitted, 20, str)} (constant or collinear)"
     outcome = "converged" if estimates.converged else "DID NOT CONVERGE"
     solver = _SOLVERS.get(estimates.method, estimates.method)
-    facts["Solver"] = f"{solver}, {outcome} in {len(estimates.history)} steps"
+    steps = len(estimates.history)
+    facts["Solver"] = f"{solver}, {outcome} in {steps:,} step{'' if steps == 1 else 's'}"
     if estimates.has_covariance:
         facts["Covariance"] = findings.sampling.description
     if spec.alpha or not spec.is_likelihood:
@@ -130,7 +132,8 @@ def _likelihood_facts(findings: Findings) -> dict[str, str]:
     definition, llf, llnull = findings.definition, findings.llf, findings.llnull
     is_pseudo = "sampling_weights" in definition.sample.extra_names
     name = "Pseudo log-lik." if is_pseudo else "Log-likelihood"
-    facts = {name: f"{llf:.3f} (null {llnull:.3f}; pseudo R2 {abs(1 - llf / llnull):.4f})"}
+    facts = {name: f"{llf:.3f}"}
+    facts["Pseudo R2"] = f"{1 - llf / llnull:z.4f} (McFadden; null model {llnull:.3f})"
     obstacle = definition.likelihood_ratio_obstacle()
     if not obstacle:
         facts["AIC, BIC"] = f"{findings.aic:.3f}, {findings.bic:.3f}"
@@ -176,7 +179,9 @@ def _monotone_tables(findings: Findings) -> list[Table]:
     facts = {}
     for name, values in positions.items():
         labels = [label_text(label) for label in values.index]
-        facts[name] = ", ".join(f"{label} {x:.3f}" for label, x in zip(labels, values, strict=True))
+        facts[name] = ", ".join(
+            f"{label}: {x:.3f}" for label, x in zip(labels, values, strict=True)
+        )
         gaps = zip(pairwise(labels), np.diff(values), strict=True)
         if ties := [f"{lower} = {upper}" for (lower, upper), gap in gaps if gap == 0]:
             facts[name] += f"; tied: {', '.join(ties)}"
@@ -186,15 +191,30 @@ def _monotone_tables(findings: Findings) -> list[Table]:
     ]
 
 
+def _crossing_rows(findings: Findings) -> str:
+    return f"{100 * findings.estimates.crossing_rate:.3g}% of the training rows"
+
+
 def _notes(findings: Findings) -> list[str]:
+    notes = caveats(findings)
+    if findings.estimates.crossing_rate:
+        notes.append(
+            "The model test and the tests of equal slopes use the fit that does not cross."
+        )
+    if findings.definition.spec.monotone:
+        notes.append("The test of an ordered predictor allows for its order and either direction.")
+    return notes
+
+
+def caveats(findings: Findings) -> list[str]:
+    """Return what a reader of the coefficients and their errors has to be told."""
     estimates, spec, notes = findings.estimates, findings.definition.spec, []
     if not estimates.converged:
         notes.append("The solver did not reach a verified optimum; these estimates are not final.")
     if estimates.crossing_rate:
         notes.append(
-            f"Cumulative curves cross in {100 * estimates.crossing_rate:.3g}% of the training rows, "
-            "which flatters the fit. The model test and the tests of equal slopes use the fit with "
-            "allow_crossing=False; consider reporting that fit."
+            f"Cumulative curves cross in {_crossing_rows(findings)}, which flatters the fit. "
+            "Consider reporting the fit with allow_crossing=False."
         )
     if not estimates.has_covariance:
         notes.append(str(estimates.covariance_or_reason))
@@ -204,6 +224,4 @@ def _notes(findings: Findings) -> list[str]:
         notes.append(
             "The slopes are penalised towards zero; standard errors and tests ignore that bias."
         )
-    if spec.monotone:
-        notes.append("The test of an ordered predictor allows for its order and either direction.")
     return notes
