@@ -1,12 +1,13 @@
 """Models for ordered outcomes, in the statsmodels style."""
 
-from ordstat import exceptions, metrics
+from ordstat import exceptions, metrics, plots
 from ordstat.distribution import OrdinalDistribution
 from ordstat.kriging import WarpedKriging
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.neural import NeuralOrdinalModel
 from ordstat.storage import load
+from ordstat.tables import summary_col
 
 __all__ = [
     "GeneralizedOrdinalModel",
@@ -17,4 +18,6 @@ __all__ = [
     "exceptions",
     "load",
     "metrics",
+    "plots",
+    "summary_col",
 ]
