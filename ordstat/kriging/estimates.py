@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ordstat.kriging.process import JITTER
 from ordstat.kriging.surface import Structure, Surface
 
 
@@ -36,7 +37,9 @@ class Estimates:
         """Read the figures off a surface."""
         data, process = surface.data, surface.process
         variance = float(process.variance * data.scale**2)
-        noise = np.ravel(process.noise_ratio * variance)
+        # An estimate of the noise leaves to the jitter whatever part that can take.
+        jitter = JITTER if surface.structure.noise == "estimated" else 0
+        noise = np.ravel((process.noise_ratio + jitter) * variance)
         trend = data.scale * process.trend
         trend[0] += data.center
         return cls(

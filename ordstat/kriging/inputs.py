@@ -2,11 +2,12 @@
 
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
@@ -73,6 +74,17 @@ def encode(inputs: Sequence[Input], matrix: np.ndarray) -> np.ndarray:
     return np.array([each.encode(column) for each, column in zip(inputs, matrix.T, strict=True)]).T
 
 
+def decode(inputs: Sequence[Input], values: np.ndarray, index: Any = None) -> pd.DataFrame:
+    """Turn encoded rows into a table, with levels by label."""
+    columns = {
+        each.name: column
+        if each.labels is None
+        else pd.Categorical.from_codes(column.astype(np.intp), each.labels, each.is_ordered)
+        for each, column in zip(inputs, values.T, strict=True)
+    }
+    return pd.DataFrame(columns, index)
+
+
 def read_inputs(design: Design, matrix: np.ndarray, warping: Warping) -> list[Input]:
     """Give each column of the training matrix the warp asked for, or the one that suits it."""
     if not design.names:
@@ -102,7 +114,7 @@ def _requests(names: list[str], warping: Warping) -> list[str | None]:
                     + suggestion(name, names)
                 )
         return [warping.get(name) for name in names]
-    if np.ndim(warping) != 1 or len(warping) != len(names):
+    if not isinstance(warping, Collection) or len(warping) != len(names):
         raise ValueError(
             f"warping needs one warp for each of the {len(names)} input(s), {listing(names)}, but "
             f"is {warping!r}. To set only some, pass a dict by name."

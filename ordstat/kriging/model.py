@@ -15,17 +15,19 @@ from ordstat.exceptions import (
     ConvergenceWarning,
     DataWarning,
     SizeError,
+    SpecificationWarning,
     warn,
 )
+from ordstat.kriging.descent import METHODS
 from ordstat.kriging.inputs import Input, Warping, encode, read_inputs
 from ordstat.kriging.kernels import KERNELS
 from ordstat.kriging.naming import parameter_names, read_parameters
 from ordstat.kriging.objective import Objective
 from ordstat.kriging.observations import Observations
+from ordstat.kriging.process import JITTER
 from ordstat.kriging.results import WarpedKrigingResults, check_noise
-from ordstat.kriging.search import METHODS, search
+from ordstat.kriging.search import Search, usual_starts
 from ordstat.kriging.surface import Structure, Surface
-from ordstat.kriging.warps import Embedding
 from ordstat.options import choose, flag, non_negative, reject_unknown, whole_number
 
 MAX_ROWS = 10_000
@@ -198,7 +200,8 @@ class WarpedKriging:
         maxiter : int, default 1000
             The limit on iterations of each descent.
         n_starts : int, optional
-            How many starts compete: 6, or 12 if an input is categorical.
+            How many starts compete. By default from 3, with many rows for each parameter, to 12,
+            with few rows or a categorical input.
         disp : bool, default False
             Show progress.
 
@@ -209,27 +212,29 @@ class WarpedKriging:
         reject_unknown(unknown, self.fit)
         method = choose("method", "lbfgs" if method is None else method, METHODS)
         maxiter = whole_number("maxiter", 1000 if maxiter is None else maxiter)
-        if n_starts is None:
-            n_starts = 12 if any(isinstance(w, Embedding) for w in self._structure.warps) else 6
-        n_starts, disp = whole_number("n_starts", n_starts), flag("disp", disp)
-
         objective = Objective(self._structure, self._data)
+        n_starts = whole_number(
+            "n_starts", usual_starts(objective) if n_starts is None else n_starts
+        )
+        search = Search(method, maxiter, n_starts, flag("disp", disp))
         with serial_blas() if len(self._data) < _THREADED_ROWS else nullcontext():
-            surface = Surface(self._structure, self._data, objective.parameters(objective.start(0)))
-            if surface.process.variance < 1e-20:
+            if objective.plain_surface().is_trend_exact:
                 warn(
                     f"The {self._structure.trend} trend fits the response exactly, so there are no "
                     "ranges or positions to learn, and the standard errors are zero.",
                     DataWarning,
                 )
-                return WarpedKrigingResults.of(self._sample, surface, method="exact trend")
-            found, converged = search(objective, method, n_starts, maxiter, disp)
+                return WarpedKrigingResults.of(
+                    self._sample, objective.plain_surface(), method="exact trend"
+                )
+            found, converged = search.run(objective)
             surface = Surface(self._structure, self._data, objective.parameters(found.free))
         if not converged:
             warn(
                 f"The search had not converged after maxiter={maxiter} iterations. Raise maxiter.",
                 ConvergenceWarning,
             )
+        _warn_unless_interpolating(surface)
         return WarpedKrigingResults.of(
             self._sample,
             surface,
@@ -255,13 +260,25 @@ def _refuse_too_many(n_rows: int) -> None:
         )
 
 
+def _warn_unless_interpolating(surface: Surface) -> None:
+    """Warn if the jitter has had to stand in for noise that the caller ruled out."""
+    data = surface.data
+    if data.noise is not None:
+        miss = JITTER * np.abs(surface.process.weights[data.noise == 0]).max(initial=0)
+        if miss > 1e-3:
+            warn(
+                "No smooth surface passes through the rows with zero noise: the fit misses one "
+                f"by {miss * data.scale:.3g}. Leave noise out to estimate it, or use a rougher "
+                "kernel.",
+                SpecificationWarning,
+            )
+
+
 def _independent_slopes(inputs: list[Input], data: Observations) -> list[int]:
     """Choose the inputs that get a slope, omitting any that earlier ones determine."""
     sloped: list[int] = []
     for j in (j for j, each in enumerate(inputs) if each.warp.in_trend):
-        columns = data.values[:, [*sloped, j]]
-        columns = (columns - columns.mean(axis=0)) / np.ptp(columns, axis=0)
-        if np.linalg.matrix_rank(columns, tol=1e-7) > len(sloped):
+        if data.are_independent([*sloped, j]):
             sloped.append(j)
         else:
             warn(

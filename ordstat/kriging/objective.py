@@ -1,6 +1,6 @@
 """The penalised negative log-likelihood, as a function of one vector of free numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,14 +8,20 @@ import numpy as np
 from ordstat.kriging.observations import Observations
 from ordstat.kriging.process import JITTER
 from ordstat.kriging.surface import Parameters, Structure, Surface, consecutive
+from ordstat.kriging.warps import Unwarped
 
 _RANGE_LIMITS = (1e-4, 1e4)
 _NOISE_RATIO_LIMITS = (JITTER / 10, 1e4)
 _VARIANCE_LIMITS = (1e-10, 1e8)
 # The penalty on the log ranges is a wide normal prior.
 _USUAL_RANGE, _RANGE_SPREAD = 2.0, 4.0
+# Noise can pass for a surface that turns between each row and the next. So a range that spans
+# fewer rows than this is costly.
+_ROWS_IN_RANGE = 4.0
+# The start that looks for fine detail has ranges that span this many rows.
+_ROWS_IN_DETAIL = 5.0
 # A range and a noise ratio for each start, in turn.
-_STARTS = [(0.5, 1e-2), (0.1, 1e-2), (2.0, 1e-4), (0.3, 0.3), (1.0, 1e-3), (0.02, 0.1)]
+_STARTS = [(0.5, 1e-2), (0.05, 1e-2), (2.0, 1e-4), (0.3, 0.1), (1.0, 1e-3), (0.1, 0.3)]
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,16 @@ class Objective:
         free = [w.start(data.values[:, j], data.response, attempt) for j, w in enumerate(warps)]
         return np.concatenate([scales, *free])
 
+    def detailed(self, free: np.ndarray) -> np.ndarray:
+        """Return `free` with ranges short enough to see detail between neighbouring rows."""
+        warps = self.structure.warps
+        continuous = [j for j, warp in enumerate(warps) if isinstance(warp, Unwarped)]
+        detailed = free.copy()
+        detailed[continuous] = np.log(_ROWS_IN_DETAIL) - np.log(len(self.data)) / max(
+            len(continuous), 1
+        )
+        return np.clip(detailed, *self.bounds.T)
+
     def parameters(self, free: np.ndarray) -> Parameters:
         """Turn a vector into parameters."""
         warps = self.structure.warps
@@ -64,11 +80,19 @@ class Objective:
         scales = np.exp(free[: self.n_scales])
         return Parameters(scales[: len(warps)], shapes, scales[len(warps) :], free)
 
+    def plain_surface(self) -> Surface:
+        """Return the surface at the first start, as one whose parameters were not searched for."""
+        parameters = replace(self.parameters(self.start(0)), free=None)
+        return Surface(self.structure, self.data, parameters)
+
     def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the penalty and its gradient."""
         warps, gradient = self.structure.warps, np.zeros_like(free)
-        departure = (free[: len(warps)] - np.log(_USUAL_RANGE)) / _RANGE_SPREAD
-        total, gradient[: len(warps)] = 0.5 * departure @ departure, departure / _RANGE_SPREAD
+        log_ranges = free[: len(warps)]
+        departure = (log_ranges - np.log(_USUAL_RANGE)) / _RANGE_SPREAD
+        crowding = _ROWS_IN_RANGE / len(self.data) * np.exp(-log_ranges)
+        total = 0.5 * departure @ departure + crowding.sum()
+        gradient[: len(warps)] = departure / _RANGE_SPREAD - crowding
         for warp, at in zip(warps, self.warp_slices, strict=True):
             cost, gradient[at] = warp.penalty(free[at])
             total += cost

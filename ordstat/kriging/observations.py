@@ -44,6 +44,13 @@ class Observations:
     def __len__(self) -> int:
         return len(self.response)
 
+    def are_independent(self, inputs: list[int]) -> bool:
+        """Tell whether these inputs and a constant are free of collinearity."""
+        columns = self.values[:, inputs] - self.values[0, inputs]
+        spans = np.ptp(columns, axis=0)
+        basis = np.column_stack([np.ones(len(self)), columns / np.where(spans > 0, spans, 1)])
+        return bool(np.linalg.matrix_rank(basis, tol=1e-7) > len(inputs))
+
     def thinned(self, n_rows: int) -> Self:
         """Return a fixed random choice of `n_rows` observations."""
         kept = np.random.default_rng(0).choice(len(self), n_rows, replace=False)

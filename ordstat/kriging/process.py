@@ -105,8 +105,7 @@ class Process:
         for rows, columns in _lower_blocks(len(points)):
             pull = np.outer(self.weights[columns], scaled[rows]) - inverse[rows, columns].T
             pull *= self._correlation[rows, columns].T
-            width = len(pull)
-            pull[:, :width] *= ~np.tri(width, dtype=bool)  # each pair once
+            pull[:, : len(pull)] = np.triu(pull[:, : len(pull)])  # each pair once
             for j in range(points.shape[1]):
                 force = pull * self.kernel.log_slope(points[columns, j, None] - points[rows, j])
                 by_points[columns, j] += force.sum(axis=1)

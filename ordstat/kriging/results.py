@@ -1,7 +1,6 @@
 """The results of a kriging fit."""
 
 import numbers
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import read_numbers
-from ordstat.data.sample import Sample
+from ordstat.data.sample import Rows, Sample
 from ordstat.exceptions import DataWarning, NotAvailableError, warn
 from ordstat.kriging.estimates import Estimates
-from ordstat.kriging.inputs import encode
+from ordstat.kriging.inputs import decode, encode
 from ordstat.kriging.naming import write_parameters
 from ordstat.kriging.observations import Observations
 from ordstat.kriging.prediction import KrigingPrediction, by_row
-from ordstat.kriging.sensitivity import Sensitivity
+from ordstat.kriging.predictor import Predictor
+from ordstat.kriging.slices import level_slices
 from ordstat.kriging.summary import summarise
 from ordstat.kriging.surface import Parameters, Structure, Surface
 from ordstat.kriging.warps import Embedding, Ordinal
-from ordstat.options import listing, non_negative, suggestion, whole_number
+from ordstat.options import non_negative
 from ordstat.report import Summary
 from ordstat.storage import State, Storable
 
@@ -72,10 +72,10 @@ class WarpedKrigingResults(Storable):
         """Make the results of a surface, given the facts of the `search` that found it."""
         estimates = Estimates.of(surface, **search)
         results = cls(sample, surface.structure, surface.parameters, estimates)
-        results._surface = surface
+        results._predictor = Predictor(surface)
         return results
 
-    def _require_rows(self) -> Any:
+    def _require_rows(self) -> Rows:
         if self._sample.rows is None:
             raise NotAvailableError(
                 "A Gaussian process predicts from its training rows, and remove_data() dropped "
@@ -84,20 +84,38 @@ class WarpedKrigingResults(Storable):
         return self._sample.rows
 
     @cached_property
-    def _surface(self) -> Surface:
+    def _predictor(self) -> Predictor:
         rows = self._require_rows()
         values = encode(self._structure.inputs, rows.matrices["exog"])
         data = Observations.gather(values, rows.response, rows.extras.get("noise"))
-        return Surface(self._structure, data, self._parameters)
+        return Predictor(Surface(self._structure, data, self._parameters))
 
-    @cached_property
-    def _sensitivity(self) -> Sensitivity:
-        return Sensitivity(self._surface)
+    @property
+    def _surface(self) -> Surface:
+        return self._predictor.surface
 
     @property
     def endog_name(self) -> str:
         """The name of the response."""
         return self._sample.response_name
+
+    @property
+    def endog(self) -> Any:
+        """The response in the training rows."""
+        rows = self._require_rows()
+        return by_row(rows.response.copy(), rows.index, self.endog_name)
+
+    @property
+    def exog(self) -> pd.DataFrame:
+        """The inputs in the training rows, with levels by label."""
+        rows, inputs = self._require_rows(), self._structure.inputs
+        return decode(inputs, encode(inputs, rows.matrices["exog"]), rows.index)
+
+    @property
+    def mle_retvals(self) -> dict[str, Any]:
+        """How the search went."""
+        names = ("method", "converged", "iterations", "n_starts")
+        return {name: getattr(self._estimates, name) for name in names}
 
     @property
     def params(self) -> pd.Series:
@@ -150,14 +168,12 @@ class WarpedKrigingResults(Storable):
         return by_row(rows.response - np.asarray(self.predict()), rows.index, "resid")
 
     def _predict(self, exog: Any, with_se: bool) -> tuple[np.ndarray, np.ndarray, pd.Index | None]:
-        surface = self._surface
-        was_searched = self._estimates.n_starts > 0
-        more_variance = self._sensitivity.variance if with_se and was_searched else None
+        self._require_rows()
         matrix, index = self._sample.new_rows(exog)
         complete = ~np.isnan(matrix).any(axis=1)
         mean, se = np.full((2, len(matrix)), np.nan)
         values = encode(self._structure.inputs, matrix[complete])
-        mean[complete], se[complete] = surface.predict(values, with_se, more_variance)
+        mean[complete], se[complete] = self._predictor(values, with_se)
         return mean, se, index
 
     def predict(self, exog: Any = None) -> Any:
@@ -179,6 +195,9 @@ class WarpedKrigingResults(Storable):
     def get_prediction(self, exog: Any = None, *, noise: Any = None) -> KrigingPrediction:
         """Predict with standard errors and intervals.
 
+        The errors include the uncertainty of the trend, and of whichever ranges, warps and
+        noise were estimated.
+
         Parameters
         ----------
         exog : DataFrame or array_like, optional
@@ -193,8 +212,8 @@ class WarpedKrigingResults(Storable):
         """
         mean, se, index = self._predict(exog, with_se=True)
         if noise is None:
-            noise = self._sample.rows.extras.get("noise") if exog is None else None  # type: ignore[union-attr]
-            noise = self.noise_variance if noise is None else noise
+            own = self._require_rows().extras.get("noise") if exog is None else None
+            noise = self.noise_variance if own is None else own
         elif isinstance(noise, numbers.Real):
             noise = non_negative("noise", noise)
         else:
@@ -202,6 +221,32 @@ class WarpedKrigingResults(Storable):
             table = self._sample.new_table(rows if exog is None else exog)
             noise = check_noise(read_numbers("noise", table.align("noise", noise)).copy())
         return KrigingPrediction(mean, se, noise, index)
+
+    def level_means(
+        self, name: str | None = None, against: str | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Tabulate the mean for each level of one input along a continuous one, if there is any.
+
+        The other inputs stand at their median, or at their commonest level.
+
+        Parameters
+        ----------
+        name, against : str, optional
+            The input with levels and the continuous input, by default the first of each kind.
+        alpha : float, default 0.05
+            The intervals cover ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            A prediction's ``summary_frame``, indexed by the two inputs.
+        """
+        inputs = self._structure.inputs
+        values, varying = level_slices(inputs, self._surface.data.values, name, against)
+        shown = decode(inputs, values).iloc[:, varying]
+        index = shown.set_index(list(shown.columns)).index
+        mean, se = self._predictor(values, with_se=True)
+        return KrigingPrediction(mean, se, self.noise_variance, index).summary_frame(alpha)
 
     def leave_one_out(self) -> pd.DataFrame:
         """Predict each training row from all the others, in closed form.
@@ -245,8 +290,7 @@ class WarpedKrigingResults(Storable):
             DataWarning,
         )
         self._sample = self._sample.without_rows()
-        for derived in ("_surface", "_sensitivity"):
-            vars(self).pop(derived, None)
+        vars(self).pop("_predictor", None)
 
     def _state(self) -> State:
         return {

@@ -8,7 +8,7 @@ can predict, and the rest is g. The average information is half the drift's gene
 squares over the training rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import linalg
 
 from ordstat.core.threads import row_slices
 from ordstat.kriging.objective import Objective
-from ordstat.kriging.surface import Surface
+from ordstat.kriging.surface import NewRows, Surface
 from ordstat.kriging.warps import Warp
 
 _STEP = 1e-5
@@ -32,11 +32,11 @@ class Sensitivity:
         assert free is not None
         self._objective, self._free, self._surface = objective, free, surface
         process, values = surface.process, surface.data.values
-        self._trained = self._motions(values)
+        guesses = [0] * values.shape[1]
+        self._trained = self._motions(values, guesses)
         drift = np.empty((len(values), len(free)))
         for rows in row_slices(len(values), len(values)):
-            correlation = process.kernel.between(process.points[rows], process.points)
-            drift[rows] = self._drift(values[rows], correlation)
+            drift[rows] = self._drift(surface.relate(values[rows], guesses))
         amplitude = slice(len(surface.structure.inputs), objective.n_scales)
         by_log_ratio = (process.noise_ratio * process.weights)[:, None]
         # A larger variance is a smaller ratio, where the noise is given.
@@ -59,21 +59,23 @@ class Sensitivity:
         sizes, axes = linalg.eigh(information + (axes * np.maximum(sizes, 0)) @ axes.T)
         self._root = axes / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))
 
-    def _motions(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _motions(
+        self, values: np.ndarray, guesses: Sequence[int]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each input's coordinates, and their derivatives by its warp's free numbers."""
         motions = []
         for j, warp in enumerate(self._surface.structure.warps):
             distinct, row_of = np.unique(values[:, j], return_inverse=True)
-            place = partial(_expected_place, warp, distinct)
+            place = partial(_place, warp, distinct, guesses[j])
             free = self._free[self._objective.warp_slices[j]]
             motions.append((place(free)[row_of], _derivative(place, free)[row_of]))
         return motions
 
-    def _drift(self, values: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    def _drift(self, rows: NewRows) -> np.ndarray:
         structure, process = self._surface.structure, self._surface.process
-        drift = np.zeros((len(values), len(self._free)))
-        weighted = correlation * process.weights
-        for j, (located, motion) in enumerate(self._motions(values)):
+        drift = np.zeros((len(rows.values), len(self._free)))
+        weighted = rows.correlation * process.weights
+        for j, (located, motion) in enumerate(self._motions(rows.values, rows.guesses)):
             size, own = self._surface.parameters.ranges[j], self._objective.warp_slices[j]
             trained, trained_motion = self._trained[j]
             for axis in range(located.shape[1]):
@@ -86,21 +88,17 @@ class Sensitivity:
                 drift[:, own] += process.trend[1 + structure.sloped.index(j)] * motion[:, 0]
         return drift
 
-    def gradient(
-        self, values: np.ndarray, correlation: np.ndarray, basis: np.ndarray
-    ) -> np.ndarray:
+    def gradient(self, rows: NewRows) -> np.ndarray:
         """Differentiate the mean at new rows by the free numbers."""
-        return self._drift(values, correlation) - basis @ self._trend - correlation @ self._weights
+        return self._drift(rows) - rows.basis @ self._trend - rows.correlation @ self._weights
 
-    def variance(
-        self, values: np.ndarray, correlation: np.ndarray, basis: np.ndarray
-    ) -> np.ndarray:
+    def variance(self, rows: NewRows) -> np.ndarray:
         """Return the variance that the parameters' errors give the mean at new rows."""
-        return ((self.gradient(values, correlation, basis) @ self._root) ** 2).sum(axis=1)
+        return ((self.gradient(rows) @ self._root) ** 2).sum(axis=1)
 
 
-def _expected_place(warp: Warp, values: np.ndarray, free: np.ndarray) -> np.ndarray:
-    return np.mean(warp.placements(values, warp.shape(free)), axis=0)
+def _place(warp: Warp, values: np.ndarray, guess: int, free: np.ndarray) -> np.ndarray:
+    return warp.place(values, warp.shape(free), guess)
 
 
 def _derivative(function: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:

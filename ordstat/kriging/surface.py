@@ -1,6 +1,6 @@
 """From warped inputs to a process: the structure of a model, and its fitted surface."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from ordstat.core.threads import row_slices, thread_map
 from ordstat.kriging.inputs import Input
 from ordstat.kriging.kernels import KERNELS
 from ordstat.kriging.observations import Observations
@@ -92,6 +91,16 @@ class Structure:
         return cls(**{**state, "inputs": [Input.from_state(each) for each in state["inputs"]]})
 
 
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict: their correlations with the observations, and their trend's columns."""
+
+    values: np.ndarray
+    guesses: Sequence[int]
+    correlation: np.ndarray
+    basis: np.ndarray
+
+
 class Surface:
     """A model conditioned on its observations, at given parameters."""
 
@@ -114,44 +123,21 @@ class Surface:
         """The log-likelihood of the response in the caller's units."""
         return float(self.process.loglike - len(self.data) * np.log(self.data.scale))
 
-    def predict(
-        self, values: np.ndarray, with_se: bool, more_variance: Callable | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean at encoded rows, and its standard error or else NaN.
+    @property
+    def is_trend_exact(self) -> bool:
+        """Whether the trend alone fits to rounding, leaving the process no variance."""
+        return self.process.variance < 1e-20
 
-        `more_variance` takes a block of rows, their correlations and their basis.
-        """
-        mean, variance = np.empty(len(values)), np.full(len(values), np.nan)
-
-        def fill(rows: slice) -> None:
-            correlation, basis, basis_variance = self._relate(values[rows])
-            mean[rows] = self.process.mean_at(correlation, basis)
-            if with_se:
-                from_positions = basis_variance[:, 1:] @ self.process.trend[1:] ** 2
-                variance[rows] = self.process.variance_at(correlation, basis) + from_positions
-            if more_variance is not None:
-                variance[rows] += more_variance(values[rows], correlation, basis)
-
-        if len(values):
-            list(thread_map(fill, row_slices(len(values), 4 * len(self.data))))
-        return self.data.center + self.data.scale * mean, self.data.scale * np.sqrt(variance)
-
-    def _relate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return new rows' correlations with the observations, their basis, and its variance.
-
-        The correlations of a level without rows are averaged over where it might lie. That
-        gives the best linear prediction under this doubt, and an error that includes it.
-        """
+    def relate(self, values: np.ndarray, guesses: Sequence[int]) -> NewRows:
+        """Relate encoded rows to the observations, with a guess for each input's absent levels."""
         structure, process = self.structure, self.process
-        correlation = np.ones((len(values), len(self.data)))
-        means, variances = [], []
+        correlation, located = np.ones((len(values), len(self.data))), []
         for j, warp in enumerate(structure.warps):
             distinct, row_of = np.unique(values[:, j], return_inverse=True)
-            placements = np.array(warp.placements(distinct, self.parameters.shapes[j]))
+            places = warp.place(distinct, self.parameters.shapes[j], guesses[j])
             trained = process.points[:, structure.coordinates[j]]
-            scaled = placements / self.parameters.ranges[j]
-            total = sum(process.kernel.between(each, trained) for each in scaled)
-            correlation *= (total / len(placements))[row_of]  # type: ignore[index]
-            means.append(placements.mean(axis=0)[row_of])
-            variances.append(placements.var(axis=0)[row_of])
-        return correlation, structure.basis(means), structure.basis(variances)
+            correlation *= process.kernel.between(places / self.parameters.ranges[j], trained)[
+                row_of
+            ]
+            located.append(places[row_of])
+        return NewRows(values, guesses, correlation, structure.basis(located))

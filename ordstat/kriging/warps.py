@@ -21,7 +21,7 @@ _QUANTILES = (np.arange(16) + 0.5) / 16
 # The strength of each penalty, as the negative log of a prior.
 _EXPONENT_SPREAD = 0.2
 _GAP_WEIGHT = 0.5
-_REPULSION = 1.0
+_REPULSION = 2.0
 _SOFTENING = 0.02
 
 
@@ -63,9 +63,13 @@ class Warp:
         """Return the coordinates of each training value."""
         return np.zeros((len(values), 1))
 
-    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
-        """Return equally likely coordinates of new values: one set, if they are certain."""
-        return [self.locate(values, shape)]
+    def guesses_needed(self, values: np.ndarray) -> np.ndarray:
+        """Count the equally likely places of each new value: one, unless it had no rows."""
+        return np.ones(len(values), np.intp)
+
+    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
+        """Return the coordinates of new values, taking one of the guesses where in doubt."""
+        return self.locate(values, shape)
 
     def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Turn a gradient by the coordinates of `values` into one by the free numbers."""
@@ -119,13 +123,13 @@ class Kumaraswamy(Unwarped):
         a, b = shape
         return 1 - (-np.expm1(a * self._log_unit(values)[:, None])) ** b
 
-    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
+    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
         # The slope at either end is 0 or infinite, so continue along a chord instead.
         inner = self.low + (self.high - self.low) * np.array([_OUTER_SHARE, 1 - _OUTER_SHARE])
         lower, upper = self.locate(inner, shape)
         unit = self._unit(values)[:, None]
         beyond = lower * np.minimum(unit, 0) + (1 - upper) * np.maximum(unit - 1, 0)
-        return [self.locate(values, shape) + beyond / _OUTER_SHARE]
+        return self.locate(values, shape) + beyond / _OUTER_SHARE
 
     def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         a, b = self.shape(free)
@@ -152,13 +156,18 @@ class LevelWarp(Warp):
     def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
         return shape.reshape(len(self.seen), -1)[self._ranks(values)]
 
-    def placements(self, values: np.ndarray, shape: np.ndarray) -> list[np.ndarray]:
-        if np.isin(values, self.seen).all():
-            return [self.locate(values, shape)]
-        return [table[values.astype(np.intp)] for table in self._possible_tables(shape)]
+    @property
+    def _n_guesses(self) -> int:
+        raise NotImplementedError
 
-    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
-        """Return equally likely tables of coordinates, each with a row for every level."""
+    def guesses_needed(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(values, self.seen), 1, self._n_guesses)
+
+    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
+        return self._table(shape, guess % self._n_guesses)[values.astype(np.intp)]
+
+    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
+        """Return the coordinates of every level, with one guess at those without rows."""
         raise NotImplementedError
 
     def _totals(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -211,21 +220,24 @@ class Ordinal(LevelWarp):
         is_outside = (codes < self.seen[0]) | (codes > self.seen[-1])
         return np.where(is_outside, codes / (self.n_levels - 1), np.interp(codes, self.seen, shape))
 
-    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
+    @property
+    def _n_guesses(self) -> int:
+        return len(_QUANTILES)
+
+    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
         # Gaps that no row measured are taken as exponential, with the average gap as their mean.
-        tables = np.tile(self.positions(shape), (len(_QUANTILES), 1))
-        for code in np.setdiff1d(np.arange(self.n_levels), self.seen):
+        table = self.positions(shape)
+        for code in np.delete(np.arange(self.n_levels), self.seen):
             above = self.seen.searchsorted(code)
             if 0 < above < len(self.seen):
                 steps = code - self.seen[above - 1], self.seen[above] - code
-                share = special.betaincinv(*steps, _QUANTILES)
-                tables[:, code] = shape[above - 1] + share * (shape[above] - shape[above - 1])
+                share = special.betaincinv(*steps, _QUANTILES[guess])
+                table[code] = shape[above - 1] + share * (shape[above] - shape[above - 1])
             else:
                 end = 0 if above == 0 else -1
-                count = code - self.seen[end]
-                gaps = special.gammaincinv(abs(count), _QUANTILES)
-                tables[:, code] = shape[end] + gaps / gaps.mean() * count / (self.n_levels - 1)
-        return tables[:, :, None]
+                gaps = special.gammaincinv(abs(code - self.seen[end]), _QUANTILES)
+                table[code] = shape[end] + (table[code] - shape[end]) * gaps[guess] / gaps.mean()
+        return table[:, None]
 
     def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         # A gap carries every level above it.
@@ -278,12 +290,18 @@ class Embedding(LevelWarp):
     def shape(self, free: np.ndarray) -> np.ndarray:
         return self._standardise(free)[0].ravel()
 
-    def _possible_tables(self, shape: np.ndarray) -> np.ndarray:
-        # A level without rows could be like any of the others.
+    @property
+    def _n_guesses(self) -> int:
+        return len(self.seen)
+
+    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
+        # A level without rows could be like any of the others. A new draw from their population
+        # lies further from their centre than they do themselves, by a known factor.
         points = shape.reshape(-1, self.dimension)
-        tables = np.repeat(points[:, None], self.n_levels, axis=1)
-        tables[:, self.seen] = points
-        return tables
+        center, factor = points.mean(axis=0), np.sqrt((len(points) + 1) / (len(points) - 1))
+        table = np.tile(center + factor * (points[guess] - center), (self.n_levels, 1))
+        table[self.seen] = points
+        return table
 
     def _by_free(self, free: np.ndarray, by_points: np.ndarray) -> np.ndarray:
         points, size = self._standardise(free)
