@@ -162,7 +162,7 @@ class Design:
         """Compute the matrix of new rows. A row with a missing value is all NaN."""
         names = list(self.variables)
         sources = names
-        if self.by_position and not (table.is_named and self._is_named(table)):
+        if names and self.by_position and not (table.is_named and self._is_named(table)):
             if len(table.names) != len(names):
                 raise ValueError(
                     f"{table.argument} has {len(table.names)} column(s), but the model was fitted "

@@ -52,24 +52,24 @@ class Expression:
             return cls.column(code)
         tree = _parse(code)
         columns = {_identifier(name): name for name in table.names}
-        called = {n.func.id for n in _calls(tree) if isinstance(n.func, ast.Name)}
-        bound = {n.arg for n in ast.walk(tree) if isinstance(n, ast.arg)}
-        bound |= {n.id for n in _names(tree) if isinstance(n.ctx, ast.Store)}
+        callees = [call.func for call in _calls(tree)]
+        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        bound |= {node.id for node in _names(tree) if isinstance(node.ctx, ast.Store)}
         variables = [name for name in map(_quoted_name, _calls(tree)) if name is not None]
         captured = {}
-        for name in dict.fromkeys(node.id for node in _names(tree) if node.id not in bound):
-            value = namespace.get(name)
-            if name in columns and name not in called:
-                variables.append(columns[name])
-            elif (
-                name in VOCABULARY
-                and name in called
-                and (not callable(value) or getattr(value, "__module__", "").startswith("patsy"))
-            ):
+        for node in _names(tree):
+            name, value, is_called = node.id, namespace.get(node.id), node in callees
+            # The caller's own function of that name wins, but not patsy's, and not a plain value.
+            is_ours = not callable(value) or getattr(value, "__module__", "").startswith("patsy")
+            if name in bound or (is_called and name in VOCABULARY and is_ours):
                 continue
+            if name in columns and not is_called:
+                variables.append(columns[name])
             elif name in namespace and not _is_row_data(value, table.n_rows):
                 captured[name] = value.copy() if isinstance(value, np.ndarray | list) else value
-            elif name not in VOCABULARY and (name in namespace or not hasattr(builtins, name)):
+            elif name in namespace or not (name in VOCABULARY or hasattr(builtins, name)):
+                if is_called:
+                    raise ValueError(f"The formula's {code} calls {name!r}, which is not defined.")
                 variables.append(name)
         if isinstance(tree, ast.Name) and not variables:
             variables, captured = [code], {}
@@ -87,6 +87,13 @@ class Expression:
         argument = tree.args[0]
         name = argument.id if isinstance(argument, ast.Name) else _quoted_name(argument)
         return next((v for v in self.variables if name in (v, _identifier(v))), None)
+
+    @property
+    def may_have_transforms(self) -> bool:
+        """Whether the expression names a stateful transform."""
+        scope = {**VOCABULARY, **self.captured}
+        names = () if self.is_column else _names(_parse(self.code))
+        return any(hasattr(scope.get(n.id), "__patsy_stateful_transform__") for n in names)
 
     def evaluate(self, columns: Mapping[str, Column]) -> Any:
         """Evaluate on some rows. A transform that has learned nothing yet learns from them."""
@@ -168,6 +175,8 @@ class _UnlearnedError(Exception):
 
 
 def _learn_from_these_rows(transform: Any, args: tuple, kwargs: dict) -> None:
+    if args and isinstance(args[0], pd.Series) and len(args) == 1:
+        args = (args[0].dropna(),)  # One NaN would become every knot. Its row is about to go.
     transform.memorize_chunk(*args, **kwargs)
     transform.memorize_finish()
 

@@ -55,7 +55,8 @@ class Levels:
     def describe(self) -> str:
         """Give the order and the counts in one line, for a summary."""
         shown = range(len(self)) if len(self) <= 12 else [0, 1, 2, -3, -2, -1]
-        parts = [f"{label_text(self.labels[i])} ({self.counts[i]:,.10g})" for i in shown]
+        counts = [f"{n:,.0f}" if n >= 1000 else f"{n:.4g}" for n in self.counts[shown]]
+        parts = [f"{label_text(self.labels[i])} ({n})" for i, n in zip(shown, counts, strict=True)]
         if len(parts) < len(self):
             parts.insert(3, f"... {len(self) - 6:,} more ...")
         return f"{' < '.join(parts)}; {self.ordering} order"
@@ -158,11 +159,12 @@ def _unlisted_message(name: str, column: Labels, unlisted: np.ndarray, order: li
 
     def describe(position: int) -> str:
         label = column.labels[position]
-        return f"{label!r} in {counts[position]:,} row(s).{suggestion(label, order)}"
+        hint = suggestion(label, order).strip()
+        return f"{label!r} in {counts[position]:,} row(s)" + (hint and f" ({hint})")
 
     return (
         f"{name} has labels that are not among its levels ({listing(order)}): "
-        f"{listing(unlisted.tolist(), 5, describe)} Correct them, add them to class_order, or "
+        f"{listing(unlisted.tolist(), 5, describe)}. Correct them, add them to class_order, or "
         "set them to missing."
     )
 

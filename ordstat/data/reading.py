@@ -16,6 +16,7 @@ from ordstat.data.columns import (
     read_labels,
     read_numbers,
     refuse_infinite,
+    refuse_numbers_as_text,
 )
 from ordstat.data.design import Design, Term, complete_rows, parse_formula, read_variables
 from ordstat.data.expression import Expression
@@ -234,12 +235,17 @@ def read_extras(table: Table, reading: Reading, selection: Selection) -> dict[st
     return extras
 
 
-def evaluate_parts(parts: Sequence[Part], selection: Selection) -> list[tuple[dict, dict]]:
+def evaluate_parts(
+    parts: Sequence[Part], selection: Selection, relearn: bool = True
+) -> list[tuple[dict, dict]]:
     """Return each part's variables and values on the kept rows.
 
     An expression can make a value missing, as the log of a negative number does. Its row
-    then goes from every part, and all are evaluated again.
+    then goes from every part, and all are evaluated again; with `relearn`, their transforms
+    learn again too. The list is empty if no row is left.
     """
+    if not selection.kept.any():
+        return []
     evaluated = []
     for part in parts:
         columns = {name: selection.of(column) for name, column in part.columns.items()}
@@ -250,10 +256,18 @@ def evaluate_parts(parts: Sequence[Part], selection: Selection) -> list[tuple[di
             column = value.values if isinstance(value, Categorised) else value
             if len(column) != np.count_nonzero(selection.kept):
                 raise ValueError(f"The formula's {code} must give one value for each row.")
+            if isinstance(column, Labels) and column.kind == "text" and not code.startswith("C("):
+                # Arithmetic on text can succeed: twice "1.5" is "1.51.5".
+                for name in part.expressions[code].variables:
+                    if name != part.expressions[code].wrapped_variable:
+                        refuse_numbers_as_text(repr(name), columns[name])
             absent = np.zeros(len(selection.kept), bool)
             absent[selection.kept] = is_missing(column)
             if selection.drop_missing(repr(code), absent):
-                return evaluate_parts(parts, selection) if selection.kept.any() else []
+                for each in parts if relearn else ():
+                    for expression in each.expressions.values():
+                        expression.transforms.clear()
+                return evaluate_parts(parts, selection, relearn)
             if not isinstance(column, Labels):
                 refuse_infinite(repr(code), column)
         evaluated.append((columns, values))
@@ -284,7 +298,6 @@ def _read(
     # Levels are ordered before rows of zero weight go, so that a level left empty is named.
     declared = selection.kept
     extras = read_extras(table, reading, selection)
-    selection.require_some()
     formulas = {role: part for role, part in parts.items() if isinstance(part, Part)}
     evaluated = evaluate_parts(list(formulas.values()), selection)
     selection.require_some()

@@ -15,7 +15,7 @@ from ordstat.estimation import hinge
 from ordstat.estimation.ordering import TIE, build_constraints, crossing_rate
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.separation import check_separation
-from ordstat.estimation.starts import first_start, further_starts
+from ordstat.estimation.starts import curved_hessian, first_start, further_starts, robust_start
 from ordstat.solvers.adam import AdamSettings, adam
 from ordstat.solvers.common import Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
@@ -72,7 +72,8 @@ class Fit:
         """The factor of the Hessian at the solution, damped if it has to be."""
         if self.solution.factor is not None or self.problem.spec.is_hinge:
             return self.solution.factor
-        return self.problem.objective(self.solution.point, 2).hessian.damped_factor()
+        point = self.solution.point
+        return self.constraints.factor(self.problem.objective(point, 2).hessian, point)
 
     @cached_property
     def crossing_rate(self) -> float:
@@ -104,7 +105,7 @@ class Fit:
         return bool(len(self.constraints.binding(self.solution.point, self.tie)))
 
 
-def solve(problem: Problem, solver: Solver = Solver(), start: np.ndarray | None = None) -> Fit:  # noqa: B008
+def solve(problem: Problem, solver: Solver = Solver(), start: np.ndarray | None = None) -> Fit:
     """Fit from the reported parameters `start`, or from starts of its own.
 
     Raises `SeparationError` if there is no finite optimum.
@@ -115,12 +116,11 @@ def solve(problem: Problem, solver: Solver = Solver(), start: np.ndarray | None 
         every = itertools.product((1, -1), repeat=len(problem.spec.monotone))
         fits = [_solve_one(problem, solver, start, directions) for directions in every]
         fit = min(fits, key=lambda fit: fit.solution.value)
-        converged = fit.solution.converged
-        witness = fit
-        if problem.spec.layout.scale and solver.method != exact and not converged:
+        witness, goes_all_the_way = fit, solver.method == exact and solver.maxiter is None
+        if problem.spec.layout.scale and not (fit.solution.converged or goes_all_the_way):
             # Only a solver that goes all the way can show that a scale runs off to infinity.
             witness = _solve_one(problem, Solver(exact), None, fit.directions)
-        check_separation(problem, witness.factor, converged, fit.directions)
+        check_separation(problem, witness.factor, witness.solution.converged, fit.directions)
     return fit
 
 
@@ -139,17 +139,26 @@ def _solve_one(
     if params is not None:
         given = problem.objective(problem.coordinates.locate(params), order)
         starts = [given] if np.isfinite(given.value) and constraints.allow(given.point) else []
-    if not starts and (solver.method == "newton" or not problem.spec.is_convex):
+    if not starts and solver.method == "newton":
         starts, factor = _pilot(problem, directions, constraints)
-    if not starts:
-        starts = [first_start(problem, order)]
-        if not problem.spec.is_convex:
-            starts += [start for start in further_starts(problem) if constraints.allow(start.point)]
+    is_own_search = not starts and not problem.spec.is_convex
+    starts = starts or [
+        first_start(problem, 2) if solver.method == "newton" else robust_start(problem)
+    ]
+    if is_own_search and solver.method == "newton":
+        starts += [start for start in further_starts(problem) if constraints.allow(start.point)]
     solutions = [_run(problem, solver, start, constraints, factor) for start in starts]
     # Of solutions that agree but for the method's accuracy, prefer one that is verified.
     margin = 10 * _NEAR * problem.mean_weight
     solution = min(solutions, key=lambda each: each.value - margin * each.converged)
-    if problem.spec.margin != "logistic" and solution.converged and not problem.spec.layout.scale:
+    if is_own_search and solver.method != "newton":
+        # Newton's method searches the optima. If another is better, start again near that one.
+        best = _solve_one(problem, Solver("newton"), None, directions).solution
+        if best.value < solution.value - margin and (solution.converged or solver.maxiter is None):
+            solution = _run(
+                problem, solver, problem.objective(0.9 * best.point, 0), constraints, None
+            )
+    if problem.spec.margin != "logistic" and solution.converged:
         solution = hinge.centre_cuts(problem, solution, constraints)
     return Fit(problem, solution, solver.method, constraints, directions)
 
@@ -163,7 +172,7 @@ def _pilot(
     rare dummy or a far row can make it, shows in the objective and is dropped.
     """
     n_rows, size = problem.blocks.n_rows, problem.coordinates.size
-    wanted = max(n_rows / 20, 20 * size, 2_000)
+    wanted = max(min(n_rows / 20, 1e6), 20 * size, 2_000)
     if n_rows < _PILOT_FROM_ROWS or wanted > n_rows / 4:
         return [], None
     rows_by_level = problem.counts / problem.mean_weight
@@ -208,8 +217,16 @@ def _run(
     if solver.method == "adam":
         given = solver.settings(maxiter="maxiter", tol="tol", learning_rate="learning_rate")
         stand_in = functools.partial(hinge.smoothed, problem) if problem.spec.is_hinge else None
+        reference = curved_hessian(problem)
         return adam(
-            objective, start, constraints, AdamSettings(**given), is_optimal, progress, stand_in
+            objective,
+            start,
+            constraints,
+            AdamSettings(**given),
+            is_optimal,
+            reference,
+            progress,
+            stand_in,
         )
     assert solver.method is not None
     maxiter = 20_000 if solver.maxiter is None else solver.maxiter

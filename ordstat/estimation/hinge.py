@@ -84,7 +84,11 @@ def fit_hinge(
 def centre_cuts(problem: Problem, solution: Solution, constraints: Constraints) -> Solution:
     """Move each cut point to the middle of the stretch over which the objective is flat."""
     layout = problem.spec.layout
-    if problem.spec.structure is not None:
+    if (
+        problem.spec.structure is not None
+        or layout.scale
+        or not isinstance(problem.blocks, MemoryBlocks)
+    ):
         return solution
     terms = HingeTerms(problem)
     kinks = -terms.signs * (terms.apply(solution.point) + terms.constant)

@@ -15,7 +15,7 @@ from ordstat.core.links import LINKS
 from ordstat.core.losses import CumulativeLink, Loss, ThresholdLoss
 from ordstat.core.margins import MARGINS
 from ordstat.core.objective import Objective, RowLoss
-from ordstat.estimation.moments import Survey, survey
+from ordstat.estimation.moments import Survey, robust_moments, survey
 from ordstat.exceptions import SizeError
 
 LOSSES = ("cumulative_link", "all_threshold", "immediate_threshold")
@@ -134,6 +134,11 @@ class Problem:
         """The function to minimise."""
         row_loss = RowLoss(self.spec.loss_function, self.coordinates)
         return Objective(row_loss, self.blocks, self.spec.alpha)
+
+    @cached_property
+    def robust_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """A centre and a spread for each column that far rows do not move."""
+        return robust_moments(self.blocks)
 
     @property
     def mean_weight(self) -> float:

@@ -15,7 +15,6 @@ from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.coordinates import Coordinates, Whitening
 from ordstat.core.losses import wrong_side
 from ordstat.core.predictor import Predictor
-from ordstat.estimation.moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import SeparationError
@@ -45,8 +44,10 @@ def check_separation(
             # The programme would bring rows to the client, so the variances must decide.
             ordered = np.array(layout.freed + layout.shared)
             raise _error(problem, sorted(ordered[location > _UNINFORMED].tolist()), [])
-    if factor is not None and scale.max(initial=0) > _UNINFORMED:
-        names = [problem.names.scale[j] for j in np.array(layout.scale)[scale > _UNINFORMED]]
+    # A scale runs off along a curve, which the solver follows too slowly to reach its end.
+    is_running = scale > (_UNINFORMED if converged else 10 * _SUSPICIOUS)
+    if factor is not None and is_running.any():
+        names = [problem.names.scale[j] for j in np.array(layout.scale)[is_running]]
         raise SeparationError(
             f"The scale term(s) {listing(names)} have no finite estimate: they separate rows whose "
             "spread goes to zero or infinity, or cannot be told apart from the slopes. Leave them "
@@ -85,7 +86,7 @@ class _Programme:
         problem = problem.changed(layout=replace(problem.spec.layout, scale=()))
         self._problem, self._layout = problem, problem.spec.layout
         ordered = list(self._layout.freed + self._layout.shared)
-        centre, spread = robust_moments(problem.blocks)
+        centre, spread = problem.robust_moments
         location = Whitening(centre[ordered], np.diag(1 / spread[ordered]))
         self._coordinates = Coordinates(self._layout, location, None, problem.spec.structure)
         self._constraints = build_constraints(problem, directions, self._coordinates)

@@ -6,20 +6,29 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from ordstat.core.blocks import Block
+from ordstat.core.arrow import ArrowMatrix
+from ordstat.core.blocks import Block, Blocks
 from ordstat.core.links import LINKS
 from ordstat.core.objective import Evaluation
-from ordstat.estimation.moments import robust_moments
-from ordstat.estimation.problem import Problem
+from ordstat.estimation.problem import Problem, survey_levels
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.newton import newton
 
 # Rows this many robust deviations from the centre are set aside, for one start each.
 _TRIMMING = (2.5, 6.0, 30.0)
+_FEW_ROWS_EACH = 15
 
 
-def _start(problem: Problem, strength: float, scale_terms: np.ndarray | float = 0.0) -> np.ndarray:
-    """Return the point with `strength` times the slopes that least squares suggests."""
+def _start(
+    problem: Problem,
+    strength: float,
+    scale_terms: np.ndarray | float = 0.0,
+    tilt: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return the point with `strength` times the slopes that least squares suggests.
+
+    `tilt` turns them, by an amount for each whitened column.
+    """
     spec, layout, found = problem.spec, problem.spec.layout, problem.survey
     link = LINKS[spec.link]
     slopes, widening = np.zeros(len(found.exog.mean)), 1.0
@@ -33,6 +42,10 @@ def _start(problem: Problem, strength: float, scale_terms: np.ndarray | float = 
         correlations = found.score_covariance[columns] @ whitening
         # Few levels hide part of the latent variable's correlation with the columns.
         correlations /= np.sqrt(1 - 1.3 / (layout.n_cuts + 1) ** 1.8)
+        if tilt is not None:
+            correlations += (
+                tilt[: len(columns)] * np.linalg.norm(correlations) / np.sqrt(len(columns))
+            )
         explained = correlations @ correlations
         correlations *= np.sqrt(0.95 / max(explained, 0.95))
         widening = strength / np.sqrt(1 - min(explained, 0.95))
@@ -60,6 +73,35 @@ def first_start(problem: Problem, order: int) -> Evaluation:
     return start if start.value < flat.value else flat
 
 
+def robust_start(problem: Problem) -> Evaluation:
+    """Return the first start, or that of least squares with far rows pulled in if it is better.
+
+    One row a million deviations out flattens least squares, and its own tail is then too long
+    for a first-order method to walk down.
+    """
+    start, blocks = first_start(problem, 0), _without_far_rows(problem)
+    if blocks is problem.blocks:
+        return start
+    near = replace(problem, blocks=blocks, survey=survey_levels(blocks, problem.counts))
+    point = problem.coordinates.locate(near.coordinates.report(_start(near, 1.0)))
+    return min(start, problem.objective(point, 0), key=lambda each: each.value)
+
+
+def curved_hessian(problem: Problem) -> ArrowMatrix:
+    """Return the Hessian with no slopes and a logistic loss, to which every row adds curvature."""
+    logistic = problem.changed(link="logit", margin="logistic")
+    objective = replace(logistic.objective, blocks=_without_far_rows(problem))
+    return objective(_start(logistic, 0.0), 2).hessian
+
+
+def _without_far_rows(problem: Problem) -> Blocks:
+    centre, spread = problem.robust_moments
+    limits = _TRIMMING[-1] * spread
+    if problem.blocks.total(partial(_count_far, centre, limits)):
+        return problem.blocks.transformed(partial(_pull_in, centre, limits, 1.0))
+    return problem.blocks
+
+
 def further_starts(problem: Problem) -> list[Evaluation]:
     """Return starts for the other optima that a heavy-tailed link or a scale can have."""
     layout = problem.spec.layout
@@ -68,6 +110,10 @@ def further_starts(problem: Problem) -> list[Evaluation]:
         points += [_start(problem, 1.0, direction), _start(problem, 1.0, -direction)]
     if not LINKS[problem.spec.link].is_log_concave and layout.columns:
         points += [_start(problem, 4.0), *_trimmed_fits(problem)]
+        if problem.blocks.n_rows < _FEW_ROWS_EACH * layout.size:
+            # With few rows, each choice of which to write off can be an optimum.
+            random = np.random.default_rng(0).normal(size=(12, len(layout.columns)))
+            points += [_start(problem, 2.0 ** (j % 4), tilt=tilt) for j, tilt in enumerate(random)]
     starts = [problem.objective(point, 0) for point in points]
     return [start for start in starts if np.isfinite(start.value)]
 
@@ -76,14 +122,14 @@ def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
     """Fit without far rows. A heavy tail can write them off, at an optimum of its own."""
     layout = problem.spec.layout
     parallel = problem.changed(layout=layout.freeing(()))
-    centre, spread = robust_moments(problem.blocks)
-    points, sizes = [], {problem.blocks.n_rows, 0}
+    centre, spread = problem.robust_moments
+    points, counts = [], {problem.blocks.n_rows, 0}
     for limit in _TRIMMING:
-        is_near = partial(_is_near, centre, limit * spread)
-        size = problem.blocks.total(lambda block, is_near=is_near: is_near(block).sum())  # type: ignore[misc]
-        if size not in sizes:
-            sizes.add(size)
-            blocks = problem.blocks.transformed(partial(_trim, is_near))
+        count = problem.blocks.total(partial(_count_far, centre, limit * spread))
+        if count not in counts:
+            counts.add(count)
+            # Not quite no weight, so that every level keeps its cuts apart.
+            blocks = problem.blocks.transformed(partial(_pull_in, centre, limit * spread, 1e-6))
             objective = replace(parallel.objective, blocks=blocks)
             start = objective(_start(parallel, 0.0), 2)
             unconstrained = Constraints(np.empty((0, len(start.point))))
@@ -95,10 +141,15 @@ def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
     return points
 
 
-def _is_near(centre: np.ndarray, limits: np.ndarray, block: Block) -> np.ndarray:
-    return (np.abs(block.exog - centre[:, None]) <= limits[:, None]).all(axis=0)
+def _is_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> np.ndarray:
+    return (np.abs(block.exog - centre[:, None]) > limits[:, None]).any(axis=0)
 
 
-def _trim(is_near: partial, block: Block) -> Block:
-    # Not quite zero, so that every level keeps its cuts apart.
-    return block.reweighted(np.where(is_near(block), 1.0, 1e-6))
+def _count_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> int:
+    return int(_is_far(centre, limits, block).sum())
+
+
+def _pull_in(centre: np.ndarray, limits: np.ndarray, weight: float, block: Block) -> Block:
+    """Clip the columns to their limits, and multiply the far rows' weights."""
+    exog = block.exog.clip((centre - limits)[:, None], (centre + limits)[:, None])
+    return block.reweighted(np.where(_is_far(centre, limits, block), weight, 1))._replace(exog=exog)

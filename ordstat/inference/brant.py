@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from ordstat.core.blocks import Block, Blocks, MemoryBlocks
+from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.links import LINKS
 from ordstat.core.objective import RowLoss
 from ordstat.core.predictor import Predictor

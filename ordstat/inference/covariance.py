@@ -76,7 +76,8 @@ def estimate_covariance(fit: Fit, sampling: Sampling, disp: bool = False) -> Cov
             + (" (the hinge has none)" if spec.is_hinge else "")
             + '. Fit with cov_type="bootstrap".'
         )
-    if sampling.kind == "nonrobust" and not layout.freed and spec.structure is None:
+    is_plain = not (layout.freed or (factor.damping and fit.binds)) and spec.structure is None
+    if sampling.kind == "nonrobust" and is_plain:
         common = factor.unwhiten(np.eye(layout.size, layout.n_common))
         chain = factor.band / coordinates.stretch(fit.params)[-1]
         return Covariance(coordinates.report_directions(point, common), chain)

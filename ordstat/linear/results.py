@@ -131,6 +131,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         where = [names.index(c) if isinstance(c, str) else c for c in cols or every]
         if choose("method", method, ("wald", "profile")) == "profile":
             self._definition.require_likelihood_ratio("A profile interval")
+            self._definition.sample.require_rows("A profile interval")
             self._tested()
             with serial_blas(), np.errstate(all="ignore"):
                 limits = profile.profile_intervals(self._findings.exact_fit(), where, alpha)
@@ -380,6 +381,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         """
         kind, definition = choose("kind", kind, ("lr", "score")), self._definition
         require_slopes_to_compare(definition.spec, "parallel_test")
+        definition.sample.require_rows("parallel_test")
         if kind == "lr" or definition.spec.is_hinge:
             definition.require_likelihood_ratio(f"parallel_test({kind!r})")
         with serial_blas():

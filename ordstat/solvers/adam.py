@@ -9,14 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
-from ordstat.core.arrow import Cholesky
+from ordstat.core.arrow import ArrowMatrix, Cholesky
 from ordstat.core.objective import Evaluation
 from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.moments import AdamMoments
 
 _ROUND_LENGTH = 20
+# At the default rate, this makes the first steps a quarter of a typical coordinate's way.
+_UNIT = 2.5
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,64 @@ class AdamSettings:
     learning_rate: float = 0.1
 
 
+class _Round:
+    """Adam's steps from one `origin`, in the coordinates that `factor` whitens."""
+
+    def __init__(
+        self,
+        function: Function,
+        origin: Evaluation,
+        factor: Cholesky,
+        constraints: Constraints,
+        boldness: float,
+    ) -> None:
+        self._function, self._factor, self._constraints = function, factor, constraints
+        self._move_to(origin)
+        self.origin = self.best = origin
+        self.was_halved = False
+        self._moments = AdamMoments(self.gradient)
+        self._unit = _UNIT * boldness * np.sqrt(np.mean(self.gradient**2)) or 1.0
+        self._ceiling = origin.value * (1 + ROUNDING) + self.gradient @ self.gradient
+
+    def _move_to(self, here: Evaluation) -> None:
+        """Take the gradient there, without the part that only presses on constraints."""
+        self.here = here
+        descent = -self._factor.whiten(here.gradient)
+        self.gradient = -self._constraints.project(here.point, descent, self._factor)
+
+    def step(self, learning_rate: float) -> None:
+        """Take a step, halving it while it leads above the ceiling or out of the domain."""
+        step = self._unit * self._moments.step(self.gradient / self._unit, learning_rate)
+        step = self._constraints.project(self.here.point, self._along_limits(step), self._factor)
+        move = self._factor.unwhiten(step)
+        for _ in range(40):
+            trial = self._function(self.here.point + move, 1)
+            if trial.value <= self._ceiling:
+                self._move_to(trial)
+                self.best = min(trial, self.best, key=lambda each: each.value)
+                return
+            move, self.was_halved = move / 2, True
+
+    def _along_limits(self, step: np.ndarray) -> np.ndarray:
+        """Across the constraints that stop the descent, head for them instead of wavering."""
+        if not len(self._constraints.rows):
+            return step
+        stopping = self._constraints.binding(self.here.point - self._factor.unwhiten(self.gradient))
+        if not len(stopping):
+            return step
+        across = linalg.orth(self._factor.whiten(stopping.T), rcond=1e-10)
+        approach = -self.gradient @ across
+        approach *= min(1, np.linalg.norm(step) / (np.linalg.norm(approach) or 1))
+        return step + across @ (approach - step @ across)
+
+
 def adam(
     function: Function,
     start: Evaluation,
     constraints: Constraints,
     settings: AdamSettings,
     is_optimal: Callable[[Evaluation, float], bool],
+    reference: ArrowMatrix,
     progress: Progress = silent,
     stand_in: Callable[[int], Function] | None = None,
 ) -> Solution:
@@ -44,59 +99,36 @@ def adam(
     is_optimal : callable
         Gives the verdict on a point, given also its squared whitened gradient. A small change
         in the objective proves nothing by itself.
+    reference : ArrowMatrix
+        A Hessian with curvature in every direction.
     stand_in : callable, optional
         For an objective with kinks: gives the smoothed objective to descend in each round.
     """
-    best = anchor = start
+    best, point, remaining = start, start.point, np.inf
     history: list[float] = []
-    caution, remaining = 1.0, np.inf
-    for round_number in range(-(-settings.maxiter // _ROUND_LENGTH)):
-        descended = function if stand_in is None else stand_in(round_number)
-        here = anchor = descended(anchor.point, 2)
-        factor = here.hessian.damped_factor()
+    boldness, stiffening = 1.0, 1e-2
+    for number in range(-(-settings.maxiter // _ROUND_LENGTH)):
+        descended = function if stand_in is None else stand_in(number)
+        origin = descended(point, 2)
+        factor = constraints.factor(origin.hessian + reference * stiffening, point)
         if factor is None:
             break
-        gradient = _allowed_gradient(here, factor, constraints)
-        # At the default rate, the first steps cover a quarter of a typical coordinate's way.
-        unit = 2.5 * caution * np.sqrt(np.mean(gradient**2)) or 1.0
-        moments, first_value = AdamMoments(gradient), here.value
+        run = _Round(descended, origin, factor, constraints, boldness)
         for _ in range(min(_ROUND_LENGTH, settings.maxiter - len(history))):
-            step = unit * moments.step(gradient / unit, settings.learning_rate)
-            here = _advance(descended, here, step, factor, constraints)
-            gradient = _allowed_gradient(here, factor, constraints)
-            actual = here if stand_in is None else function(here.point, 0)
+            run.step(settings.learning_rate)
+            actual = run.here if stand_in is None else function(run.here.point, 0)
             change = abs(actual.value - (history[-1] if history else start.value))
             history.append(actual.value)
             progress(actual.value)
-            if here.value <= anchor.value:
-                anchor = here
-            if actual.value <= best.value + ROUNDING * abs(best.value):
-                best, remaining = actual, gradient @ gradient
-            if change < settings.tol * abs(actual.value) and is_optimal(best, remaining):
+            if actual.value <= best.value * (1 + ROUNDING):
+                best, remaining = actual, run.gradient @ run.gradient
+            if change < settings.tol * actual.value and is_optimal(best, remaining):
                 return Solution(best.point, best.value, True, history)
-        if anchor.value >= first_value:
-            caution /= 4
+        point = run.best.point
+        # Halving shows a direction that only looks flat; the reference lends it curvature.
+        stiffening = min(max(10 * stiffening, 1e-4), 1.0) if run.was_halved else stiffening / 100
+        if run.best is run.origin:
+            boldness /= 4
         else:  # A round that ends at its best point could have gone further.
-            caution = min(caution * 4, 16.0) if anchor is here else min(caution * 2, 1.0)
+            boldness = min(boldness * 4, 16.0) if run.best is run.here else min(boldness * 2, 1.0)
     return Solution(best.point, best.value, is_optimal(best, 0.0), history)
-
-
-def _allowed_gradient(here: Evaluation, factor: Cholesky, constraints: Constraints) -> np.ndarray:
-    """Return the whitened gradient without the part that only presses on constraints."""
-    return -constraints.project(here.point, -factor.whiten(here.gradient), factor)
-
-
-def _advance(
-    function: Function,
-    here: Evaluation,
-    step: np.ndarray,
-    factor: Cholesky,
-    constraints: Constraints,
-) -> Evaluation:
-    """Take a step, halving it while it leaves the objective's domain or doubles its value."""
-    move = factor.unwhiten(constraints.project(here.point, step, factor))
-    for halvings in range(60):
-        trial = function(here.point + move / 2**halvings, 1)
-        if trial.value <= 2 * here.value:
-            return trial
-    return here

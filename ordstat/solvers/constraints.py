@@ -1,11 +1,12 @@
 """Linear inequalities, of which only those that come into play are ever written down."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 
-from ordstat.core.arrow import Cholesky
+from ordstat.core.arrow import ArrowMatrix, Cholesky
 
 # A row may fall this far short of zero, by rounding.
 SLACK = 1e-10
@@ -50,10 +51,33 @@ class Constraints:
         """Return the rows that hold with equality."""
         return self.rows[self.rows @ point < within]
 
+    def factor(self, hessian: ArrowMatrix, point: np.ndarray) -> Cholesky | None:
+        """Factorise a Hessian, making it positive definite if it is not; None if not finite.
+
+        At a constrained optimum it need only be so along the binding constraints. Stiffening it
+        across them leaves Newton's steps as they are, where damping would shorten them.
+        """
+        if exact := hessian.factor():
+            return exact
+        if len(binding := self.binding(point)):
+            dense = hessian.dense()
+            sizes = np.abs(dense.diagonal())
+            sizes[sizes == 0] = sizes.max() or 1.0
+            binding = binding / np.sqrt(binding**2 @ (1 / sizes))[:, None]
+            for stiffness in (1.0, 1e2, 1e4):
+                stiffened = ArrowMatrix.unstructured(dense + stiffness * binding.T @ binding)
+                if factor := stiffened.factor():
+                    return replace(factor, damping=np.finfo(float).eps)
+        return hessian.damped_factor()
+
     def project(self, point: np.ndarray, step: np.ndarray, factor: Cholesky) -> np.ndarray:
         """Return the allowed step from `point` nearest to `step`, in whitened coordinates."""
         for _ in range(_MAX_ROUNDS):
             nearest = self._project_on_known(point, step, factor) if len(self.rows) else step
+            if len(self.rows) and (self.rows @ (point + factor.unwhiten(nearest))).min() < -SLACK:
+                # An ill-conditioned factor leaves an error that a second projection removes.
+                moved = point + factor.unwhiten(nearest)
+                nearest = nearest + self._project_on_known(moved, 0 * nearest, factor)
             if self._find_violated is None or not self.admit(point + factor.unwhiten(nearest)):
                 break
         return nearest

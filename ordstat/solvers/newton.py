@@ -26,7 +26,7 @@ def newton(
     here = start if start.hessian is not None else function(start.point, 2)
     history: list[float] = []
     previous = np.inf
-    while factor := here.hessian.damped_factor():
+    while factor := constraints.factor(here.hessian, here.point):
         whitened = constraints.project(here.point, -factor.whiten(here.gradient), factor)
         decrement, step = whitened @ whitened, factor.unwhiten(whitened)
         # On the tail of one far row the decrement shrinks by a steady factor, however much
@@ -36,8 +36,8 @@ def newton(
         if len(history) == maxiter:
             return Solution(here.point, here.value, is_done, history, factor)
         if is_done:
-            value = here.value + here.gradient @ step + decrement / 2
-            return Solution(here.point + step, value, True, [*history, value], factor)
+            point, value = _last_step(function, here, step, decrement)
+            return Solution(point, value, True, [*history, value], factor)
         better = _line_search(function, here, step, decrement, constraints)
         if better is None:
             return Solution(here.point, here.value, False, history, factor)
@@ -45,6 +45,16 @@ def newton(
         history.append(here.value)
         progress(here.value)
     return Solution(here.point, here.value, False, history)
+
+
+def _last_step(
+    function: Function, here: Evaluation, step: np.ndarray, decrement: float
+) -> tuple[np.ndarray, float]:
+    """Take the last step, on trust unless a flat direction has made it long."""
+    if (np.abs(step) <= 1e-4 * np.abs(here.point)).all():
+        return here.point + step, here.value + here.gradient @ step + decrement / 2
+    trial = function(here.point + step, 0)
+    return (trial if trial.value <= here.value * (1 + ROUNDING) else here)[:2]
 
 
 def _line_search(

@@ -1,0 +1,140 @@
+"""Blocks that stay on Dask's workers. Only sums over them come back."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from ordstat.core.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
+from ordstat.core.threads import serial_blas
+from ordstat.data.columns import keep_labels
+from ordstat.data.reading import evaluate_parts
+from ordstat.data.table import Table
+from ordstat.exceptions import NotAvailableError
+from ordstat.partitioned.reader import Reader, pair_codes
+
+
+def on_each(function: Callable[[Any], Any], partitions: Sequence[Any]) -> list:
+    """Compute `function` of every delayed partition, in order, leaving out None."""
+    results = dask.compute(*_lazily(function, partitions))
+    return [result for result in results if result is not None]
+
+
+def _lazily(function: Callable[[Any], Any], partitions: Sequence[Any]) -> list:
+    task = dask.delayed(partial(_call, function), name=None, pure=False, traverse=False)
+    return [task(partition) for partition in partitions]
+
+
+def _call(function: Callable[[Any], Any], partition: Any) -> Any:
+    with serial_blas():
+        return function(partition)
+
+
+def _through(steps: Sequence[Callable], value: Any) -> Any:
+    for step in steps:
+        value = None if value is None else step(value)
+    return value
+
+
+def _map_blocks(function: Callable, width: int, at_least: int, block: Block) -> list:
+    return list(MemoryBlocks(block).map(function, width, at_least))
+
+
+def _total_blocks(function: Callable, width: int, at_least: int, block: Block) -> Any:
+    return MemoryBlocks(block).total(function, width, at_least)
+
+
+class DaskBlocks(Blocks):
+    """Delayed partitions, with the `steps` that make a block of each.
+
+    Every pass reads the partitions again, so that workers hold only a few at a time. Persist
+    the frame first if it fits in their memory.
+    """
+
+    def __init__(self, partitions: Sequence[Any], steps: Sequence[Callable], n_rows: int) -> None:
+        self._partitions, self._steps, self.n_rows = partitions, steps, n_rows
+
+    def _then(self, step: Callable) -> Callable:
+        return partial(_through, [*self._steps, step])
+
+    def map(
+        self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
+    ) -> Iterable[Result]:
+        """Apply `function` to each block, in order."""
+        step = partial(_map_blocks, function, width, at_least)
+        return [result for each in on_each(self._then(step), self._partitions) for result in each]
+
+    def total(self, function: Callable[[Block], Any], width: int = 0, at_least: int = 0) -> Any:
+        """Add up `function` within each partition, and then over them, in order."""
+        step = partial(_total_blocks, function, width, at_least)
+        return functools.reduce(add, on_each(self._then(step), self._partitions))
+
+    def transformed(self, function: Callable[[Block], Block]) -> "DaskBlocks":
+        """Return the rows with `function` applied to them."""
+        return DaskBlocks(self._partitions, [*self._steps, function], self.n_rows)
+
+    def sample(self, shares: np.ndarray) -> "DaskBlocks":
+        """Return a repeatable subsample, kept in the workers' memory."""
+        kept = dask.persist(*_lazily(self._then(partial(_thin_or_none, shares)), self._partitions))
+        return DaskBlocks(kept, [], sum(on_each(partial(_through, [_count_rows]), kept)))
+
+
+def _thin_or_none(shares: np.ndarray, block: Block) -> Block | None:
+    kept = thin(block, shares)
+    return kept if kept.n_rows else None
+
+
+def _count_rows(block: Block) -> int:
+    return block.n_rows
+
+
+class TrainingPartitions(DaskBlocks):
+    """The training rows of `frame`, of which the `reader` needs only some `columns`."""
+
+    def __init__(self, frame: Any, columns: list[str], reader: Reader, n_rows: int) -> None:
+        super().__init__(frame[columns].to_delayed(), [reader.block], n_rows)
+        self.frame, self._columns, self._reader = frame, columns, reader
+
+    def grouped_by(self, names: list) -> tuple["TrainingPartitions", tuple[int, ...]]:
+        """Return the rows with codes for these columns, and the number of each one's groups."""
+        for name in names:
+            if not isinstance(name, str):
+                raise NotAvailableError(
+                    "With a Dask DataFrame, groups must be column names. Values need data in memory."
+                )
+            Table(self.frame._meta)[name]
+        columns = list(dict.fromkeys([*self._columns, *names]))
+        found = on_each(
+            partial(_group_labels, self._reader, names), self.frame[columns].to_delayed()
+        )
+        indexes = [pd.Index(np.concatenate(each)).unique() for each in zip(*found, strict=True)]
+        reader = replace(self._reader, groups=list(zip(names, indexes, strict=True)))
+        if len(names) == 2:
+            pairs = TrainingPartitions(self.frame, columns, reader, self.n_rows).map(_pairs)
+            indexes.append(pd.Index(np.concatenate(list(pairs))).unique())
+            reader = replace(reader, pairs=indexes[2])
+        return TrainingPartitions(self.frame, columns, reader, self.n_rows), tuple(
+            map(len, indexes)
+        )
+
+
+def _group_labels(reader: Reader, names: list[str], frame: pd.DataFrame) -> list[np.ndarray]:
+    selection, _, _, parts = reader.open(frame)
+    evaluate_parts(parts, selection, relearn=False)
+    columns = [reader.labels_of(frame, name, selection) for name in names]
+    return [np.array(keep_labels(each, each.counts() > 0).labels, object) for each in columns]
+
+
+def _pairs(block: Block) -> np.ndarray:
+    assert block.groups is not None
+    return np.unique(pair_codes(block.groups))
+
+
+def map_rows(function: Callable[[pd.DataFrame], Any], frame: Any) -> Any:
+    """Apply a function that gives a result for each row, lazily."""
+    return frame.map_partitions(function, meta=function(frame._meta))

@@ -1,0 +1,248 @@
+"""Covariances, tests and selection, each against a direct computation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from ordstat import GeneralizedOrdinalModel
+from ordstat.exceptions import CrossingWarning, NotAvailableError
+from ordstat.formula.api import ordinal
+from tests.simulated import crossing, survey
+
+CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+
+
+def quadratic(estimate, covariance):
+    return estimate @ np.linalg.solve(covariance, estimate)
+
+
+def test_clustered_errors_of_a_weighted_partial_scale_model(data):
+    model = ordinal("y ~ x + z", data, free_features="z", scale="~ x", sampling_weights="w")
+    result = model.fit(**CLUSTER)
+    totals = pd.DataFrame(model.score_obs(result.params)).groupby(data.firm).sum().to_numpy()
+    bread = np.linalg.inv(model.hessian(result.params))
+    assert_allclose(result.cov_params(), 30 / 29 * bread @ totals.T @ totals @ bread, rtol=1e-6)
+
+
+def test_groups_follow_the_rows_that_are_used(data):
+    data.loc[:9, "x"] = np.nan
+    model = ordinal("y ~ x", data, subset=data.age > 25)
+    expected = ordinal("y ~ x", data[data.age > 25].dropna()).fit(**CLUSTER).bse
+    used = data.firm[(data.age > 25) & data.x.notna()]
+    for groups in ("firm", data.firm[::-1], data.firm.to_numpy(), used, used.tolist()):
+        assert_allclose(model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse, expected)
+    with pytest.raises(ValueError, match="groups has 1 missing"):
+        model.fit(
+            cov_type="cluster", cov_kwds={"groups": data.firm.mask(data.index == used.index[0])}
+        )
+
+
+def test_sampling_weights_refuse_likelihood_ratios_and_their_unit_is_free(data):
+    result, scaled = (
+        ordinal("y ~ x + z", data, sampling_weights=data.w * k).fit() for k in (1, 1e4)
+    )
+    assert_allclose(result.bse, scaled.bse)
+    assert_allclose(
+        result.parallel_test("score").statistic, scaled.parallel_test("score").statistic
+    )
+    for call in (
+        lambda: result.llr,
+        result.parallel_test,
+        lambda: result.conf_int(method="profile"),
+    ):
+        with pytest.raises(NotAvailableError, match="sampling weights"):
+            call()
+    with pytest.raises(ValueError, match="sampling weights"):
+        result.model.fit(cov_type="nonrobust")
+
+
+@pytest.mark.parametrize("groups", [None, "firm"])
+def test_the_bootstrap_is_seeded_and_near_the_sandwich(data, groups):
+    model = ordinal("y ~ x + z", data, freq_weights="w")
+    sandwich = model.fit(**CLUSTER) if groups else model.fit(cov_type="HC0")
+
+    def errors(n_boot, seed):
+        keywords = {"n_boot": n_boot, "random_state": seed, "groups": groups}
+        return model.fit(cov_type="bootstrap", cov_kwds=keywords).bse.tolist()
+
+    assert_allclose(errors(300, 1), sandwich.bse, rtol=0.15)
+    assert errors(5, 1) == errors(5, 1) != errors(5, 2)
+
+
+def test_the_hinge_and_brant_can_be_bootstrapped(data):
+    keywords = {"cov_type": "bootstrap", "cov_kwds": {"n_boot": 60}}
+    hinge = ordinal("y ~ x", data, loss="all_threshold", margin="hinge").fit(**keywords)
+    smooth = ordinal("y ~ x", data).fit()
+    assert hinge.tvalues["x"] == pytest.approx(smooth.tvalues["x"], rel=0.4)
+    assert hinge.brant_test().pvalue == pytest.approx(smooth.brant_test().pvalue, abs=0.15)
+
+
+def test_brant_follows_his_formula(data):
+    x = sm.add_constant(data[["x", "z"]]).to_numpy()
+    fits = [sm.Logit(data.y > k, x).fit(disp=False) for k in range(3)]
+    blocks = [[None] * 3 for _ in fits]
+    for m, first in enumerate(fits):
+        for k, second in list(enumerate(fits))[m:]:
+            middle = x.T * (second.predict() - first.predict() * second.predict()) @ x
+            blocks[m][k] = np.asarray(first.cov_params()) @ middle @ np.asarray(second.cov_params())
+            blocks[k][m] = blocks[m][k].T
+    contrast = np.kron(np.diff(np.eye(3), axis=0), np.eye(3)[1:])
+    estimate = contrast @ np.concatenate([fit.params for fit in fits])
+    covariance = contrast @ np.block(blocks) @ contrast.T
+    test = ordinal("y ~ x + z", data, free_features="z").fit().brant_test()
+    assert (test.statistic, test.df) == (pytest.approx(quadratic(estimate, covariance)), 4)
+    assert test.freed.statistic == pytest.approx(quadratic(estimate[1::2], covariance[1::2, 1::2]))
+    assert test.table.free.tolist() == [False, True]
+    assert_allclose(test.binary_fits, [fit.params for fit in fits])
+
+
+def test_brant_names_the_column_that_separates_a_binary_fit(data):
+    data["d"] = (data.firm < 5) & (data.y > 0)
+    with pytest.raises(NotAvailableError, match=r"not computable.*0\|1.*d\[T.True\]"):
+        ordinal("y ~ x + d", data).fit().brant_test()
+
+
+def test_wald_tests_follow_the_covariance_and_ignore_units(data):
+    data["x"] *= 1e9
+    result = ordinal("y ~ x + z + region", data, free_features="z").fit(**CLUSTER)
+    names = ["z[0|1]", "z[1|2]", "z[2|3]"]
+    slopes, covariance = result.params[names].to_numpy(), result.cov_params().loc[names, names]
+    contrast = np.diff(np.eye(3), axis=0)
+    equal = quadratic(contrast @ slopes, contrast @ covariance.to_numpy() @ contrast.T)
+    assert result.free_feature_test().statistic == pytest.approx(equal)
+    assert result.wald_test("z[0|1] = z[1|2] = z[2|3]").statistic == pytest.approx(equal)
+    terms = result.wald_test_terms().table
+    assert terms.df_constraint.to_dict() == {"region": 2, "x": 1, "z": 3}
+    assert terms.statistic["z"] == pytest.approx(quadratic(slopes, covariance))
+    assert result.wald_test("x, z[0|1]").df_denom == 2
+
+
+def test_every_printed_name_works_in_t_test(data):
+    names = ["(a)", "-b", "=1+1", "a, b", "0", "größe", "x"]
+    exog = pd.DataFrame(np.random.default_rng(0).random((500, 7)), columns=names)
+    labels = ["<b>", "10% & up", "$5-$10", "=1+1"]
+    result = GeneralizedOrdinalModel(
+        np.array(labels)[data.y], exog, class_order=labels, free_features=["-b"]
+    ).fit()
+    for name, z in result.tvalues.items():
+        for text in (name, f"{name} = 0"):
+            assert result.t_test(text).statistic.item() == pytest.approx(z)
+    with pytest.raises(ValueError, match="parameters are"):
+        result.t_test("nothing")
+
+
+def test_too_few_clusters_give_a_reason_and_no_number(data):
+    result = ordinal("y ~ x + z", data).fit(cov_type="cluster", cov_kwds={"groups": "region"})
+    test = result.brant_test()
+    assert np.isnan(test.statistic)
+    assert "too few clusters" in " ".join(test.notes)
+
+
+def test_parallel_tests(data):
+    result = ordinal("y ~ x + z", data).fit()
+    freed = ordinal("y ~ x + z", data, free_features="z")
+    gain = 2 * (freed.fit().llf - result.llf)
+    assert result.parallel_test("lr").table.statistic["z"] == pytest.approx(gain)
+    assert freed.fit().compare_lr_test(result) == pytest.approx((gain, stats.chi2.sf(gain, 2), 2))
+    null = result.params.to_numpy()[[0, 1, 1, 1, 2, 3, 4]]
+    score = quadratic(freed.score(null), -freed.hessian(null))
+    assert result.parallel_test("score").table.statistic["z"] == pytest.approx(score)
+
+
+def test_a_term_that_cannot_be_tested_has_a_reason(data):
+    data["d"] = (data.firm < 5) & (data.y > 0)
+    table = ordinal("y ~ x + d + mo(w)", data).fit().parallel_test("lr").term_table
+    assert table.statistic.isna().to_dict() == {"d": True, "mo(w)": True, "x": False}
+    assert "separated" in table.reason["d"]
+
+
+def test_no_test_rests_on_a_crossing_fit():
+    frame = crossing()
+    shared = ordinal("y ~ x + z", frame).fit()
+    valid = ordinal("y ~ x + z", frame, free_features="z", allow_crossing=False).fit()
+    with pytest.warns(CrossingWarning):
+        result = ordinal("y ~ x + z", frame, free_features="z").fit()
+    assert result.llf > valid.llf + 1
+    assert result.llr == pytest.approx(valid.llr)
+    for test in (
+        lambda fit: fit.free_feature_test().statistic,
+        lambda fit: fit.compare_lr_test(shared).statistic,
+        lambda fit: fit.wald_test("z[0|1] = z[1|2]").statistic,
+    ):
+        with pytest.warns(CrossingWarning, match="allow_crossing=False"):
+            assert test(result) == pytest.approx(test(valid))
+    test = shared.parallel_test("lr")
+    assert test.table.statistic["z"] == pytest.approx(2 * (valid.llf - shared.llf))
+    assert "allow_crossing=False" in test.notes[0]
+    chosen = shared.model.autofit()
+    assert chosen.crossing_rate == 0 and not chosen.model.allow_crossing
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ age", {}, "lacks 'age'"),
+        ("y ~ x", {"link": "probit"}, "links"),
+        ("y ~ x", {"subset": range(400)}, "same rows"),
+        ("y ~ x", {"freq_weights": "w"}, "same rows"),
+        ("y ~ x", {"offset": "w"}, "offsets"),
+        ("y ~ z", {"free_features": "z"}, "does not free 'z'"),
+        ("y ~ x", {"scale": "~ z"}, "no scale term 'z'"),
+        ("y ~ x + z + region + w", {}, "larger model"),
+    ],
+)
+def test_likelihood_ratios_need_nested_models(data, formula, options, message):
+    full = ordinal("y ~ x + z + region", data).fit()
+    with pytest.raises(ValueError, match=message):
+        full.compare_lr_test(ordinal(formula, data, **options).fit())
+
+
+def test_nesting_is_by_span_and_not_by_name(data):
+    full = ordinal("y ~ bs(x, df=4)", data).fit()
+    assert full.compare_lr_test(ordinal("y ~ I(2 * x + 1)", data[::-1]).fit()).df == 3
+
+
+def test_autofit_frees_the_term_whose_slopes_differ():
+    frame = survey(3000)
+    frame["y"] = np.where((frame.region == "west") & (frame.y == 1) & (frame.firm < 15), 0, frame.y)
+    result = ordinal("y ~ x + z + region", frame).autofit(level=0.01)
+    assert result.free_features == ["region[T.north]", "region[T.west]"]
+    assert result.selection_trace.set_index("term").free.to_dict() == {"z": 0, "x": 0, "region": 1}
+    assert_allclose(
+        result.params, ordinal("y ~ x + z + region", frame, free_features="region").fit().params
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"link": "cauchit"}, {"scale": "~ z"}])
+def test_profile_limits_have_the_critical_deviance(options):
+    frame = survey(80)
+    result = ordinal("y ~ x + z", frame, **options).fit()
+    for limit in result.conf_int(0.1, method="profile").loc["x"]:
+        fixed = ordinal("y ~ z", frame, offset=limit * frame.x, **options).fit()
+        assert 2 * (result.llf - fixed.llf) == pytest.approx(stats.chi2.ppf(0.9, 1), abs=1e-5)
+
+
+def test_odds_ratios_and_the_tidy_table(data):
+    result = ordinal("y ~ x + z", data, free_features="z").fit()
+    ratios, table = result.odds_ratios(), result.summary_frame()
+    assert_allclose(ratios[["ci_lower", "ci_upper"]], np.exp(result.conf_int()[:4]))
+    assert table.kind.tolist() == ["shared"] + 3 * ["freed"] + 3 * ["cut"]
+    with pytest.raises(NotAvailableError, match="logit"):
+        ordinal("y ~ x", data, link="probit").fit().odds_ratios()
+
+
+def test_residuals_and_the_classification_table():
+    frame = survey(2000)
+    result = ordinal("y ~ x + z + age + region", frame).fit()
+    side = np.sign(frame.y.to_numpy()[:, None] - np.arange(4))
+    assert_allclose(result.residuals(), (result.predict() * side).sum(axis=1), atol=1e-12)
+    surrogate = result.residuals("surrogate")
+    assert stats.kstest(surrogate, "logistic").pvalue > 0.05
+    latent = surrogate + result.predict(which="linpred")
+    assert np.searchsorted(result.thresholds, latent).tolist() == frame.y.tolist()
+    assert_allclose(
+        result.classification_table(), pd.crosstab(frame.y, result.predict(which="label"))
+    )

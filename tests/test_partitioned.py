@@ -1,0 +1,176 @@
+"""A Dask DataFrame gives the fit of the same rows in memory."""
+
+import os
+import pickle
+import re
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+from ordstat.exceptions import CrossingWarning, NotAvailableError, SeparationError
+from ordstat.formula.api import ordinal
+
+ORDER = ["low", "mid", "high", "top"]
+FORMULA = "y ~ x + standardize(center(np.log(size)) ** 2) + region + z"
+
+
+def make_frame(n=1500):
+    random = np.random.default_rng(3)
+    frame = pd.DataFrame(
+        {
+            "x": random.normal(size=n),
+            "z": random.random(n),
+            "size": random.lognormal(size=n),
+            "region": random.choice(["east", "north", "west"], n),
+            "w": random.integers(0, 4, n),
+            "firm": random.integers(40, size=n),
+            "year": random.choice(list("abcdefghij"), n),
+        }
+    )
+    latent = frame.x + frame.z + (frame.region == "west") + random.logistic(size=n)
+    frame["y"] = np.array(ORDER)[np.digitize(latent, [-0.5, 0.8, 2.2])]
+    frame.loc[:20, "x"] = np.nan
+    frame.loc[30:35, "size"] = -1.0
+    # Sorted, each partition lacks some levels and categories.
+    return frame.sort_values(["region", "y"]).reset_index(drop=True)
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return make_frame()
+
+
+@pytest.fixture(autouse=True)
+def serial_scheduler():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def split(frame):
+    """Partition the rows, with one partition empty."""
+    parts = [frame.iloc[a:b] for a, b in [(0, 100), (100, 100), (100, 800), (800, len(frame))]]
+    return dd.from_map(lambda part: part, parts)
+
+
+@pytest.mark.parametrize(
+    ("options", "fitting"),
+    [
+        ({"free_features": "z", "freq_weights": "w", "offset": "z"}, {"cov_type": "HC1"}),
+        ({"link": "probit"}, {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year"]}}),
+        ({"scale": "~ x", "sampling_weights": "w"}, {"cov_type": "HC0"}),
+        ({"loss": "all_threshold", "margin": "squared_hinge"}, {}),
+    ],
+)
+def test_equals_the_fit_in_memory(frame, options, fitting):
+    formula = FORMULA if "offset" in options else "y ~ x + region"
+    near, far = (
+        ordinal(formula, data, class_order=ORDER, **options).fit(**fitting)
+        for data in (frame, split(frame))
+    )
+    pd.testing.assert_series_equal(far.params, near.params, rtol=0, atol=1e-8)
+    assert_allclose(far.bse, near.bse, rtol=1e-8)
+    # All but the count of steps, which rounding can change.
+    ours, theirs = (re.sub(r"\d+ steps", "", each.summary().as_text()) for each in (far, near))
+    assert ours == theirs
+
+
+def test_adam_and_brant(frame):
+    near, far = (ordinal("y ~ x", d, class_order=ORDER) for d in (frame, split(frame)))
+    assert_allclose(far.fit(method="adam").params, near.fit(method="adam").params, atol=1e-8)
+    assert_allclose(far.fit().brant_test().table.statistic, near.fit().brant_test().table.statistic)
+
+
+def test_the_subsample_start_changes_nothing():
+    frame = make_frame(14_000)
+    near, far = (ordinal("y ~ x + region", d, class_order=ORDER) for d in (frame, split(frame)))
+    assert_allclose(far.fit().params, near.fit().params, atol=1e-8)
+
+
+def test_crossing_rate_is_reported_and_not_tested_on(frame):
+    frame = frame.assign(z=np.where(frame.y == "mid", frame.z / 3, frame.z))
+    with pytest.warns(CrossingWarning):
+        near, far = (
+            ordinal("y ~ z", data, class_order=ORDER, free_features="z").fit()
+            for data in (frame, split(frame))
+        )
+    assert far.crossing_rate == near.crossing_rate > 0
+    assert "needs the training data in memory" in " ".join(far.summary().as_text().split())
+
+
+def test_prediction_is_lazy_and_survives_saving(frame):
+    near, far = (ordinal(FORMULA, d, class_order=ORDER).fit() for d in (frame, split(frame)))
+    lazy = far.predict()
+    assert isinstance(lazy, dd.DataFrame)
+    assert_allclose(lazy.compute(), near.predict(frame), atol=1e-9)
+    labels = pickle.loads(pickle.dumps(far)).predict(split(frame), which="label").compute()
+    assert labels.equals(near.predict(frame, which="label"))
+
+
+def test_splines_need_their_knots(frame):
+    fixed = "y ~ bs(z, knots=[0.5], lower_bound=0, upper_bound=1)"
+    near, far = (ordinal(fixed, d, class_order=ORDER).fit() for d in (frame, split(frame)))
+    assert_allclose(far.params, near.params, atol=1e-8)
+    for term in ("bs(z, df=4)", "I(z - z.mean())"):
+        with pytest.raises(NotAvailableError) as error:
+            ordinal(f"y ~ {term}", split(frame), class_order=ORDER)
+        assert term in str(error.value)
+
+
+def test_the_rest_says_that_it_needs_memory(frame):
+    def model(formula="y ~ x", **options):
+        return ordinal(formula, split(frame), class_order=ORDER, **options)
+
+    result = model().fit()
+    for call in (
+        lambda: model(allow_crossing=False),
+        lambda: model(loss="all_threshold", margin="hinge"),
+        lambda: model("y ~ mo(w)"),
+        lambda: model(freq_weights=np.ones(len(frame))),
+        lambda: result.model.fit(cov_type="bootstrap"),
+        lambda: result.conf_int(method="profile"),
+        result.model.autofit,
+        result.get_margeff,
+        result.parallel_test,
+    ):
+        with pytest.raises(NotAvailableError, match="in memory"):
+            call()
+
+
+def test_separation_is_named(frame):
+    frame = frame.assign(rare=(frame.y == "top") & (frame.firm < 3))
+    with pytest.raises(SeparationError, match="rare"):
+        ordinal("y ~ x + rare", split(frame), class_order=ORDER).fit()
+
+
+# A cluster's own shutdown leaves sockets for the garbage collector.
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_cluster_survives_a_killed_worker(frame, tmp_path):
+    frame.to_parquet(tmp_path / "rows.parquet")
+    armed = tmp_path / "armed"
+
+    def load(rows):
+        try:
+            armed.unlink()
+        except FileNotFoundError:
+            return pd.read_parquet(tmp_path / "rows.parquet").iloc[rows]
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    )
+    with dask.config.set(scheduler=None), cluster, Client(cluster):
+        data = dd.from_map(load, [slice(a, a + 500) for a in (0, 500, 1000)], meta=frame.iloc[:0])
+        model = ordinal("y ~ x + region", data, class_order=ORDER)
+        armed.touch()
+        far = model.fit()
+    assert not armed.exists()
+    near = ordinal("y ~ x + region", frame, class_order=ORDER).fit()
+    assert_allclose(far.params, near.params, atol=1e-8)

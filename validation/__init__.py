@@ -1,0 +1,1 @@
+"""Checks of ordstat against other software, published tables and simulation."""

@@ -1,0 +1,137 @@
+"""Fit seeded random small problems with the exact solver and Adam, and check every optimum.
+
+Run ``python -m validation.sweep [problems] [first seed]``.
+"""
+
+import sys
+import warnings
+from collections import Counter
+
+import numpy as np
+
+from ordstat import GeneralizedOrdinalModel
+from ordstat.exceptions import CollinearityWarning, SeparationError
+from validation.sweep_reference import LOG_TAILS, MARGINS, Case
+
+
+def draw(seed):
+    """Draw a problem with skewed, heavy-tailed and dummy columns, in awkward units."""
+    random = np.random.default_rng(seed)
+    n, p, n_levels = random.choice([20, 40, 80, 150]), random.integers(1, 5), random.integers(2, 6)
+    kinds = [
+        lambda: random.normal(size=n),
+        lambda: random.lognormal(size=n),
+        lambda: random.standard_t(2, size=n),
+        lambda: random.permutation(np.arange(n) < random.choice([0.1, 0.5]) * n).astype(float),
+    ]
+    x = np.column_stack([kinds[kind]() for kind in random.integers(4, size=p)])
+    latent = x @ random.normal(size=p) * random.choice([0.3, 1, 3]) + random.logistic(size=n)
+    shares = np.cumsum(random.dirichlet(np.full(n_levels, 3.0)))[:-1]
+    y = np.unique(np.searchsorted(np.quantile(latent, shares), latent), return_inverse=True)[1]
+    if random.random() < 0.1:
+        x[0, 0] = random.choice([-1, 1]) * random.choice([30, 300])
+    loss = random.choice(
+        ["cumulative_link", "all_threshold", "immediate_threshold"], p=[0.6, 0.2, 0.2]
+    )
+    is_likelihood = loss == "cumulative_link"
+    weights = [np.ones(n), random.integers(1, 5, n).astype(float), random.lognormal(size=n)]
+    is_awkward = random.random(p) < 0.5
+    return Case(
+        x,
+        y,
+        weights=weights[random.integers(3)],
+        offset=random.normal(size=n) * (random.random() < 0.2),
+        origins=is_awkward * random.choice([0, 2e3, 1e6], p),
+        units=10.0 ** (is_awkward * random.integers(-8, 9, p)),
+        freed=np.flatnonzero(random.random(p) < random.choice([0, 0.5])).tolist(),
+        link=random.choice(list(LOG_TAILS)) if is_likelihood else "logit",
+        loss=loss,
+        margin="logistic" if is_likelihood else random.choice(list(MARGINS)),
+        alpha=random.choice(
+            [0.0, 0.1, 1.0], p=[0.8, 0.1, 0.1] if is_likelihood else [0.2, 0.3, 0.5]
+        ),
+        allow_crossing=bool(random.random() < 0.6),
+    )
+
+
+def fit(case, method):
+    """Return the results, or None if ordstat reports separation."""
+    options = ("link", "loss", "margin", "alpha", "allow_crossing")
+    model = GeneralizedOrdinalModel(
+        case.y,
+        (case.x + case.origins) * case.units,
+        free_features=case.freed,
+        freq_weights=case.weights,
+        offset=case.offset if case.offset.any() else None,
+        **{name: getattr(case, name) for name in options},
+    )
+    try:
+        return model.fit(method=method)
+    except SeparationError:
+        return None
+
+
+def check(seed):
+    """Return an outcome for each method. One that starts with "FAULT" is a wrong answer."""
+    case = draw(seed)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", CollinearityWarning)
+        try:
+            results = {"exact": fit(case, None), "adam": fit(case, "adam")}
+        except CollinearityWarning:
+            return {"exact": "collinear", "adam": "collinear"}
+        if case.is_separated():
+            return {m: "FAULT: missed separation" if r else "separated" for m, r in results.items()}
+        if None in results.values():
+            return dict.fromkeys(results, "FAULT: false separation")
+        least = _least(case, case.parameters(results["exact"]), seed)
+        return {method: _judge(case, result, least, method) for method, result in results.items()}
+
+
+def _least(case, params, seed):
+    if case.margin == "hinge":
+        return case.hinge_lower_bound(params)
+    starts = [params]
+    if case.link == "cauchit":  # it can have several optima
+        random, cuts = np.random.default_rng(seed), np.linspace(-2, 2, case.n_cuts)
+        for spread in (0.3, 1, 3, 10):
+            slopes = random.normal(0, spread, case.x.shape[1])
+            starts.append(np.append(slopes[case.owners], cuts * spread + case.x.mean(0) @ slopes))
+    return min(case.least_near(start) for start in starts)
+
+
+def _judge(case, result, least, method):
+    params = case.parameters(result)
+    has_errors = case.margin == "logistic"
+    if not np.isfinite(params).all() or (has_errors and not np.isfinite(result.bse).all()):
+        return "FAULT: not finite"
+    if not result.converged:
+        return "not converged"
+    value = case.objective(params)
+    # An origin of 1e6 leaves the reported cut points about eight digits.
+    if abs(value - result.objective) > 1e-6 * (1 + value):
+        return "FAULT: wrong objective"
+    if (case.constraints @ params < -1e-6).any():
+        return "FAULT: broken constraint"
+    allowed = 1e-6 * (1 + value)
+    if method == "adam":  # 0.01 standard errors, or 1e-4 of the hinge's objective
+        allowed += 1e-4 * value if case.margin == "hinge" else 0.01**2 / 2
+    return "FAULT: not the optimum" if value > least + allowed else "optimum"
+
+
+def main(n_problems=2000, first=0):
+    counts = Counter()
+    for seed in range(first, first + n_problems):
+        for method, outcome in check(seed).items():
+            counts[method, outcome] += 1
+            if outcome.startswith(("FAULT", "not")):
+                print(f"seed {seed}, {method}: {outcome}")
+    print("| method | outcome | problems |\n|---|---|---|")
+    for (method, outcome), count in sorted(counts.items()):
+        print(f"| {method} | {outcome} | {count:,} |")
+    return any(outcome.startswith("FAULT") for _, outcome in counts)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,148 @@
+"""The model written again from its definition, with dense arrays and SciPy's distributions.
+
+It shares no code with ordstat. Parameters are ``[slopes of each column, cut points]`` on the
+standardised columns, where a freed column has a slope for each cut.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize, special
+
+
+def _log_cloglog(t):
+    return np.where(t < -36, t, np.log(-np.expm1(-np.exp(t))))
+
+
+# The logarithms of F(t) and of 1 - F(t).
+LOG_TAILS = {
+    "logit": lambda t: (-np.logaddexp(0, -t), -np.logaddexp(0, t)),
+    "probit": lambda t: (special.log_ndtr(t), special.log_ndtr(-t)),
+    "cloglog": lambda t: (_log_cloglog(t), -np.exp(t)),
+    "loglog": lambda t: (-np.exp(-t), _log_cloglog(-t)),
+    "cauchit": lambda t: (np.log(np.arctan2(1, -t) / np.pi), np.log(np.arctan2(1, t) / np.pi)),
+}
+MARGINS = {
+    "logistic": lambda u: np.logaddexp(0, u),
+    "hinge": lambda u: np.maximum(0, 1 + u),
+    "squared_hinge": lambda u: np.maximum(0, 1 + u) ** 2,
+}
+
+
+@dataclass
+class Case:
+    """A problem. ordstat is given the columns ``(x + origins) * units``."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    origins: np.ndarray
+    units: np.ndarray
+    freed: list
+    link: str
+    loss: str
+    margin: str
+    alpha: float
+    allow_crossing: bool
+
+    @property
+    def n_cuts(self):
+        return self.y.max()
+
+    @cached_property
+    def owners(self):
+        """The column of each slope."""
+        columns = range(self.x.shape[1])
+        return np.repeat(columns, [self.n_cuts if j in self.freed else 1 for j in columns])
+
+    @cached_property
+    def design(self):
+        """The derivative of each row's predictor at each cut, by parameter."""
+        identity = np.broadcast_to(np.eye(self.n_cuts), (len(self.y), self.n_cuts, self.n_cuts))
+        parts = [
+            -column[:, None, None] * (identity if j in self.freed else np.ones((self.n_cuts, 1)))
+            for j, column in enumerate(self.x.T)
+        ]
+        return np.concatenate([*parts, identity], axis=2)
+
+    @cached_property
+    def signs(self):
+        """1 or -1 for the terms that the loss has, by the side that they should avoid, else 0."""
+        distance = self.y[:, None] - 0.5 - np.arange(self.n_cuts)
+        return np.sign(distance) * ((np.abs(distance) < 1) | (self.loss == "all_threshold"))
+
+    @cached_property
+    def constraints(self):
+        """Rows whose products with the parameters may not be negative."""
+        gaps = np.diff(self.design, axis=1)
+        if self.freed and not self.allow_crossing:
+            return np.unique(gaps.reshape(-1, gaps.shape[2]), axis=0)
+        at_means = np.average(gaps, axis=0, weights=self.weights)
+        return at_means[:0] if self.loss == "cumulative_link" else at_means
+
+    @cached_property
+    def ridge(self):
+        return np.append(self.alpha / self.units[self.owners] ** 2, np.zeros(self.n_cuts))
+
+    def parameters(self, result):
+        slopes = result.effective_coefficients.to_numpy() * self.units
+        cuts = result.thresholds.to_numpy() - slopes @ self.origins
+        kept = [row if j in self.freed else row[:1] for j, row in enumerate(slopes.T)]
+        return np.concatenate([*kept, cuts])
+
+    def objective(self, params):
+        t = self.design @ params - self.offset[:, None]
+        if self.loss == "cumulative_link":
+            padded = np.pad(t, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
+            ends = np.take_along_axis(padded, self.y[:, None] + [0, 1], axis=1).T
+            below, above = LOG_TAILS[self.link](ends)
+            outer, inner = np.where(ends[0] > 0, above, below[::-1])
+            losses = -outer - np.log(-np.expm1(inner - outer))
+        else:
+            losses = (np.abs(self.signs) * MARGINS[self.margin](self.signs * t)).sum(axis=1)
+        value = self.weights @ losses + self.ridge @ params**2 / 2
+        return value if np.isfinite(value) else 1e12
+
+    def is_separated(self):
+        """Solve the whole linear programme for a direction that only lowers the losses."""
+        gains = -(self.signs[:, :, None] * self.design)[self.signs != 0]
+        rows = np.vstack([gains, self.constraints])
+        found = optimize.linprog(-gains.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1))
+        return not self.alpha and -found.fun > 1e-6
+
+    def least_near(self, start):
+        """Return the least objective that a general-purpose optimiser finds from `start`."""
+        scale = 1 / np.sqrt(self.weights.sum() / 10 + self.ridge)
+        rows = self.constraints * scale
+        order = {"type": "ineq", "fun": lambda v: rows @ v, "jac": lambda v: rows}
+        found = optimize.minimize(
+            lambda v: self.objective(v * scale),
+            start / scale,
+            method="SLSQP",
+            jac="3-point",
+            constraints=[order] if len(rows) else [],
+            options={"ftol": 1e-11, "maxiter": 100},
+        )
+        return found.fun if (rows @ found.x >= -1e-9).all() else np.inf
+
+    def hinge_lower_bound(self, params):
+        """Bound the hinge's minimum from below, by its linear programme with a tangent penalty.
+
+        The bound is the minimum itself exactly when `params` is optimal. The programme is kept to
+        a box around `params`, which is enough because the objective is convex.
+        """
+        exists = self.signs != 0
+        slopes = (self.signs[:, :, None] * self.design)[exists]
+        excess = 1 - (self.signs * self.offset[:, None])[exists]
+        weights = np.broadcast_to(self.weights[:, None], exists.shape)[exists]
+        reach = 1e-2 / np.sqrt(1 + self.ridge)
+        order = np.pad(-self.constraints, ((0, 0), (0, len(excess))))
+        found = optimize.linprog(
+            np.append(self.ridge * params, weights),
+            np.vstack([np.hstack([slopes, -np.eye(len(excess))]), order]),
+            np.append(-excess, np.zeros(len(order))),
+            bounds=[*zip(params - reach, params + reach, strict=True), *[(0, None)] * len(excess)],
+        )
+        return found.fun - self.ridge @ params**2 / 2
