@@ -22,8 +22,9 @@ def calibration(
     *,
     which: str = "cumprob",
     bins: int = 10,
+    offset: Any = None,
+    exog_scale: Any = None,
     ax: Any = None,
-    **rows: Any,
 ) -> Any:
     """Plot observed shares against predicted probabilities. A good fit follows the diagonal.
 
@@ -39,9 +40,9 @@ def calibration(
     which : {"cumprob", "prob"}
         Check ``P(y <= level)`` or ``P(y = level)``.
     bins : int, default 10
+    offset, exog_scale : array_like, optional
+        For new rows, as in ``result.predict``.
     ax : Axes, optional
-    **rows
-        ``offset`` and ``exog_scale`` for new rows, as in ``result.predict``.
 
     Returns
     -------
@@ -50,6 +51,7 @@ def calibration(
     fits.require_results(result)
     is_cumulative = choose("which", which, ("cumprob", "prob")) == "cumprob"
     bins, levels = whole_number("bins", bins), result.levels
+    rows = {"offset": offset, "exog_scale": exog_scale}
     predicted, truth, weights = _forecasts(result, endog, exog, which, rows)
     candidates = levels.fitted[:-1] if is_cumulative else levels.fitted
     shown = candidates[parts.spaced(len(candidates))]

@@ -65,7 +65,8 @@ def probabilities(
             ax.vlines(x, *limits, color=color, linewidth=1.4)
             look: dict[str, Any] = {"marker": "o", "markersize": 5, "linestyle": "none"}
         else:
-            ax.fill_between(x, *limits, color=color, alpha=0.2, linewidth=0)
+            opacity = 0.2 if len(shown) < 8 else 0.08
+            ax.fill_between(x, *limits, color=color, alpha=opacity, linewidth=0)
             # Neighbouring colours are close, so their lines differ too.
             look = {"linestyle": "--" if place % 2 and len(shown) > 4 else "-", "linewidth": 1.7}
             look |= _markers(sweep)

@@ -85,7 +85,8 @@ class Sweep:
         if values is not None:
             if np.ndim(values) != 1 or not len(values):
                 raise ValueError(f"values must be a list of values of {variable}, not {values!r}.")
-            self.values = list(values) if self.is_categorical else sorted(values)
+            read = self._rows.read(variable, values)
+            self.values = list(values) if isinstance(read, Labels) else np.sort(read).tolist()
         elif isinstance(column, Labels):
             self.values = keep_labels(column, column.counts() > 0).labels
         else:

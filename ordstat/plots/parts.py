@@ -63,6 +63,6 @@ def panels(count: int) -> tuple[Any, list]:
     """Return a new figure, and its axes in rows of up to three."""
     n_columns = 2 if count == 4 else min(count, 3)
     n_rows = math.ceil(count / n_columns)
-    size = max(3.3 * n_columns, 5.6), max(2.4 * n_rows + 1, 3.9)
+    size = max(3.3 * n_columns, 5.6), 2.4 * n_rows + (1.5 if count == 1 else 1)
     figure = import_extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(n_rows, n_columns, j + 1) for j in range(count)]
