@@ -7,9 +7,9 @@ import numpy as np
 from ordstat.distribution.grid import Grid
 from ordstat.exceptions import SizeError
 from ordstat.plots.canvas import axes, level_colors, plain
+from ordstat.plots.parts import MAX_NAMED, name_ticks, spaced
 
 MAX_ROWS = 100
-_MAX_NAMED_LEVELS = 12
 _MAX_NAMED_ROWS = 25
 
 
@@ -25,19 +25,11 @@ def draw(grid: Grid, ax: Any) -> Any:
     return figure
 
 
-def _spaced(count: int, limit: int) -> list[int]:
-    """Choose evenly spaced positions, few enough for their names to be legible."""
-    return list(range(0, count, -(-count // limit)))
-
-
 def _bars(grid: Grid, ax: Any) -> None:
     n_levels = len(grid.labels)
     bars = ax.bar(range(n_levels), grid.values[0], color=level_colors(n_levels))
-    named = _spaced(n_levels, _MAX_NAMED_LEVELS)
-    names = [plain(grid.labels[level]) for level in named]
-    is_crowded = max(map(len, names)) * len(names) > 60
-    ax.set_xticks(named, names, **({"rotation": 30, "ha": "right"} if is_crowded else {}))
-    if len(named) == n_levels:
+    name_ticks(ax, grid.labels)
+    if n_levels <= MAX_NAMED:
         ax.bar_label(bars, fmt="%.2f", padding=2)
     ax.margins(y=0.1)
     ax.set_ylabel("Probability")
@@ -52,10 +44,10 @@ def _stacks(grid: Grid, ax: Any) -> None:
         for level, color in enumerate(level_colors(n_levels))
     ]
     rows = range(n_rows) if grid.index is None else grid.index
-    named = _spaced(n_rows, _MAX_NAMED_ROWS)
+    named = spaced(n_rows, _MAX_NAMED_ROWS)
     ax.set_yticks(named, [plain(rows[row]) for row in named])
     ax.set(xlim=(0, 1), ylim=(n_rows - 0.5, -0.5), xlabel="Probability")
-    listed = _spaced(n_levels, _MAX_NAMED_LEVELS)
+    listed = spaced(n_levels)
     ax.legend(
         [bars[level] for level in listed],
         [plain(grid.labels[level]) for level in listed],
