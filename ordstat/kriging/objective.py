@@ -36,6 +36,11 @@ class Objective:
         """How many numbers come before those of the warps."""
         return len(self.structure.inputs) + (self.structure.noise != "zero")
 
+    @property
+    def amplitude_slice(self) -> slice:
+        """Which free number is the log amplitude: none, without noise."""
+        return slice(len(self.structure.inputs), self.n_scales)
+
     @cached_property
     def warp_slices(self) -> list[slice]:
         """Which free numbers belong to each input's warp."""
@@ -112,8 +117,6 @@ class Objective:
                 by_located += by_basis[:, 1 + structure.sloped.index(j), None]
             score[at] = warp.pull_back(self.data.values[:, j], free[at], by_located)
         is_given = structure.noise == "given"
-        score[len(structure.warps) : self.n_scales] = (
-            by_log_variance - by_log_ratio if is_given else by_log_ratio
-        )
+        score[self.amplitude_slice] = by_log_variance - by_log_ratio if is_given else by_log_ratio
         penalty, by_penalty = self.penalty(free)
         return penalty - process.loglike, by_penalty - score

@@ -37,27 +37,33 @@ class Sensitivity:
         drift = np.empty((len(values), len(free)))
         for rows in row_slices(len(values), len(values)):
             drift[rows] = self._drift(surface.relate(values[rows], guesses))
-        amplitude = slice(len(surface.structure.inputs), objective.n_scales)
-        by_log_ratio = (process.noise_ratio * process.weights)[:, None]
-        # A larger variance is a smaller ratio, where the noise is given.
-        is_given = surface.structure.noise == "given"
-        drift[:, amplitude] = -by_log_ratio if is_given else by_log_ratio
+        # Where the noise is given, a larger variance means a smaller noise ratio.
+        sign = -1 if surface.structure.noise == "given" else 1
+        drift[:, objective.amplitude_slice] = (
+            sign * (process.noise_ratio * process.weights)[:, None]
+        )
         self._trend, self._weights, _ = process.regress(drift)
-
-        # The variance scales the whole covariance, whose drift is the residual itself.
-        *_, squares = process.regress(np.column_stack([drift, surface.data.response]))
-        information = 0.5 * squares / process.variance
-        if is_given:
-            along = np.eye(len(free) + 1, len(free))
-            along[-1, amplitude] = 1
-            information = along.T @ information @ along
-        else:
-            cross = information[-1, :-1]
-            information = information[:-1, :-1] - np.outer(cross, cross) / information[-1, -1]
-        curvature = _derivative(lambda moved: objective.penalty(moved)[1], free)
-        sizes, axes = linalg.eigh(curvature)
-        sizes, axes = linalg.eigh(information + (axes * np.maximum(sizes, 0)) @ axes.T)
+        sizes, axes = linalg.eigh(self._information(drift) + self._penalty_curvature())
         self._root = axes / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))
+
+    def _information(self, drift: np.ndarray) -> np.ndarray:
+        """Return the average information on the free numbers, allowing for the variance."""
+        surface = self._surface
+        # The variance scales the whole covariance, whose drift is the residual itself.
+        *_, squares = surface.process.regress(np.column_stack([drift, surface.data.response]))
+        joint = 0.5 * squares / surface.process.variance
+        if surface.structure.noise == "given":  # the variance is then the free amplitude
+            along = np.eye(len(joint), len(self._free))
+            along[-1, self._objective.amplitude_slice] = 1
+            return along.T @ joint @ along
+        return joint[:-1, :-1] - np.outer(joint[-1, :-1], joint[-1, :-1]) / joint[-1, -1]
+
+    def _penalty_curvature(self) -> np.ndarray:
+        """Return the convex part of the penalty's Hessian."""
+        sizes, axes = linalg.eigh(
+            _derivative(lambda at: self._objective.penalty(at)[1], self._free)
+        )
+        return (axes * np.maximum(sizes, 0)) @ axes.T
 
     def _motions(
         self, values: np.ndarray, guesses: Sequence[int]

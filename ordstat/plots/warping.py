@@ -92,7 +92,9 @@ def level_means(
             own = (exog[name] == label).to_numpy()
             ax.scatter(exog[others[0]][own], np.asarray(result.endog)[own], s=14, color=color)
     ax.set_xlabel(plain(others[0]))
-    ax.legend(title=plain(name), frameon=False, ncols=1 + len(labels) // 12, reverse=True)
+    # Beside the axes, since the curves leave no corner free.
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(labels) // 16}
+    ax.legend(title=plain(name), frameon=False, reverse=True, **place)
     return figure
 
 

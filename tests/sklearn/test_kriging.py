@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ordstat import WarpedKriging
 from ordstat.exceptions import MissingDataError
-from ordstat.sklearn.kriging import WarpedKrigingRegressor
+from ordstat.sklearn import WarpedKrigingRegressor
 
 RNG = np.random.default_rng(0)
 CODES = np.arange(45) % 3
