@@ -150,3 +150,8 @@ class Cholesky:
 
 def _triangular_solve(band: np.ndarray, right: np.ndarray, transpose: str) -> np.ndarray:
     return lapack.dtbtrs(band, right, uplo="L", trans=transpose)[0] if right.size else right
+
+
+def upper_root(rows: np.ndarray) -> np.ndarray:
+    """Return the upper triangular R with ``R.T @ R == rows.T @ rows``, without squaring."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))

@@ -35,8 +35,8 @@ class Block(NamedTuple):
     def rows(self, which: slice | np.ndarray) -> "Block":
         """Return a view of a slice of the rows, or a copy of those at some positions."""
         if isinstance(which, slice):
-            return Block(*(part if part is None else part[..., which] for part in self))
-        return Block(*(part if part is None else part.take(which, -1) for part in self))
+            return Block._make(part if part is None else part[..., which] for part in self)
+        return Block._make(part if part is None else part.take(which, -1) for part in self)
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
         """Multiply values by the rows' weights."""

@@ -71,5 +71,5 @@ class AdjacentCuts(AllCuts):
         n_rows = len(self._levels)
         cuts = np.empty((n_rows, 2), np.int32)
         cuts[:, 0], cuts[:, 1] = self._levels, self._levels + 1
-        entries = values.T.ravel(), cuts.ravel(), np.arange(0, 2 * n_rows + 1, 2, np.int32)
+        entries = values.T.ravel(), cuts.ravel(), np.arange(0, 2 * n_rows + 1, 2, dtype=np.int32)
         return (sparse.csc_array(entries, (self.n_cuts + 2, n_rows)) @ columns.T)[1:-1]

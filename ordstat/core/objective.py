@@ -42,8 +42,10 @@ class RowLoss:
         slope, curvature, coupling = (d if d is None else block.weigh(d) for d in derivatives)
         return (
             block.weigh(cost).sum(),
-            predictor.gradient(slope) if order else None,
-            predictor.hessian(slope, curvature, coupling) if order > 1 else None,
+            None if slope is None else predictor.gradient(slope),
+            None
+            if slope is None or curvature is None
+            else predictor.hessian(slope, curvature, coupling),
         )
 
     def row_gradients(self, point: np.ndarray, block: Block) -> np.ndarray:
@@ -76,11 +78,11 @@ class Objective:
             # Each block returns figures for every cut, so blocks must outnumber them in rows.
             at_least=n_cuts // 2 if adjacent else 0,
         )
-        gradient = coordinates.contract(gradient) if order else None
-        hessian = coordinates.contract_hessian(hessian) if order > 1 else None
+        gradient = coordinates.contract(gradient) if order else gradient
+        hessian = coordinates.contract_hessian(hessian) if order > 1 else hessian
         if self.alpha:
             pull = self.penalty @ point
             value += pull @ point / 2
-            gradient = gradient + pull if order else None
-            hessian = hessian + self.penalty if order > 1 else None
+            gradient = gradient + pull if order else gradient
+            hessian = hessian + self.penalty if order > 1 else hessian
         return Evaluation(point, float(value) if np.isfinite(value) else np.inf, gradient, hessian)

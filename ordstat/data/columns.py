@@ -55,7 +55,7 @@ def is_missing(column: Column) -> np.ndarray:
     """Mark the rows that have a missing value."""
     if isinstance(column, Labels):
         return column.codes < 0
-    return np.isnan(column) if column.ndim == 1 else np.isnan(column).any(axis=1)
+    return np.isnan(column) if column.ndim == 1 else np.isnan(column).sum(axis=1) > 0
 
 
 def label_key(label: Any) -> Hashable:
@@ -92,7 +92,7 @@ def _vector(name: str, values: Any) -> Any:
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)
+        values = np.array(values.tolist(), dtype=object)
     array = np.asarray(values)
     if array.dtype.kind in "US":
         # In a list, NumPy would have turned a NaN among words into the word "nan".

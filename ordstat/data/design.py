@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ordstat.core.threads import thread_map
+from ordstat.core.threads import serial_blas, thread_map
 from ordstat.data.columns import (
     Column,
     Labels,
@@ -236,9 +236,9 @@ def any_missing(columns: Sequence[Column], n_rows: int) -> np.ndarray:
 def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """Mark the rows without NaN, and raise for an infinity."""
     complete = np.ones(len(matrix), bool)
-    with np.errstate(all="ignore"):
+    with serial_blas(), np.errstate(all="ignore"):
         totals = np.ones(len(matrix)) @ matrix
-    for position in np.flatnonzero(~np.isfinite(totals)):
+    for position in np.flatnonzero(~np.isfinite(totals)).tolist():
         refuse_infinite(repr(names[position]), matrix[:, position])
         complete &= ~np.isnan(matrix[:, position])
     return complete

@@ -107,7 +107,7 @@ class Selection:
 
     def drop_missing(self, name: str, absent: np.ndarray) -> bool:
         """Drop the rows that `absent` marks among all supplied; tell whether any went."""
-        count = np.count_nonzero(self.of(absent))
+        count = int(np.count_nonzero(self.of(absent)))
         if count and not self._drops:
             raise MissingDataError(
                 f'{name} has {count:,} missing value(s) (NaN). Fill them, or pass missing="drop".'
@@ -128,9 +128,9 @@ class Selection:
     def check_weights(self, name: str, weights: np.ndarray) -> None:
         """Drop the rows of zero weight, and raise for a negative one."""
         if (self.of(weights) < 0).any():
-            count = np.count_nonzero(self.of(weights) < 0)
+            count = int((self.of(weights) < 0).sum())
             raise ValueError(f"{name} has {count:,} negative value(s). Weights cannot be negative.")
-        count = np.count_nonzero(self.of(weights) == 0)
+        count = int((self.of(weights) == 0).sum())
         if count:
             self.n_zero_weight += count
             self.kept, self.is_whole = self.kept & (weights != 0), False
@@ -140,8 +140,8 @@ class Selection:
         if not self.kept.any():
             where = f" in {listing(self.incomplete, show=str)}" if self.incomplete else ""
             raise ValueError(
-                f"There are no rows to fit: of {len(self.kept):,} supplied, {self.n_missing:,} have "
-                f"missing values{where} and {self.n_zero_weight:,} have zero weight."
+                f"There are no rows to fit: of {len(self.kept):,} supplied, {self.n_missing:,} "
+                f"have missing values{where} and {self.n_zero_weight:,} have zero weight."
             )
 
 
@@ -301,7 +301,7 @@ def _read(
     formulas = {role: part for role, part in parts.items() if isinstance(part, Part)}
     evaluated = evaluate_parts(list(formulas.values()), selection)
     selection.require_some()
-    n_rows = np.count_nonzero(selection.kept)
+    n_rows = int(np.count_nonzero(selection.kept))
     for (role, part), (columns, values) in zip(formulas.items(), evaluated, strict=True):
         designs[role], matrices[role] = _learn_design(
             part, columns, values, n_rows, reading, formula
@@ -333,11 +333,11 @@ def _read(
         levels=levels,
         extra_names=extra_names(reading),
         is_labelled=index is not None,
-        n_rows=int(n_rows),
+        n_rows=n_rows,
         nobs=float(extras["freq_weights"].sum() if "freq_weights" in extras else n_rows),
         n_supplied=table.n_rows,
-        n_missing=int(selection.n_missing),
-        n_zero_weight=int(selection.n_zero_weight),
+        n_missing=selection.n_missing,
+        n_zero_weight=selection.n_zero_weight,
         rows=Rows(
             outcome,
             matrices,

@@ -122,7 +122,7 @@ class Table:
 
 def _matrix(data: Any, argument: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     array = np.asarray(data)
     if array.dtype.kind in "US":
         array = np.asarray(data, dtype=object)

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ordstat.canvas import MAX_NAMED, axes, level_colors, name_ticks, plain, spaced
 from ordstat.distribution.grid import Grid
 from ordstat.exceptions import SizeError
-from ordstat.plots.canvas import axes, level_colors, plain
-from ordstat.plots.parts import MAX_NAMED, name_ticks, spaced
 
 MAX_ROWS = 100
 _MAX_NAMED_ROWS = 25

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from ordstat.core.arrow import upper_root
 from ordstat.core.blocks import Block, Blocks
 from ordstat.core.coordinates import Whitening
 from ordstat.core.predictor import weighted_gram
@@ -60,7 +61,7 @@ class Moments:
     def whitening(self, columns: tuple[int, ...], alpha: float = 0.0) -> Whitening:
         """Return the map that gives these columns unit covariance, counting the penalty."""
         ridge = np.sqrt(alpha / self.total) * np.eye(len(columns))
-        root = np.linalg.qr(np.vstack([self.root[:, columns], ridge]), mode="r")
+        root = upper_root(np.vstack([self.root[:, columns], ridge]))
         return Whitening(self.mean[list(columns)], lapack.dtrtri(root)[0])
 
 
@@ -95,6 +96,7 @@ def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
 
 
 def _sums(scores: np.ndarray, block: Block) -> tuple:
+    assert block.levels is not None
     weights = block.weigh(np.ones(block.n_rows))
     return (
         weights.sum(),
@@ -125,7 +127,7 @@ def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> Mom
     """Factorise the centred rows themselves, which keeps twice as many digits."""
     root = np.zeros((1 + len(mean), 1 + len(mean)))
     for part in blocks.map(partial(_centred_root, role, mean), at_least=4 * len(mean)):
-        root = np.linalg.qr(np.vstack([root, part]), mode="r")
+        root = upper_root(np.vstack([root, part]))
     # The column of ones has absorbed the rounding error of the mean.
     return Moments(total, mean + root[0, 1:] / root[0, 0], root[1:, 1:] / np.sqrt(total), False)
 

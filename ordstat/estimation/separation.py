@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize, sparse
 
-from ordstat.core.arrow import Cholesky
+from ordstat.core.arrow import Cholesky, upper_root
 from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.coordinates import Coordinates, Whitening
 from ordstat.core.losses import wrong_side
@@ -64,7 +64,7 @@ def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, n
     root = np.eye(p + q)
     if coordinates.location is None:
         root = moments.root[:, layout.freed + layout.shared]
-        root = root if len(root) == p and not q else np.linalg.qr(root, mode="r")
+        root = root if len(root) == p and not q else upper_root(root)
     # Only the first q orthonormalised columns involve the freed ones, and so differ by cut.
     probes = np.zeros((layout.size, layout.n_cuts * q + p + r))
     shared, scale, by_cut = layout.split(probes)
@@ -99,7 +99,8 @@ class _Programme:
 
     def raise_if_separated(self) -> None:
         """Raise with few columns that suffice, and go on to name any others that separate."""
-        allowed, named, cuts = set(self._layout.columns), set(), set()
+        allowed, cuts = set(self._layout.columns), set()
+        named: set[int] = set()
         while len(named) < _MAX_NAMED and (direction := self._search(allowed)) is not None:
             columns, direction = self._fewest_columns(direction)
             named |= columns

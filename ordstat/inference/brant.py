@@ -29,6 +29,7 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
     coordinates = fits[0].problem.coordinates
     estimates = np.array([coordinates.at_mean_scale(fit.solution.point) for fit in fits])
     notes = [f"Covariance: {sampling.description}."]
+    root: np.ndarray | None
     if sampling.kind == "bootstrap":
         root = bootstrap_root(problem, sampling, partial(_refit_all, fits))
     else:

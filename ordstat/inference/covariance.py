@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ordstat.core.arrow import Cholesky
+from ordstat.core.arrow import Cholesky, upper_root
 from ordstat.core.blocks import MemoryBlocks
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem, refuse_too_many
@@ -149,7 +149,7 @@ def bootstrap_root(
     if len(draws) < sampling.n_boot:
         warn(f"{failed}, and were left out.", ConvergenceWarning)
     deviations = (np.array(draws) - np.mean(draws, axis=0)) / np.sqrt(len(draws) - 1)
-    return np.linalg.qr(deviations, mode="r").T
+    return upper_root(deviations).T
 
 
 def one_step(problem: Problem, params: np.ndarray, sampling: Sampling) -> tuple[np.ndarray, ...]:

@@ -47,7 +47,9 @@ class Averager:
 
         width = len(block.exog) + 8 * self.curves.layout.n_cuts
         total = block.n_rows if block.weights is None else block.weights.sum()
-        return sum(thread_map(on_rows, row_slices(block.n_rows, width))) / total
+        return (
+            functools.reduce(np.add, thread_map(on_rows, row_slices(block.n_rows, width))) / total
+        )
 
     @functools.cached_property
     def _mean_row(self) -> Block:

@@ -8,6 +8,7 @@ in each direction (Kudo's chi-bar-square), and the p-value is twice that mixture
 import numpy as np
 from scipy import optimize, special
 
+from ordstat.core.arrow import upper_root
 from ordstat.estimation.fitting import Fit
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.covariance import one_step
@@ -32,7 +33,7 @@ def monotone_tests(fit: Fit, sampling: Sampling) -> list[tuple[float, float]]:
 def _chi_bar_square(steps: np.ndarray, root: np.ndarray) -> tuple[float, float]:
     if np.linalg.matrix_rank(root) < len(steps):
         return np.nan, np.nan
-    whiten = np.linalg.inv(np.linalg.qr(root.T, mode="r").T)
+    whiten = np.linalg.inv(upper_root(root.T).T)
     observed = whiten @ steps
     misfit = min(optimize.nnls(whiten, sign * observed)[1] for sign in (1, -1))
     statistic = max(observed @ observed - misfit**2, 0.0)

@@ -92,7 +92,7 @@ def select_freed(problem: Problem, sampling: Sampling, level: float) -> tuple[Fi
     while True:
         step += 1
         try:
-            fit = _refitter(problem, fit)(frozenset(sum(terms.values(), [])))
+            fit = _refitter(problem, fit)(frozenset().union(*terms.values()))
         except SeparationError as error:
             culprits = [
                 term

@@ -60,10 +60,8 @@ class Sampling:
             return self._survey_meat(blocks, scores, size)
         if self.kind == "cluster":
             totals = _group_totals(blocks, scores, size, self.n_groups)
-            return sum(
-                sign * count / (count - 1) * each @ each.T
-                for sign, count, each in zip((1, 1, -1), self.n_groups, totals, strict=False)
-            )
+            ways = zip((1, 1, -1), self.n_groups, totals, strict=False)
+            return np.sum([sign * g / (g - 1) * (each @ each.T) for sign, g, each in ways], axis=0)
         meat = blocks.total(partial(_row_products, scores, None), size)
         return meat * self.nobs / (self.nobs - n_fitted) if self.kind == "HC1" else meat
 

@@ -78,7 +78,7 @@ class Scenario:
         return self._columns(moved)
 
     def derivatives(self, name: str, observed: Any) -> Changes:
-        """Return each column's derivative with respect to a variable, given its `observed` values."""
+        """Return each column's derivative in a variable, given its `observed` values."""
         values = self.variables[name]
         assert isinstance(values, np.ndarray)
         using = [f for f in self._factors.values() if name in f.expression.variables]
@@ -126,7 +126,7 @@ class Scenario:
             for recipe in design.recipes
             if factor is not None and len(recipe) == 1 and recipe[0][0] == factor.name
         ]
-        base = int(np.any(codings, axis=0).argmin()) if codings else 0
+        base = int(np.array(codings).any(axis=0).argmin()) if codings else 0
         return [labels[base], *labels[:base], *labels[base + 1 :]]
 
     @functools.cached_property

@@ -105,7 +105,7 @@ def _cluster(sample: Sample, groups: Any) -> Sampling:
     ways = _several(groups)
     if groups is None or len(ways) not in (1, 2):
         raise ValueError(
-            'Clustering needs one or two groupings: cov_kwds={"groups": "school"}, or a list of two.'
+            'Clustering needs one or two groupings: cov_kwds={"groups": "school"} or a list.'
         )
     codes = grouped = None
     if sample.partitions is not None:
@@ -155,8 +155,8 @@ def _survey(sample: Sample, strata: Any, units: Any) -> Sampling:
     if (sizes <= 1).any():
         lonely = listing([stratum.labels[j] for j in present[sizes <= 1]])
         raise ValueError(
-            f"strata {lonely} have a single sampling unit, which gives no variance. Merge each with "
-            "a neighbouring stratum."
+            f"strata {lonely} have a single sampling unit, which gives no variance. Merge each "
+            "with a neighbouring stratum."
         )
     description = f"survey, {sizes.sum():,.0f} sampling units in {len(sizes):,} strat"
     description += "um" if len(sizes) == 1 else "a"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ordstat.core.layout import Layout
-from ordstat.estimation.fitting import METHODS, Fit
+from ordstat.estimation.fitting import METHODS, Fit, Solver
 from ordstat.estimation.ordering import build_constraints, tied_cuts
 from ordstat.estimation.problem import Specification, refuse_too_many
 from ordstat.exceptions import (
@@ -21,8 +21,8 @@ from ordstat.options import choose, listing, non_negative, whole_number
 
 def read_solver(
     spec: Specification, method: Any, maxiter: Any, tol: Any, learning_rate: Any
-) -> tuple[str, tuple]:
-    """Return the method's name, and then `maxiter`, `tol` and `learning_rate`."""
+) -> Solver:
+    """Check the method and its settings."""
     if method is None:
         method = spec.exact_method if learning_rate is None else "adam"
     method = choose("method", method, METHODS)
@@ -38,7 +38,8 @@ def read_solver(
             'method="interior_point" is for the hinge margin. For this loss the exact solver, with '
             'or without constraints, is "newton".'
         )
-    return method, (
+    return Solver(
+        method,
         None if maxiter is None else whole_number("maxiter", maxiter, 0),
         None if tol is None else non_negative("tol", tol),
         None if learning_rate is None else non_negative("learning_rate", learning_rate, zero=False),
@@ -89,7 +90,7 @@ def warn_about(fit: Fit) -> None:
         gaps = tied_cuts(fit.problem, fit.solution.point, fit.tie)
         if levels := [fit.problem.names.levels[gap + 1] for gap in gaps]:
             warn(
-                f"The cut points on both sides of level(s) {listing(levels)} are tied, so the model "
-                "never predicts them. Merge them with a neighbour, or use another loss.",
+                f"The cut points on both sides of level(s) {listing(levels)} are tied, so the "
+                "model never predicts them. Merge them with a neighbour, or use another loss.",
                 TiedCutsWarning,
             )

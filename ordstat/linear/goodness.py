@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordstat.core.threads import serial_blas
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import SizeError
 from ordstat.inference import diagnostics
@@ -32,6 +33,7 @@ def classification_table(definition: Definition, params: np.ndarray) -> pd.DataF
     return pd.DataFrame(table, labels.rename("observed"), labels.rename("predicted"))
 
 
+@serial_blas()
 def fit_statistics(findings: Findings) -> pd.Series:
     """Gather the statistics that are valid for the fit."""
     definition, params = findings.definition, findings.estimates.params
@@ -54,6 +56,7 @@ def fit_statistics(findings: Findings) -> pd.Series:
     return pd.Series(statistics, dtype=float)
 
 
+@serial_blas()
 def residuals(definition: Definition, params: np.ndarray, kind: str, random_state: Any) -> Any:
     """Return the residuals of one kind."""
     definition.require_likelihood("A residual")

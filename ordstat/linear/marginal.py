@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordstat.core.threads import serial_blas
 from ordstat.data.columns import is_missing, label_text
 from ordstat.data.table import Table
 from ordstat.distribution.grid import level_index
@@ -81,6 +82,7 @@ def _given_rows(definition: Definition, rows: Any) -> Scenario:
     return Scenario(designs, variables, read_rows(definition, rows)[0])
 
 
+@serial_blas()
 def get_margeff(
     definition: Definition, estimates: Estimates, at: Any, atexog: Mapping | None, dummy: bool
 ) -> MarginalEffects:
@@ -119,6 +121,7 @@ def get_margeff(
     return MarginalEffects(frames[0], frames[1], title, notes)
 
 
+@serial_blas()
 def average_prediction(
     definition: Definition, estimates: Estimates, at: Mapping[str, Any], which: str
 ) -> Prediction:

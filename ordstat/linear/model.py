@@ -1,6 +1,7 @@
 """The generalised ordinal model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from ordstat.core.threads import serial_blas
 from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
 from ordstat.data.sample import Sample
 from ordstat.data.table import is_dask
-from ordstat.estimation.fitting import Fit, Solver, solve
+from ordstat.estimation.fitting import Fit, solve
 from ordstat.inference.parallel import select_freed
 from ordstat.inference.sampling import Sampling
 from ordstat.linear import fit_checks, predictions
@@ -269,15 +270,15 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         reject_unknown(unknown, self.fit)
         definition = self._definition
         problem = definition.problem("Fitting")
-        method, settings = fit_checks.read_solver(problem.spec, method, maxiter, tol, learning_rate)
+        solver = fit_checks.read_solver(problem.spec, method, maxiter, tol, learning_rate)
         sampling = read_sampling(definition.sample, definition.spec, cov_type, cov_kwds)
         with serial_blas():
             start = fit_checks.read_start(definition, start_params)
             if disp:
-                with tqdm(desc=method, unit=" steps") as bar:
-                    fit = solve(problem, Solver(method, *settings, partial(_show, bar)), start)
+                with tqdm(desc=solver.method, unit=" steps") as bar:
+                    fit = solve(problem, replace(solver, progress=partial(_show, bar)), start)
             else:
-                fit = solve(problem, Solver(method, *settings), start)
+                fit = solve(problem, solver, start)
             return self._results(fit, sampling, disp)
 
     def _results(self, fit: Fit, sampling: Sampling, disp: bool) -> GeneralizedOrdinalResults:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ordstat.core.blocks import Block
+from ordstat.core.threads import serial_blas
 from ordstat.linear.definition import Definition
 from ordstat.linear.specify import training_block
 from ordstat.options import listing
@@ -10,6 +11,7 @@ from ordstat.options import listing
 _PURPOSE = "Checking that the models are nested"
 
 
+@serial_blas()
 def require_nested(full: Definition, restricted: Definition) -> None:
     """Raise unless `restricted` is a special case of `full`, with the same rows."""
     wide, narrow = (training_block(each.sample, _PURPOSE) for each in (full, restricted))
@@ -27,14 +29,14 @@ def _same_rows(full: Definition, restricted: Definition, wide: Block, narrow: Bl
     """Return the restricted model's rows in the full one's order."""
     first, second = (each.sample.require_rows(_PURPOSE).index for each in (full, restricted))
     is_same = wide.n_rows == narrow.n_rows
-    if is_same and first is not None and second is not None and not first.equals(second):
-        if second.is_unique and first.is_unique and first.isin(second).all():
-            narrow = narrow.rows(second.get_indexer(first))
+    if is_same and first is not None and second is not None and second.is_unique:
+        positions = second.get_indexer(first)
+        narrow = narrow.rows(positions) if positions.min() >= 0 else narrow
     weights = [block.weigh(np.ones(block.n_rows)) for block in (wide, narrow)]
     if not (is_same and np.array_equal(wide.levels, narrow.levels) and np.allclose(*weights)):  # type: ignore[arg-type]
         raise ValueError(
-            f"The models were not fitted to the same rows, outcome and weights ({wide.n_rows:,} and "
-            f"{narrow.n_rows:,} rows). Drop rows with missing values before fitting either."
+            f"The models were not fitted to the same rows, outcome and weights ({wide.n_rows:,} "
+            f"and {narrow.n_rows:,} rows). Drop rows with missing values before fitting either."
         )
     return narrow
 

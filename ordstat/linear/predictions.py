@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.core.threads import row_slices, thread_map
+from ordstat.core.threads import row_slices, serial_blas, thread_map
 from ordstat.data.columns import read_numbers, refuse_infinite
 from ordstat.data.design import MAX_CELLS
 from ordstat.data.table import Table, is_dask
@@ -22,7 +22,7 @@ from ordstat.linear.specify import training_block
 from ordstat.options import choose, import_extra, proportion
 from ordstat.prediction import OUTPUTS, present
 
-_SUMMARIES = {"label": figures.mode, "median": partial(figures.quantile, q=0.5)}
+_SUMMARIES: dict[str, Any] = {"label": figures.mode, "median": partial(figures.quantile, q=0.5)}
 
 
 def read_rows(
@@ -66,6 +66,7 @@ def read_rows(
     return block, table.output_index
 
 
+@serial_blas()
 def predict(
     definition: Definition,
     params: np.ndarray,
@@ -194,6 +195,7 @@ def with_errors(
     return Prediction(predicted, 0 * predicted + errors, levels.labels)
 
 
+@serial_blas()
 def get_prediction(
     definition: Definition,
     params: np.ndarray,

@@ -123,7 +123,7 @@ def term_tests(
         groups[word] = np.concatenate(matching)
     tests = {name: joint_test(estimates, selecting(where, size)) for name, where in groups.items()}
     for term in monotone.index.intersection(list(tests)):
-        tests[term] = ChiSquareTest(*monotone.loc[term, ["statistic", "pvalue"]], tests[term].df)
+        tests[term] = tests[term]._replace(**monotone.loc[term, ["statistic", "pvalue"]])
     for name, given in extra:
         tests[name] = joint_test(estimates, *read_restrictions(given, definition.param_names))
     table = pd.DataFrame(tests.values(), list(tests), ["statistic", "pvalue", "df_constraint"])

@@ -272,7 +272,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
     )
     llr = property(
         lambda self: self._findings.model_test.statistic,
-        doc="The likelihood-ratio statistic against the null model, from a fit that does not cross.",
+        doc="The likelihood-ratio statistic against the null model, from a fit without crossing.",
     )
     llr_pvalue = property(lambda self: self._findings.model_test.pvalue, doc="Its p-value.")
     prsquared = property(lambda self: 1 - self.llf / self.llnull, doc="McFadden's pseudo-R2.")

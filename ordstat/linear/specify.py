@@ -109,8 +109,8 @@ def _refuse_impossible(sample: Sample, spec: Specification) -> None:
     layout, n_rows = spec.layout, sample.n_rows
     if len(layout.columns) >= n_rows and not spec.alpha:
         raise ValueError(
-            f"There are {len(layout.columns):,} columns but only {n_rows:,} rows, so the slopes are "
-            "not determined. Penalise them, as with alpha=1, or use fewer columns."
+            f"There are {len(layout.columns):,} columns but only {n_rows:,} rows, so the slopes "
+            "are not determined. Penalise them, as with alpha=1, or use fewer columns."
         )
     if len(layout.columns) > MAX_COLUMNS:
         raise SizeError(f"exog has {len(layout.columns):,} columns; the limit is {MAX_COLUMNS:,}.")
@@ -202,7 +202,7 @@ def _columns_of(item: Any, known: dict[str, list[int]], design: Design) -> list[
             return known[_squeeze(item)]
         item = int(item) if item.strip().removeprefix("-").isdecimal() else item
     if isinstance(item, numbers.Integral) and not pd.api.types.is_bool(item):
-        if 0 <= item < len(design.names):
+        if 0 <= int(item) < len(design.names):
             return [int(item)]
         raise ValueError(
             f"free_features has the index {item}, but the {len(design.names)} columns are numbered "

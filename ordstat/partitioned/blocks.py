@@ -105,7 +105,7 @@ class TrainingPartitions(DaskBlocks):
         for name in names:
             if not isinstance(name, str):
                 raise NotAvailableError(
-                    "With a Dask DataFrame, groups must be column names. Values need data in memory."
+                    "With a Dask DataFrame, groups must be column names. Values need it in memory."
                 )
             Table(self.frame._meta)[name]
         columns = list(dict.fromkeys([*self._columns, *names]))

@@ -97,7 +97,7 @@ def read_partitioned(
     reader, partitions = Reader(reading, response, expressions), data[columns].to_delayed()
     _learn_transforms(reader, partitions)
     found = on_each(partial(_describe, reader), partitions)
-    totals = sum((each.totals for each in found), Counter())
+    totals: Counter = sum((each.totals for each in found), Counter())
     found = [each for each in found if each.response is not None]
     if not found:
         raise ValueError("There are no rows to fit: all are missing, or have zero weight.")

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordstat import canvas
 from ordstat.data.columns import label_text
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.options import choose, whole_number
-from ordstat.plots import fits, parts
-from ordstat.plots.canvas import axes, level_colors
+from ordstat.plots import fits
 
 
 def calibration(
@@ -54,21 +54,23 @@ def calibration(
     rows = {"offset": offset, "exog_scale": exog_scale}
     predicted, truth, weights = _forecasts(result, endog, exog, which, rows)
     candidates = levels.fitted[:-1] if is_cumulative else levels.fitted
-    shown = candidates[parts.spaced(len(candidates))]
-    figure, ax = axes(ax)
-    colors, top = level_colors(len(levels)), 0.0
+    shown = candidates[canvas.spaced(len(candidates))]
+    figure, ax = canvas.axes(ax)
+    colors, top = canvas.level_colors(len(levels)), 0.0
     for place, level in enumerate(shown):
         happened = truth <= level if is_cumulative else truth == level
         points = _binned(predicted[:, level], happened, weights, bins)
-        label = parts.wrapped("≤ " * is_cumulative + label_text(levels.labels[level]))
-        marker = parts.MARKERS[place % len(parts.MARKERS)]
+        label = canvas.wrapped("≤ " * is_cumulative + label_text(levels.labels[level]))
+        marker = canvas.MARKERS[place % len(canvas.MARKERS)]
         ax.plot(*points, color=colors[level], marker=marker, markersize=4, lw=1.1, label=label)
         top = max(top, points.max())
-    ax.axline((0, 0), slope=1, **parts.REFERENCE_LINE)
+    ax.axline((0, 0), slope=1, **canvas.REFERENCE_LINE)
     limits = (-0.02 * top, min(1.06 * top, 1.02))
     ax.set(xlim=limits, ylim=limits)
-    parts.open_frame(ax, xlabel="Predicted probability", ylabel="Observed share")
-    parts.side_legend(ax, parts.legend_title(result.model.endog_names, len(shown), len(candidates)))
+    canvas.open_frame(ax, xlabel="Predicted probability", ylabel="Observed share")
+    canvas.side_legend(
+        ax, canvas.legend_title(result.model.endog_names, len(shown), len(candidates))
+    )
     return figure
 
 
@@ -125,12 +127,12 @@ def adam_path(result: GeneralizedOrdinalResults, *, ax: Any = None) -> Any:
     if (method := result.mle_settings["optimizer"]) != "adam":
         raise NotAvailableError(f'This fit used {method}, not Adam. Fit with method="adam".')
     history = result.mle_retvals["history"]
-    figure, ax = axes(ax)
+    figure, ax = canvas.axes(ax)
     verdict = "converged" if result.converged else "NOT converged"
     ax.plot(
         np.arange(1, len(history) + 1),
         np.maximum(history - result.objective, 0),
-        color=parts.COLORS[len(ax.lines) % len(parts.COLORS)],
+        color=canvas.COLORS[len(ax.lines) % len(canvas.COLORS)],
         marker="o",
         markersize=4,
         markevery=[-1],
@@ -142,6 +144,6 @@ def adam_path(result: GeneralizedOrdinalResults, *, ax: Any = None) -> Any:
     ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)), linscale=0.5)
     ax.set_ylim(0, 2 * gaps.max(initial=1))
     ax.xaxis.get_major_locator().set_params(integer=True)
-    parts.open_frame(ax, xlabel="Adam's step", ylabel="Objective above its final value")
+    canvas.open_frame(ax, xlabel="Adam's step", ylabel="Objective above its final value")
     ax.legend(frameon=False)
     return figure

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ordstat import canvas
 from ordstat.data.columns import label_text
 from ordstat.estimation.ordering import TIE
 from ordstat.linear.results import GeneralizedOrdinalResults
-from ordstat.plots import fits, parts
-from ordstat.plots.canvas import axes, level_colors
+from ordstat.plots import fits
 
 _CROSSING_COLOR = "#D55E00"
 _RUG_BINS = 400
@@ -51,13 +51,13 @@ def probabilities(
     """
     sweep = fits.Sweep(result, variable, values, at, n_points=31)
     labels = result.levels.labels
-    shown = parts.spaced(len(labels))
+    shown = canvas.spaced(len(labels))
     if levels is not None:
         shown = sorted(map(labels.index, fits.select("levels", levels, labels)))
     prediction = result.average_prediction({variable: sweep.values, **sweep.at})
     middle, lower, upper = map(np.asarray, (prediction.predicted, *prediction.conf_int(alpha)))
-    figure, ax = axes(ax)
-    colors = level_colors(len(labels))
+    figure, ax = canvas.axes(ax)
+    colors = canvas.level_colors(len(labels))
     for place, level in enumerate(shown):
         x, color, limits = sweep.positions, colors[level], (lower[:, level], upper[:, level])
         if sweep.is_categorical or len(x) == 1:
@@ -70,11 +70,11 @@ def probabilities(
             # Neighbouring colours are close, so their lines differ too.
             look = {"linestyle": "--" if place % 2 and len(shown) > 4 else "-", "linewidth": 1.7}
             look |= _markers(sweep)
-        ax.plot(x, middle[:, level], color=color, label=parts.wrapped(labels[level]), **look)
+        ax.plot(x, middle[:, level], color=color, label=canvas.wrapped(labels[level]), **look)
     # The band of a probability near 0 can reach up to 1, and would flatten every curve.
     ax.set_ylim(0, min(1.05 * upper[:, shown].max(), 2 * middle[:, shown].max(), 1) or 1)
     _label(ax, sweep, variable, "Average probability")
-    parts.side_legend(ax, parts.legend_title(result.model.endog_names, len(shown), len(labels)))
+    canvas.side_legend(ax, canvas.legend_title(result.model.endog_names, len(shown), len(labels)))
     return figure
 
 
@@ -109,27 +109,27 @@ def cumulative(
     """
     sweep = fits.Sweep(result, variable, values, at, n_points=101)
     x, curves, levels = sweep.positions, sweep.cumulative_at_means(), result.levels
-    figure, ax = axes(ax)
-    colors, named = level_colors(len(levels)), parts.spaced(len(curves))
+    figure, ax = canvas.axes(ax)
+    colors, named = canvas.level_colors(len(levels)), canvas.spaced(len(curves))
     # From the top, so that the legend is in the curves' order.
     for cut in reversed(range(len(curves))):
         level = levels.fitted[cut]
         (line,) = ax.plot(x, curves[cut], color=colors[level], linewidth=0.4, alpha=0.6)
         if cut in named:
-            label = parts.wrapped(f"≤ {label_text(levels.labels[level])}")
+            label = canvas.wrapped(f"≤ {label_text(levels.labels[level])}")
             line.set(label=label, linewidth=1.7, alpha=1, **_markers(sweep))
     _mark_crossings(ax, x, curves)
     if result.crossing_rate:
         _mark_rows(ax, sweep.crossing_rows())
     ax.set_ylim(-0.05, 1.02)
     _label(ax, sweep, variable, "Cumulative probability")
-    parts.side_legend(ax, parts.wrapped(result.model.endog_names))
+    canvas.side_legend(ax, canvas.wrapped(result.model.endog_names))
     return figure
 
 
 def _markers(sweep: fits.Sweep) -> dict[str, Any]:
     """Mark the values if they are so few that the line between them is only a guide."""
-    is_sparse = sweep.is_categorical or len(sweep.values) <= parts.MAX_NAMED
+    is_sparse = sweep.is_categorical or len(sweep.values) <= canvas.MAX_NAMED
     return {"marker": "o", "markersize": 3} if is_sparse else {}
 
 
@@ -166,10 +166,10 @@ def _mark_rows(ax: Any, positions: np.ndarray) -> None:
 
 def _label(ax: Any, sweep: fits.Sweep, variable: str, ylabel: str) -> None:
     if sweep.is_categorical:
-        parts.name_ticks(ax, sweep.values)
+        canvas.name_ticks(ax, sweep.values)
     else:
         ax.margins(x=0.01)
         ax.ticklabel_format(axis="x", scilimits=(-3, 4), useOffset=False, useMathText=True)
     held = ", ".join(f"{name} = {label_text(value)}" for name, value in sweep.at.items())
     xlabel = f"{variable}, at {held}" if held else variable
-    parts.open_frame(ax, xlabel=parts.wrapped(xlabel, 40), ylabel=ylabel)
+    canvas.open_frame(ax, xlabel=canvas.wrapped(xlabel, 40), ylabel=ylabel)

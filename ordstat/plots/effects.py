@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordstat import canvas
 from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.linear.marginal import MarginalEffects
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.options import flag
-from ordstat.plots import fits, parts
+from ordstat.plots import fits
 
 _MAX_SERIES = 18
 # Past this many points, error bars merge into a hedge, so a band is drawn.
@@ -73,7 +74,7 @@ def slopes_by_cut(
     if ax is None:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
     else:
-        parts.side_legend(ax)
+        canvas.side_legend(ax)
     return figure
 
 
@@ -113,9 +114,9 @@ def marginal_effects(
     series = {name: table.xs(name) for name in names}
     figure, drawn = _draw(series, list(effects.margeff), "Level", "Effect on probability", ax)
     for panel in {panel for panel, _ in drawn.values()}:
-        panel.axhline(0, **parts.REFERENCE_LINE)
+        panel.axhline(0, **canvas.REFERENCE_LINE)
     if ax is not None and len(names) > 1:
-        parts.side_legend(ax)
+        canvas.side_legend(ax)
     return figure
 
 
@@ -131,12 +132,12 @@ def _draw(
     series: dict[str, pd.DataFrame], ticks: list, xlabel: str, ylabel: str, ax: Any
 ) -> tuple[Any, dict[str, tuple[Any, Any]]]:
     """Draw tables of estimates, and return the figure with each table's axes and line."""
-    figure, panels = parts.panels(len(series)) if ax is None else (ax.figure, [ax] * len(series))
+    figure, panels = canvas.panels(len(series)) if ax is None else (ax.figure, [ax] * len(series))
     is_overlaid = ax is not None and len(series) > 1
     drawn = {}
     for j, (panel, (name, table)) in enumerate(zip(panels, series.items(), strict=True)):
         x, style = np.arange(len(ticks), dtype=float), j if is_overlaid else 0
-        color = parts.COLORS[style % len(parts.COLORS)]
+        color = canvas.COLORS[style % len(canvas.COLORS)]
         if len(ticks) > _MAX_BARS:
             limits = table["ci_lower"], table["ci_upper"]
             panel.fill_between(x, *limits, color=color, alpha=0.2, linewidth=0)
@@ -144,21 +145,21 @@ def _draw(
         else:
             x += 0.6 * ((j + 0.5) / len(series) - 0.5) if is_overlaid else 0
             panel.vlines(x, table["ci_lower"], table["ci_upper"], color=color, linewidth=1.4)
-            marker = parts.MARKERS[style % len(parts.MARKERS)]
+            marker = canvas.MARKERS[style % len(canvas.MARKERS)]
             look = {"marker": marker, "markersize": 5, "linestyle": "none"}
         (line,) = panel.plot(x, table["estimate"].to_numpy(), color=color, **look)
         if is_overlaid:
-            line.set_label(parts.wrapped(name))
+            line.set_label(canvas.wrapped(name))
         else:
-            panel.set_title(parts.wrapped(name, 36), fontsize="medium")
+            panel.set_title(canvas.wrapped(name, 36), fontsize="medium")
         drawn[name] = panel, line
     n_columns = 1 if ax is not None else panels[0].get_gridspec().ncols
     distinct = list(dict.fromkeys(panels))
     for j, panel in enumerate(distinct):
-        parts.name_ticks(panel, ticks)
-        parts.open_frame(panel, ylabel="" if j % n_columns else ylabel)
+        canvas.name_ticks(panel, ticks)
+        canvas.open_frame(panel, ylabel="" if j % n_columns else ylabel)
         if j + n_columns < len(distinct):  # The panel below names the ticks.
             panel.tick_params(labelbottom=False)
         else:
-            panel.set_xlabel(parts.wrapped(xlabel, 40))
+            panel.set_xlabel(canvas.wrapped(xlabel, 40))
     return figure, drawn

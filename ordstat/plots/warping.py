@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordstat.canvas import axes, level_colors, name_ticks, plain
 from ordstat.exceptions import NotAvailableError
 from ordstat.options import choose
-from ordstat.plots.canvas import axes, level_colors, plain
 
 
 def level_positions(result: Any, name: str | None = None, ax: Any = None) -> Any:
@@ -99,8 +99,5 @@ def level_means(
 
 
 def _label_levels(ax: Any, name: str, labels: pd.Index) -> None:
-    texts = [plain(label) for label in labels]
-    is_crowded = len(texts) * max(map(len, texts)) > 50
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    ax.set_xticks(range(len(texts)), texts, **slant)
+    name_ticks(ax, list(labels))
     ax.set_xlabel(plain(name))

@@ -82,7 +82,7 @@ def test_awkward_names(data):
     model = ordinal("Q('my answer') ~ Q('net income') + np.sqrt(dose_µg) + C(C)", renamed)
     same_fit(model, ordinal("y ~ x + np.sqrt(z) + C(w)", data))
     assert model.endog_names == "my answer"
-    with pytest.raises(ValueError, match="no column 'agee'. Did you mean 'age'"):
+    with pytest.raises(ValueError, match=r"no column 'agee'. Did you mean 'age'"):
         ordinal("y ~ agee", data)
 
 

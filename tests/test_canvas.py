@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from ordstat.plots.canvas import axes, level_colors, plain
+from ordstat.canvas import axes, level_colors, plain
 
 
 def test_given_axes_are_used():
