@@ -17,7 +17,7 @@ STATA_SETS = ("ordwarm2", "ologit")
 def why_missing(name: str) -> str:
     """Say why a data set cannot be loaded here, or return "" if it can."""
     if name in STATA_SETS and not (STATA_FOLDER / f"{name}.dta").exists():
-        return f"{name}.dta may not be redistributed, and is not in {STATA_FOLDER}"
+        return f"{name}.dta is not shipped, as it states no licence, and is not in {STATA_FOLDER}"
     return ""
 
 
