@@ -11,6 +11,7 @@ from statsmodels.tools import sm_exceptions
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "CovarianceWarning",
     "CrossingWarning",
     "DataWarning",
     "EmptyLevelWarning",
@@ -57,6 +58,10 @@ class StorageError(ValueError):
 
 class CrossingWarning(sm_exceptions.ModelWarning):
     """Cumulative curves cross, which makes some level probabilities negative."""
+
+
+class CovarianceWarning(sm_exceptions.ModelWarning):
+    """A covariance needed repair, or some bootstrap replicates were left out."""
 
 
 class CollinearityWarning(sm_exceptions.CollinearityWarning):

@@ -29,8 +29,8 @@ def make_frame(n=1500):
             "size": random.lognormal(size=n),
             "region": random.choice(["east", "north", "west"], n),
             "w": random.integers(0, 4, n),
-            "firm": random.integers(40, size=n),
-            "year": random.choice(list("abcdefghij"), n),
+            "firm": random.integers(200, size=n),
+            "year": random.choice([f"year {j}" for j in range(150)], n),
         }
     )
     latent = frame.x + frame.z + (frame.region == "west") + random.logistic(size=n)
@@ -143,7 +143,7 @@ def test_the_rest_says_that_it_needs_memory(frame):
 
 
 def test_separation_is_named(frame):
-    frame = frame.assign(rare=(frame.y == "top") & (frame.firm < 3))
+    frame = frame.assign(rare=(frame.y == "top") & (frame.firm < 15))
     with pytest.raises(SeparationError, match="rare"):
         ordinal("y ~ x + rare", split(frame), class_order=ORDER).fit()
 

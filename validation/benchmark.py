@@ -16,14 +16,13 @@ import edi_kernels
 import matplotlib.pyplot as plt
 import mord
 import numpy as np
-import pandas as pd
 import statsmodels.api as sm
 from sklearn.svm import LinearSVC
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.formula.api import ordinal
-from validation.timing import DOCS, REPEATS, best_time, duration, publish, simulate
+from validation.timing import DOCS, REPEATS, as_frame, best_time, duration, publish, simulate
 
 R_PEERS = ("clm", "orm.fit", "polr", "VGAM")
 EVERY_PEER = (*R_PEERS, "statsmodels", "edi", "edi (Newton)")
@@ -114,8 +113,7 @@ def time_peer(peer, y, x, n_freed):
 def run(scenario):
     """Return ordstat's times, and each peer's time and distance from the optimum."""
     y, x = scenario.data()
-    frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(x.shape[1])])
-    formula, frame = "y ~ " + " + ".join(frame.columns), frame.assign(y=y)
+    formula, frame = as_frame(y, x)
     interfaces = {
         "arrays": partial(GeneralizedOrdinalModel, y, x),
         "formula": partial(ordinal, formula, frame),

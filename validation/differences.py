@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordstat.exceptions import CrossingWarning, TiedCutsWarning
+from ordstat.exceptions import CovarianceWarning, CrossingWarning, TiedCutsWarning
 from validation.cases import Case
 from validation.measures import MEASURES, Measure, build
 
@@ -33,6 +33,7 @@ def differences(case: Case) -> list[Difference]:
         # Several cases cross or tie on purpose. Any other warning is left to be seen.
         warnings.simplefilter("ignore", CrossingWarning)
         warnings.simplefilter("ignore", TiedCutsWarning)
+        warnings.simplefilter("ignore", CovarianceWarning)
         result = build(case.model).fit(**case.fit)
         return [
             _difference(MEASURES[name], result, case, expected)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 DOCS = Path(__file__).parents[1] / "docs"
 REPEATS = 200
@@ -20,6 +21,12 @@ def simulate(n_rows, n_columns, n_levels=5, seed=None):
     if n_levels is None:
         return latent, x
     return np.searchsorted(np.quantile(latent, np.arange(1, n_levels) / n_levels), latent), x
+
+
+def as_frame(y, x):
+    """Return the formula of all the columns, and a DataFrame for it."""
+    frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(x.shape[1])])
+    return "y ~ " + " + ".join(frame.columns), frame.assign(y=y)
 
 
 def best_time(function, budget=6.0):

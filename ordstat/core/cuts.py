@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from ordstat.core.products import inner
+
 # Up to here, a dense product beats a sparse one.
 _FEW_CUTS = 16
 
@@ -28,7 +30,13 @@ class AllCuts:
 
     def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Sum values times each column, for each cut."""
-        return self.spread(values) @ columns.T
+        return inner(self.spread(values), columns)
+
+    def cross_pairs(self, values: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Sum values times each of `left` times each of `right`, for each cut."""
+        if self.n_cuts <= _FEW_CUTS:
+            return np.array([inner(left * row, right) for row in self.spread(values)])
+        return np.stack([self.cross(values * column, right) for column in left], axis=1)
 
 
 class AdjacentCuts(AllCuts):
@@ -56,13 +64,19 @@ class AdjacentCuts(AllCuts):
         flat[below], flat[n_rows:][below] = values
         return flat.reshape(-1, n_rows)[1:-1]
 
-    def by_level(self, values: np.ndarray) -> np.ndarray:
+    def _by_level(self, values: np.ndarray) -> np.ndarray:
         """Sum one value for each row, for each level."""
         return np.bincount(self._levels, values, self.n_cuts + 1)
 
     def add_up(self, values: np.ndarray) -> np.ndarray:
         """Sum values for each cut."""
-        return self.by_level(values[0])[1:] + self.by_level(values[1])[:-1]
+        return self._by_level(values[0])[1:] + self._by_level(values[1])[:-1]
+
+    def between(self, values: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """Sum one value for each row, times pairs of any columns, for each level between cuts."""
+        if columns is None:
+            return self._by_level(values)[1:-1, None, None]
+        return self.cross_pairs(np.array([0 * values, values]), columns, columns)[1:]
 
     def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Sum values times each column, for each cut."""

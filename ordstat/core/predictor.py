@@ -9,6 +9,7 @@ from ordstat.core.arrow import ArrowMatrix
 from ordstat.core.blocks import Block
 from ordstat.core.coordinates import Coordinates
 from ordstat.core.cuts import AdjacentCuts, AllCuts
+from ordstat.core.products import inner, weighted_gram
 
 
 class Predictor:
@@ -60,7 +61,9 @@ class Predictor:
         """Return the gradient, summed over the rows."""
         slope, by_scale = self._split_slope(slope)
         scale = np.empty(0) if by_scale is None else self.scale @ by_scale
-        return np.concatenate([self.shared @ _sum_cuts(slope), scale, self._by_cut(slope).ravel()])
+        return np.concatenate(
+            [inner(self.shared, _sum_cuts(slope)), scale, self._by_cut(slope).ravel()]
+        )
 
     def row_gradients(self, slope: np.ndarray) -> np.ndarray:
         """Return each row's gradient, as a column."""
@@ -81,7 +84,7 @@ class Predictor:
         if self.precision is not None:
             scale[:] = -self.scale @ (slope * self.t).T
             slope = slope * self.precision
-        shared[:] = self.shared @ slope.T
+        shared[:] = inner(self.shared, slope)
         cuts = np.arange(len(slope))
         by_cut[cuts, :, cuts] = self._by_cut(slope)
         return gradients
@@ -98,21 +101,21 @@ class Predictor:
             curvature = curvature * squared
             coupling = None if coupling is None else coupling * squared
         hessian.corner[:p, :p] = weighted_gram(self.shared, _sum_cuts(curvature))
-        for j, column in enumerate([None, *self.freed]):
-            values = curvature if column is None else curvature * column
-            hessian.cross[:, j, :p] = self.cuts.cross(values, self.shared)
-            hessian.diagonal[:, j] = self._by_cut(values)
-            if coupling is not None:
-                self._fill_coupling(hessian, j, coupling if column is None else coupling * column)
+        if len(self.freed):
+            own = np.vstack([np.ones(curvature.shape[1]), self.freed])
+            products = self.cuts.cross_pairs(curvature, own, np.vstack([own, self.shared]))
+            hessian.diagonal[:], hessian.cross[:, :, :p] = np.split(products, [len(own)], axis=2)
+        else:
+            own = None
+            hessian.diagonal[:, 0, 0] = self.cuts.add_up(curvature)
+            hessian.cross[:, 0, :p] = self.cuts.cross(curvature, self.shared)
+        if coupling is not None:
+            assert isinstance(self.cuts, AdjacentCuts)
+            between = self.cuts.between(coupling, own)
+            hessian.neighbours[:] = -between
+            hessian.diagonal[1:] += between
+            hessian.diagonal[:-1] += between
         return hessian
-
-    def _fill_coupling(self, hessian: ArrowMatrix, j: int, coupling: np.ndarray) -> None:
-        assert isinstance(self.cuts, AdjacentCuts)
-        products = [coupling, *(coupling * column for column in self.freed)]
-        between = np.array([self.cuts.by_level(product)[1:-1] for product in products]).T
-        hessian.neighbours[:, j] = -between
-        hessian.diagonal[1:, j] += between
-        hessian.diagonal[:-1, j] += between
 
     def _fill_scale(
         self,
@@ -127,7 +130,7 @@ class Predictor:
             pull += coupling * (t - t[::-1])
         hessian.corner[p:, p:] = (self.scale * _sum_cuts(pull * t)) @ self.scale.T
         pull *= -self.precision  # type: ignore[operator]
-        hessian.corner[p:, :p] = (self.scale * _sum_cuts(pull)) @ self.shared.T
+        hessian.corner[p:, :p] = inner(self.scale * _sum_cuts(pull), self.shared)
         hessian.corner[:p, p:] = hessian.corner[p:, :p].T
         for j, column in enumerate(self.scale):
             hessian.cross[:, :, p + j] = self._by_cut(pull * column)
@@ -135,16 +138,3 @@ class Predictor:
 
 def _sum_cuts(values: np.ndarray) -> np.ndarray:
     return values[0] + values[1] if len(values) == 2 else values.sum(axis=0)
-
-
-def weighted_gram(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Return the sum over rows of weight times the outer product of the columns."""
-    if weights is None:
-        return columns @ columns.T
-    # A product with its own transpose takes half the work, but needs square roots.
-    roots = columns * np.sqrt(np.maximum(weights, 0))
-    gram = roots @ roots.T
-    if weights.min() < 0:
-        negative = np.flatnonzero(weights < 0)
-        gram -= weighted_gram(columns.take(negative, axis=1), -weights[negative])
-    return gram

@@ -67,7 +67,7 @@ def serial_blas() -> Iterator[int]:
                 library.set_num_threads(1)
         _Hold.holders += 1
     try:
-        yield min(_Hold.limits, default=1)
+        yield max(_Hold.limits, default=1)
     finally:
         with _Hold.lock:
             _Hold.holders -= 1

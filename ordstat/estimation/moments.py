@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from ordstat.core.arrow import upper_root
 from ordstat.core.blocks import Block, Blocks
 from ordstat.core.coordinates import Whitening
-from ordstat.core.predictor import weighted_gram
+from ordstat.core.products import inner, weighted_gram
 
 # A column is collinear if less than this share of its spread is its own, as in R's lm.
 _COLLINEAR = 1e-7
@@ -101,9 +101,7 @@ def _sums(scores: np.ndarray, block: Block) -> tuple:
     return (
         weights.sum(),
         None if block.offset is None else block.offset @ weights,
-        np.column_stack(
-            [block.exog @ weights, block.exog @ block.weigh(scores.take(block.levels))]
-        ),
+        inner(block.exog, np.array([weights, block.weigh(scores.take(block.levels))])),
         weighted_gram(block.exog, block.weights),
         None if block.scale is None else block.scale @ weights,
     )

@@ -11,11 +11,12 @@ from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.links import LINKS
 from ordstat.core.objective import RowLoss
 from ordstat.core.predictor import Predictor
+from ordstat.core.products import inner
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem, refuse_too_many
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.covariance import bootstrap_root, refit_replicate, square_root
-from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald
+from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, adjusted, tabulate, wald
 from ordstat.inference.sampling import Sampling
 from ordstat.options import listing
 
@@ -29,6 +30,8 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
     coordinates = fits[0].problem.coordinates
     estimates = np.array([coordinates.at_mean_scale(fit.solution.point) for fit in fits])
     notes = [f"Covariance: {sampling.description}."]
+    if sampling.design_df is not None:
+        notes.append("The p-values allow for the number of clusters, by Hotelling's F.")
     root: np.ndarray | None
     if sampling.kind == "bootstrap":
         root = bootstrap_root(problem, sampling, partial(_refit_all, fits))
@@ -44,7 +47,13 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
         where = np.searchsorted(layout.columns, columns)
         differences = np.diff(estimates[:, where], axis=0).ravel()
-        return wald(differences, np.diff(root[:, where], axis=0).reshape(len(differences), -1))
+        found = wald(differences, np.diff(root[:, where], axis=0).reshape(len(differences), -1))
+        if (design_df := sampling.design_df) is None:
+            return found
+        if found.df > design_df:
+            raise NotAvailableError(f"there are too few clusters for {found.df} restrictions")
+        # With its many restrictions, the chi-square rejects far too often on a few dozen clusters.
+        return adjusted(found, design_df)
 
     labels = [names.columns[column] for column in layout.columns]
     labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
@@ -155,5 +164,5 @@ def _expected_products(
     products = np.zeros((len(points) * size,) * 2)
     for cut, odds in enumerate(left):
         later = right[cut:].reshape(-1, block.n_rows)
-        products[cut * size : (cut + 1) * size, cut * size :] = (right[cut] * odds) @ later.T
+        products[cut * size : (cut + 1) * size, cut * size :] = inner(right[cut] * odds, later)
     return products

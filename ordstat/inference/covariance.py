@@ -16,7 +16,7 @@ from ordstat.core.arrow import Cholesky, upper_root
 from ordstat.core.blocks import MemoryBlocks
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem, refuse_too_many
-from ordstat.exceptions import ConvergenceWarning, NotAvailableError, SeparationError, warn
+from ordstat.exceptions import CovarianceWarning, NotAvailableError, SeparationError, warn
 from ordstat.inference.sampling import Sampling
 
 
@@ -111,6 +111,12 @@ def point_root(
 def square_root(matrix: np.ndarray) -> np.ndarray:
     """Return a square root, dropping negative eigenvalues and those that are only rounding."""
     values, vectors = np.linalg.eigh(matrix)
+    if values[0] < -1e-8 * values[-1]:
+        warn(
+            "The two-way clustered covariance is not positive semi-definite, so its negative "
+            "eigenvalues were set to zero. One of the groupings probably has too few clusters.",
+            CovarianceWarning,
+        )
     kept = values > 1e-13 * values.max()
     return vectors[:, kept] * np.sqrt(values[kept])
 
@@ -147,7 +153,7 @@ def bootstrap_root(
     if len(draws) < max(sampling.n_boot / 2, 2):
         raise ValueError(f"{failed}. Merge rare levels and categories, or use another cov_type.")
     if len(draws) < sampling.n_boot:
-        warn(f"{failed}, and were left out.", ConvergenceWarning)
+        warn(f"{failed}, and were left out.", CovarianceWarning)
     deviations = (np.array(draws) - np.mean(draws, axis=0)) / np.sqrt(len(draws) - 1)
     return upper_root(deviations).T
 

@@ -61,6 +61,13 @@ def wald(estimate: np.ndarray, root: np.ndarray) -> ChiSquareTest:
     return chi_square(np.sum((along / values[kept]) ** 2), kept.sum())
 
 
+def adjusted(test: ChiSquareTest, design_df: int) -> ChiSquareTest:
+    """Refer a Wald statistic to Hotelling's distribution, as its covariance has `design_df`."""
+    spare = design_df - test.df + 1
+    ratio = test.statistic * spare / (test.df * design_df)
+    return test._replace(pvalue=float(special.fdtrc(test.df, spare, ratio)))
+
+
 @dataclass(frozen=True, repr=False)
 class EqualSlopesTest:
     """A test that slopes are equal across cuts. A small p-value speaks for freeing.

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm.auto import trange
 
 from ordstat.core.blocks import Block, Blocks, MemoryBlocks
-from ordstat.core.predictor import weighted_gram
+from ordstat.core.products import weighted_gram
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster", "survey", "bootstrap")
 
@@ -49,6 +49,13 @@ class Sampling:
         if self.kind != "bootstrap":
             return self
         return replace(self, kind="HC0" if self.groups is None else "cluster")
+
+    @property
+    def design_df(self) -> int | None:
+        """The degrees of freedom of a covariance estimated from clusters, if it is."""
+        if self.stratum_of_unit is not None and self.units_per_stratum is not None:
+            return int((self.units_per_stratum - 1).sum())
+        return min(self.n_groups) - 1 if self.n_groups and self.kind != "survey" else None
 
     def meat(self, blocks: Blocks, scores: Scores, size: int, n_fitted: int) -> np.ndarray:
         """Return the covariance of the weighted sum of `size` estimating equations."""

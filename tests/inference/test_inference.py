@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ordstat import GeneralizedOrdinalModel
-from ordstat.exceptions import CrossingWarning, NotAvailableError
+from ordstat.exceptions import CovarianceWarning, CrossingWarning, NotAvailableError
 from ordstat.formula.api import ordinal
 from tests.simulated import crossing, survey
 
@@ -25,6 +25,19 @@ def test_clustered_errors_of_a_weighted_partial_scale_model(data):
     totals = pd.DataFrame(model.score_obs(result.params)).groupby(data.firm).sum().to_numpy()
     bread = np.linalg.inv(model.hessian(result.params))
     assert_allclose(result.cov_params(), 30 / 29 * bread @ totals.T @ totals @ bread, rtol=1e-6)
+
+
+def test_a_repaired_two_way_covariance_warns(data):
+    with pytest.warns(CovarianceWarning, match="two-way"):
+        result = ordinal("y ~ x + z", data).fit(
+            cov_type="cluster", cov_kwds={"groups": ["region", "w"]}
+        )
+    assert np.linalg.eigvalsh(result.cov_params()).min() > -1e-12
+
+
+def test_the_clustered_brant_test_allows_for_few_clusters(data):
+    test = ordinal("y ~ x + z", data).fit(**CLUSTER).brant_test()
+    assert test.pvalue == pytest.approx(stats.f.sf(test.statistic * 26 / (4 * 29), 4, 26))
 
 
 def test_groups_follow_the_rows_that_are_used(data):

@@ -1,0 +1,35 @@
+"""Sums of products over the rows of a block."""
+
+import numpy as np
+
+# NumPy keeps the GIL through a matrix product with fewer entries than this, however long it takes.
+_RELEASES_GIL = 500
+_PIECE = 512
+
+
+def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return ``left @ right.T``, in a way that lets other threads run.
+
+    A small product over many rows is computed as a stack of products over pieces of them.
+    """
+    n_pieces = left.shape[1] // _PIECE
+    if n_pieces < 8 or not 0 < len(left) * (len(right) if right.ndim > 1 else 1) <= _RELEASES_GIL:
+        return left @ right.T
+    end = n_pieces * _PIECE
+    lefts = left[:, :end].reshape(-1, n_pieces, _PIECE).transpose(1, 0, 2)
+    rights = right[..., :end].reshape(-1, n_pieces, _PIECE).transpose(1, 2, 0)
+    rest = left[:, end:] @ right[..., end:].T
+    return (lefts @ rights).sum(axis=0).reshape(rest.shape) + rest
+
+
+def weighted_gram(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Return the sum over rows of weight times the outer product of the columns."""
+    if weights is None:
+        return inner(columns, columns)
+    # A product with its own transpose takes half the work, but needs square roots.
+    roots = columns * np.sqrt(np.maximum(weights, 0))
+    gram = inner(roots, roots)
+    if weights.min() < 0:
+        negative = np.flatnonzero(weights < 0)
+        gram -= weighted_gram(columns.take(negative, axis=1), -weights[negative])
+    return gram
