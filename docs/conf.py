@@ -1,9 +1,9 @@
 """Sphinx settings. Build with ``sphinx-build -W docs docs/_build``."""
 
-from importlib.metadata import version
+from importlib import metadata
 
 project = "ordstat"
-release = version("ordstat")
+release = metadata.version("ordstat")
 copyright = "the ordstat developers"
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ordstat.report import FrameSummary, Summary, Table, coefficient_table, latex, number
+from ordstat.report import FrameSummary, Summary, Table, coefficient_table, number
+from ordstat.report.as_latex import latex
 
 LABELS = ["<b>", "10% & up", "$5-$10", "=1+1", "@home", "-x"]
 LONG = "a_long_name_" * 10

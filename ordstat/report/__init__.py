@@ -1,0 +1,14 @@
+"""Summaries that render as text, HTML, LaTeX and CSV, with users' labels kept as text."""
+
+from ordstat.report.summary import FrameSummary, Summary
+from ordstat.report.tables import Table, coefficient_table, count, number, probability
+
+__all__ = [
+    "FrameSummary",
+    "Summary",
+    "Table",
+    "coefficient_table",
+    "count",
+    "number",
+    "probability",
+]
