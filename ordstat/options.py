@@ -100,6 +100,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"This needs {module.partition('.')[0]}, from the {extra!r} extra, ordstat[{extra}]. "
+            f"This needs {(error.name or module).partition('.')[0]}, from the {extra!r} extra, ordstat[{extra}]. "
             f'In a clone of ordstat, run: pip install ".[{extra}]"'
         ) from error
