@@ -99,7 +99,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        library = (error.name or module).partition(".")[0]
         raise ImportError(
-            f"This needs {(error.name or module).partition('.')[0]}, from the {extra!r} extra, ordstat[{extra}]. "
+            f"This needs {library}, from the {extra!r} extra, ordstat[{extra}]. "
             f'In a clone of ordstat, run: pip install ".[{extra}]"'
         ) from error
