@@ -37,7 +37,9 @@ class SeparationError(sm_exceptions.PerfectSeparationError, ValueError):
         The names of those columns.
     """
 
-    columns: Sequence[str] = ()
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = columns
 
 
 class MissingDataError(sm_exceptions.MissingDataError, ValueError):

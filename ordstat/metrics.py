@@ -371,4 +371,18 @@ def _read_forecast(
         )
     p = np.asarray(OrdinalDistribution(y_prob, ordered.labels))
     _refuse_missing("y_prob", np.isnan(p[:, 0]))
+    if names is None and all(isinstance(label, str) for label in ordered.labels):
+        _warn_if_alphabetical(ordered, p)
     return ordered.codes, p, _read_weights(rows, sample_weight)
+
+
+def _warn_if_alphabetical(true: Labels, p: np.ndarray) -> None:
+    """Catch scikit-learn's column order, by the truth being clearly likelier under it."""
+    rows, ranks = np.arange(len(p)), np.argsort(np.argsort(true.labels))
+    gains = p[rows, ranks[true.codes]] - p[rows, true.codes]
+    if len(p) >= 20 and gains.mean() > 2 * gains.std() / np.sqrt(len(p)):
+        warn(
+            "y_prob's columns are read lowest level first, but look alphabetical, as those of "
+            "predict_proba are. Pass pd.DataFrame(y_prob, columns=classifier.classes_).",
+            DataWarning,
+        )

@@ -12,6 +12,21 @@ from typing import Any
 
 import numpy as np
 
+# Other tools' words for our keywords, where the nearest spelling would mislead or miss.
+_KEYWORD_HABITS = {
+    "weights": ("sampling_weights", "freq_weights"),
+    "weight": ("sampling_weights", "freq_weights"),
+    "sample_weight": ("sampling_weights", "freq_weights"),
+    "pweight": ("sampling_weights",),
+    "pweights": ("sampling_weights",),
+    "nominal": ("free_features",),
+    "npl": ("free_features",),
+    "distr": ("link",),
+    "groups": ("cov_kwds",),
+    "cluster": ("cov_kwds",),
+    "vce": ("cov_type",),
+}
+
 
 def listing(items: Sequence[Any], limit: int = 10, show: Callable[[Any], str] = repr) -> str:
     """Join items for a message, cutting a long list short."""
@@ -60,6 +75,8 @@ def reject_unknown(keywords: Collection[str], *accepting: Callable | Iterable[st
             accepted += source
     keyword = next(iter(keywords))
     hint = suggestion(keyword, accepted) or f" Accepted: {listing(accepted, 20) or 'none'}."
+    if meant := [name for name in _KEYWORD_HABITS.get(keyword, ()) if name in accepted]:
+        hint = f" Did you mean {' or '.join(map(repr, meant))}?"
     raise TypeError(f"Unexpected keyword argument {keyword!r}.{hint}")
 
 

@@ -14,13 +14,13 @@ from ordstat.distribution import OrdinalDistribution, figures
 from ordstat.distribution.grid import Grid, level_index
 from ordstat.options import choose
 
-OUTPUTS = ("prob", "cumprob", "label", "median")
+OUTPUTS = ("prob", "cumprob", "label", "mode", "median")
 
 
 def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None) -> Any:
     """Return one of `OUTPUTS`, which may share memory with `probabilities`."""
     which = choose("which", which, OUTPUTS)
-    if which == "label":
+    if which in ("label", "mode"):
         return levels.decode(figures.mode(probabilities), index)
     if which == "median":
         return levels.decode(figures.quantile(probabilities, 0.5), index)

@@ -82,6 +82,8 @@ class Storable:
             np.savez(path, **entries)
             return
         target = Path(path).expanduser().resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
         try:
             with draft.open("xb") as file:
@@ -194,7 +196,9 @@ def _index_state(index: pd.Index) -> list:
     if isinstance(index, pd.MultiIndex):
         return ["levels", *(index.get_level_values(level) for level in range(index.nlevels))]
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
-        return ["zoned", index.tz_convert(None), str(index.tz)]
+        # dateutil's zones have no portable name; the instants are kept, in UTC.
+        zone = "UTC" if type(index.tz).__module__.startswith("dateutil") else str(index.tz)
+        return ["zoned", index.tz_convert(None), zone]
     return ["values", index.name, index.to_numpy()]
 
 

@@ -103,7 +103,7 @@ def summary_col(
     # Each estimate has its standard error in an unnamed row below it.
     estimates = table.iloc[: 2 * len(order)].set_axis(names, axis=1)
     estimates = estimates if float_format else estimates.map(_rounded)
-    estimates.index = [name and _label(name, columns[name], labels) for name in estimates.index]
+    estimates.index = [name and _label(name, labels) for name in estimates.index]
 
     under = [_statistics(fit, info_dict) for fit in fits]
     statistics = pd.DataFrame(under, names, list(_STATISTICS if info_dict is None else info_dict))
@@ -136,10 +136,14 @@ def _columns_of_parameters(fits: list) -> dict[str, str]:
     return {name: found[name][1] for name in sorted(found, key=place)}
 
 
+def _stands_for(given: str, name: str) -> bool:
+    """Tell whether `given` is the parameter's name, or that name before one of its brackets."""
+    return name == given or name.startswith(given + "[")
+
+
 def _require_known(argument: str, names: Sequence[str], columns: dict[str, str]) -> None:
-    known = {*columns, *columns.values()}
-    if unknown := [name for name in names if name not in known]:
-        hint = suggestion(unknown[0], known)
+    if unknown := [n for n in names if not any(_stands_for(n, name) for name in columns)]:
+        hint = suggestion(unknown[0], {*columns, *columns.values()})
         raise ValueError(f"{argument} has {listing(unknown)}, which no result has.{hint}")
 
 
@@ -148,7 +152,7 @@ def _order(columns: dict[str, str], wanted: Sequence[str], drop_omitted: bool) -
     _require_known("regressor_order", wanted, columns)
     if drop_omitted and not wanted:
         raise ValueError("drop_omitted needs regressor_order, the parameters to keep.")
-    first = [name for each in wanted for name, column in columns.items() if each in (name, column)]
+    first = [name for each in wanted for name in columns if _stands_for(each, name)]
     return list(dict.fromkeys(first if drop_omitted else [*first, *columns]))
 
 
@@ -162,10 +166,9 @@ def _rounded(cell: str) -> str:
     return re.sub(r"-?\d\.\d+e[-+]\d+", shorten, cell)
 
 
-def _label(name: str, column: str, labels: Mapping[str, str]) -> str:
-    if name not in labels and column in labels:
-        return f"{labels[column]} {name.removeprefix(column)}"
-    return labels.get(name, name)
+def _label(name: str, labels: Mapping[str, str]) -> str:
+    given = max((each for each in labels if _stands_for(each, name)), key=len, default=None)
+    return name if given is None else f"{labels[given]} {name.removeprefix(given)}".rstrip()
 
 
 def _statistics(fit: Any, info_dict: Mapping[str, Callable[[Any], Any]] | None) -> dict[str, str]:

@@ -122,6 +122,12 @@ def test_splines_need_their_knots(frame):
         assert term in str(error.value)
 
 
+def test_partitions_that_are_each_constant_do_not_hide_other_rows(frame):
+    parts = dd.from_map(lambda w: frame[frame.w == w], range(4))
+    with pytest.raises(NotAvailableError, match="other rows"):
+        ordinal("y ~ I(w - w.min())", parts, class_order=ORDER)
+
+
 def test_the_rest_says_that_it_needs_memory(frame):
     def model(formula="y ~ x", **options):
         return ordinal(formula, split(frame), class_order=ORDER, **options)
@@ -144,8 +150,9 @@ def test_the_rest_says_that_it_needs_memory(frame):
 
 def test_separation_is_named(frame):
     frame = frame.assign(rare=(frame.y == "top") & (frame.firm < 15))
-    with pytest.raises(SeparationError, match="rare"):
-        ordinal("y ~ x + rare", split(frame), class_order=ORDER).fit()
+    with pytest.raises(SeparationError) as error:
+        ordinal("y ~ x + rare + z", split(frame), class_order=ORDER).fit()
+    assert error.value.columns == ["rare[T.True]"]
 
 
 # A cluster's own shutdown leaves sockets for the garbage collector.

@@ -103,6 +103,9 @@ def test_a_long_latex_table_is_split_without_parting_estimates_from_errors():
     rows = [row for i in range(100) for row in ([f"x{i}", "1.0**"], ["", "(0.5)"])]
     source = Summary("", [Table("", ["", "fit"], rows)]).as_latex()
     bodies = [body.splitlines() for body in re.findall(r"midrule\n(.*?)\\bottom", source, re.S)]
+    # Each part ends with the same invisible row, which lines up the parts' columns.
+    (ghost,) = {body.pop() for body in bodies}
+    assert ghost.startswith(r"\hphantom{x10}")
     assert sum(map(len, bodies)) == 200
     assert all(len(body) <= 24 and body[0].startswith("x") for body in bodies)
     assert bodies[0][:2] == [r"x0 & 1.0\rlap{$^{**}$} \\", r" & (0.5\rlap{)} \\"]

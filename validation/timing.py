@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from validation import markdown
+
 DOCS = Path(__file__).parents[1] / "docs"
 REPEATS = 200
 
@@ -48,8 +50,7 @@ def duration(seconds):
 
 def publish(name, header, rows):
     """Print a Markdown table, and put it between its markers in the performance page."""
-    lines = [header, ["---"] * len(header), *rows]
-    table = "\n".join("| " + " | ".join(line) + " |" for line in lines)
+    table = markdown.table(header, rows)
     print(table, flush=True)
     page = DOCS / "performance.md"
     marked = rf"(<!-- {name} -->\n).*?(<!-- end -->)"

@@ -13,7 +13,7 @@ from ordstat.core.links import Link
 from ordstat.core.margins import Margin
 
 # Rows less probable than this are recomputed in logarithms. No probability is ever floored.
-_TAIL_PROBABILITY = 1e-50
+_TAIL_PROBABILITY = 1e-9
 
 
 class Terms(NamedTuple):
@@ -67,6 +67,11 @@ class CumulativeLink:
         outer = np.where(is_upper_tail, log_survival[0], log_cdf[1])
         inner = np.where(is_upper_tail, log_survival[1], log_cdf[0])
         log_probability = outer + np.log(-np.expm1(inner - outer))
+        # Between cuts this close, the density is more accurate than any difference.
+        width = t[1] - t[0]
+        log_probability = np.where(
+            width < 1e-7, np.log(width) + log_density.mean(axis=0), log_probability
+        )
         ratio = np.where(np.isfinite(t), np.exp(log_density - log_probability), 0)
         log_slope = np.where(ratio > 0, self.link.log_slope(t, np.exp(log_cdf)), 0)
         return -log_probability, ratio, log_slope

@@ -33,10 +33,10 @@ class Predictor:
         self.precision: np.ndarray | None = None
         if layout.scale:
             self.precision = np.exp(-layout.split(coefficients)[1] @ self.scale)
-            self.t *= self.precision
-            self._finite_t = self.t
-            if adjacent:
-                self._finite_t = np.where(np.isinf(self.t), 0, self.t)
+            # Past the ends t stays infinite, even where the precision underflows to zero.
+            exists = ~np.isinf(self.t)
+            self._finite_t = np.where(exists, self.t * self.precision, 0)
+            self.t = np.where(exists, self._finite_t, self.t)
 
     def linear(self, coefficients: np.ndarray, beyond: float = 0.0) -> np.ndarray:
         """Return the part of the predictor that is linear: without offset and scale."""

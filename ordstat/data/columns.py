@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -62,7 +63,7 @@ def label_key(label: Any) -> Hashable:
     """Reduce a label to what matters: case and spaces go, and 1, 1.0 and "1" are equal."""
     if not isinstance(label, str):
         return label
-    text = " ".join(label.split()).casefold()
+    text = unicodedata.normalize("NFC", " ".join(label.split())).casefold()
     if text in ("true", "false"):
         return text == "true"
     if _LOOKS_NUMERIC.fullmatch(text):
@@ -125,7 +126,12 @@ def read_labels(name: str, values: Any) -> Labels:
         )
     if values.dtype == np.float16:
         values = values.astype(np.float32)
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} holds objects that are not numbers or labels ({error})."
+        ) from None
     if distinct.dtype.kind in "iuf":
         distinct = np.asarray(distinct)
         if distinct.dtype == np.float32:  # so that the label is 0.1, not 0.10000000149
@@ -133,6 +139,10 @@ def read_labels(name: str, values: Any) -> Labels:
         order = np.argsort(distinct)
         return _in_order(Labels(codes, [], "number"), order, distinct[order].tolist())
     labels = [x.item() if isinstance(x, np.generic) else x for x in pd.Index(distinct).tolist()]
+    composed = [unicodedata.normalize("NFC", x) if isinstance(x, str) else x for x in labels]
+    if composed != labels:  # An accent can be typed as a letter of its own.
+        positions, merged = pd.factorize(np.array(composed, object))
+        codes, labels = Labels(codes, labels, "text").recode(positions), merged.tolist()
     if labels and all(isinstance(label, bool) for label in labels):
         return Labels(Labels(codes, labels, "bool").recode(labels), [False, True], "bool")
     are_numbers = all(isinstance(label, numbers.Number) for label in labels)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Self
 
@@ -24,8 +24,9 @@ from ordstat.data.columns import (
 )
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.levels import order_labels
+from ordstat.data.habits import remedy
 from ordstat.data.table import Table
+from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
 from ordstat.storage import State
 
@@ -44,7 +45,7 @@ def parse_formula(formula: str) -> tuple[tuple[str, ...], tuple[Term, ...]]:
     try:
         description = patsy.ModelDesc.from_formula(formula)
     except patsy.PatsyError as error:
-        raise ValueError(f"The formula cannot be read: {error}") from None
+        raise ValueError(f"The formula cannot be read: {error}{remedy(formula)}") from None
     response = tuple(f.code for term in description.lhs_termlist for f in term.factors)
     terms = [tuple(f.code for f in term.factors) for term in description.rhs_termlist]
     return response, tuple(term for term in terms if term)
@@ -154,9 +155,12 @@ class Design:
             numbers = read_numbers(repr(name), values)
             refuse_infinite(repr(name), numbers)
             return numbers
-        if template.ordered:
-            return order_labels(repr(name), values, template.labels)[0]
-        return read_labels(repr(name), values)
+        column = read_labels(repr(name), values)
+        if not template.ordered:
+            return column
+        # Comparisons such as x >= "good" need the training order, whatever these rows have.
+        known = Factor(Expression.column(name), categories=template.labels)
+        return replace(template, codes=known.encode(Categorised(column)))
 
     def transform(self, table: Table) -> np.ndarray:
         """Compute the matrix of new rows. A row with a missing value is all NaN."""

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import Column, Labels, refuse_numbers_as_text
+from ordstat.data.habits import remedy
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import VOCABULARY
 from ordstat.storage import Named, State
@@ -69,7 +70,13 @@ class Expression:
                 captured[name] = value.copy() if isinstance(value, np.ndarray | list) else value
             elif name in namespace or not (name in VOCABULARY or hasattr(builtins, name)):
                 if is_called:
-                    raise ValueError(f"The formula's {code} calls {name!r}, which is not defined.")
+                    raise ValueError(
+                        f"The formula's {code} calls {name!r}, which is not defined.{remedy(code)}"
+                    )
+                if name not in namespace and (hint := remedy(code)):
+                    raise ValueError(
+                        f"The formula's {code} uses {name!r}, which is not a column.{hint}"
+                    )
                 variables.append(name)
         if isinstance(tree, ast.Name) and not variables:
             variables, captured = [code], {}
@@ -149,7 +156,9 @@ class Expression:
             for name in self.variables:
                 if name != wrapped:
                     refuse_numbers_as_text(repr(name), columns[name])
-            raise ValueError(f"The formula's {self.code} cannot be evaluated: {error}") from error
+            raise ValueError(
+                f"The formula's {self.code} cannot be evaluated: {error}.{remedy(self.code)}"
+            ) from error
 
     def state(self) -> State:
         """Return the expression as plain values."""
@@ -203,9 +212,9 @@ def _parse(code: str) -> ast.expr:
     try:
         return ast.parse(code, mode="eval").body
     except SyntaxError:
+        hint = remedy(code) or ' Write Q("a name") for a column whose name has spaces or symbols.'
         raise ValueError(
-            f'The formula\'s {code!r} is not a column or a Python expression. Write Q("a name") '
-            "for a column whose name has spaces or symbols."
+            f"The formula's {code!r} is not a column or a Python expression.{hint}"
         ) from None
 
 

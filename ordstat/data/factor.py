@@ -1,5 +1,6 @@
 """A factor: an expression, with what the training rows showed about its values."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -57,10 +58,7 @@ class Factor:
             return cls(expression, width=1 if value.ndim == 1 else value.shape[1])
         column = value.values
         if value.monotone:
-            try:
-                column, _ = order_labels(name, column, value.levels)
-            except ValueError as error:
-                raise ValueError(str(error).replace("class_order", "levels")) from None
+            column, _ = order_labels(name, column, value.levels, argument="levels")
         elif value.levels is not None:
             return cls(expression, categories=list(value.levels), ordered=column.ordered)
         if column.kind != "bool" and not (keep_unused and column.kind == "category"):
@@ -88,26 +86,43 @@ class Factor:
             )
         return column.recode(np.array(found, np.intp))
 
-    def evaluate(self, columns: Mapping[str, Column]) -> np.ndarray:
-        """Evaluate and encode the factor on rows other than the training rows."""
+    def require_rowwise(self) -> None:
+        """Raise if the factor cannot be evaluated on other values than the training rows'."""
         if not self.is_rowwise:
             raise ValueError(
                 f"The formula's {self.name} depends on other rows, so it would mean something else "
                 "on new values. Use center() or standardize(), or compute it as a column."
             )
+
+    def evaluate(self, columns: Mapping[str, Column]) -> np.ndarray:
+        """Evaluate and encode the factor on rows other than the training rows."""
+        self.require_rowwise()
         return self.encode(read_value(self.expression, columns))
 
     def check_rowwise(self, columns: Mapping[str, Column], encoded: np.ndarray) -> None:
-        """Set `is_rowwise`, by whether a few rows give the same values on their own."""
+        """Set `is_rowwise`, by whether rows keep their values in other company."""
         if self.is_direct:
             return
-        few = np.unique(np.append(np.linspace(0, len(encoded) - 1, 4).astype(int)[1:3], 0))
-        few = np.append(few, encoded.reshape(len(encoded), -1)[:, 0].argmin())
+        first = encoded.reshape(len(encoded), -1)[:, 0]
+        own = {name: columns[name] for name in self.expression.variables}
+        ends = int(first.argmin()), int(first.argmax())
+
+        def agrees(row: int, company: Mapping[str, Column]) -> bool:
+            found = self.evaluate(company)
+            noise = 1e-12 * np.abs(encoded[list(ends)]).max()
+            return len(found) <= 3 and np.allclose(found[0], encoded[row], 1e-9, noise)
+
         try:
-            alone = self.evaluate({name: columns[name][few] for name in self.expression.variables})
-            self.is_rowwise = np.allclose(alone, encoded[few], 1e-9, 1e-12 * np.abs(alone).max())
+            is_rowwise = all(agrees(row, {n: c[[row]] for n, c in own.items()}) for row in ends)
         except ValueError:
-            self.is_rowwise = False
+            is_rowwise = False
+        # Made-up neighbours show it even where all the rows at hand are alike, as in a partition.
+        with contextlib.suppress(ValueError):
+            company = {name: _with_neighbours(column, ends[0]) for name, column in own.items()}
+            is_rowwise = is_rowwise and agrees(ends[0], company)
+        self.is_rowwise = is_rowwise
+        if not is_rowwise:  # It is never evaluated again, and what it captured may be rows.
+            self.expression = replace(self.expression, captured={}, transforms=[])
 
     def state(self) -> State:
         """Return the factor as plain values."""
@@ -117,6 +132,13 @@ class Factor:
     def from_state(cls, state: State) -> Self:
         """Rebuild a factor from `state`."""
         return cls(**{**state, "expression": Expression.from_state(state["expression"])})
+
+
+def _with_neighbours(column: Column, row: int) -> Column:
+    thrice = column[[row] * 3]
+    return (
+        thrice if isinstance(thrice, Labels) else thrice + np.array([0, -1, 2]) * (1 + abs(thrice))
+    )
 
 
 def read_value(expression: Expression, columns: Mapping[str, Column]) -> np.ndarray | Categorised:

@@ -1,6 +1,7 @@
 """The levels of an ordered outcome, and where their order came from."""
 
 import numbers
+import re
 from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,15 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import Labels, keep_labels, label_key, label_text, read_labels
-from ordstat.exceptions import EmptyLevelWarning, warn
+from ordstat.exceptions import DataWarning, EmptyLevelWarning, warn
 from ordstat.options import listing, suggestion
 from ordstat.storage import State
+
+_NON_ANSWER = re.compile(
+    r"(do ?n.?t|do not) know|can.?t (say|choose)|dk|refus(ed|al)|no (answer|response)|n/?a|iap"
+    r"|(not |in)applicable|not (asked|answered|stated)|missing|prefer not to (say|answer)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,10 +94,13 @@ class Levels:
         return {"labels": self.labels, "ordering": self.ordering, "counts": self.counts}
 
 
-def order_labels(name: str, values: Any, class_order: Any = None) -> tuple[Labels, str]:
+def order_labels(
+    name: str, values: Any, class_order: Any = None, argument: str = "class_order"
+) -> tuple[Labels, str]:
     """Put a column's labels in their order, merging spellings of the same label.
 
     Returns the ordered column, and "explicit" or "numeric" for the order's source.
+    `argument` is what messages call `class_order`.
     """
     column = read_labels(name, values)
     if class_order is None and column.kind in ("number", "bool"):
@@ -99,23 +109,42 @@ def order_labels(name: str, values: Any, class_order: Any = None) -> tuple[Label
         return keep_labels(column, column.counts() > 0), "numeric"
     declared = column.labels if class_order is None and column.ordered else class_order
     column = keep_labels(column, column.counts() > 0)
-    order = _numeric_order(name, column) if declared is None else _stated_order(declared, column)
+    order = (
+        _numeric_order(name, column, argument)
+        if declared is None
+        else _stated_order(declared, column)
+    )
     positions: dict[Hashable, int] = {}
     for position, label in enumerate(order):
         first = positions.setdefault(label_key(label), position)
         if first != position:
             raise ValueError(
                 f"The order of {name} lists one level twice, as {order[first]!r} and {label!r} "
-                "(case and spaces don't count). List each level once, in class_order."
+                f"(case and spaces don't count). List each level once, in {argument}."
             )
     found = np.array([positions.get(label_key(label), -1) for label in column.labels], np.intp)
     if (found < 0).any():
-        raise ValueError(_unlisted_message(name, column, np.flatnonzero(found < 0), order))
+        raise ValueError(
+            _unlisted_message(name, column, np.flatnonzero(found < 0), order)
+            + f" Correct them, add them to {argument}, or set them to missing."
+        )
+    if class_order is None and declared is not None:
+        _warn_of_non_answers(name, column.labels)
     ordered = Labels(column.recode(found), order, "category", ordered=True)
     return ordered, "numeric" if declared is None else "explicit"
 
 
-def _numeric_order(name: str, column: Labels) -> list:
+def _warn_of_non_answers(name: str, labels: list) -> None:
+    """Stata and SPSS files give every labelled variable an order, its missing codes included."""
+    if found := [x for x in labels if isinstance(x, str) and _NON_ANSWER.fullmatch(x.strip())]:
+        warn(
+            f"{name} ranks {listing(found)} among its levels, which is seldom meant. Remove them "
+            "with .cat.remove_categories(...), or state the order to keep them.",
+            DataWarning,
+        )
+
+
+def _numeric_order(name: str, column: Labels, argument: str) -> list:
     spellings: dict[Any, Any] = {}
     for position in np.argsort(-column.counts(), kind="stable"):
         label = column.labels[position]
@@ -126,7 +155,7 @@ def _numeric_order(name: str, column: Labels) -> list:
         strays = f" (not numbers: {listing(words)})" if len(words) < len(labels) else ""
         raise ValueError(
             f"The order of the labels of {name} is not known: {listing(labels, 20)}{strays}. Pass "
-            f"them lowest first, as class_order=[{listing(labels, 20)}] rearranged, or make the "
+            f"them lowest first, as {argument}=[{listing(labels, 20)}] rearranged, or make the "
             "column an ordered Categorical."
         )
     return [spellings[key] for key in sorted(spellings)]
@@ -164,8 +193,7 @@ def _unlisted_message(name: str, column: Labels, unlisted: np.ndarray, order: li
 
     return (
         f"{name} has labels that are not among its levels ({listing(order)}): "
-        f"{listing(unlisted.tolist(), 5, describe)}. Correct them, add them to class_order, or "
-        "set them to missing."
+        f"{listing(unlisted.tolist(), 5, describe)}."
     )
 
 

@@ -1,5 +1,6 @@
 """Reading a training set: aligned, checked, and stripped of the same rows everywhere."""
 
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,7 @@ from ordstat.data.columns import (
 from ordstat.data.design import Design, Term, complete_rows, parse_formula, read_variables
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor, read_value, refuse_text
+from ordstat.data.habits import warn_of_bare_power
 from ordstat.data.levels import count_levels, order_labels
 from ordstat.data.sample import Rows, Sample, total_weights
 from ordstat.data.table import Table
@@ -181,9 +183,10 @@ def read_formula(
 ) -> Sample:
     """Read the rows of `data` that a formula, and a one-sided `scale` formula, need."""
     code, terms = split_formula(formula, scale)
-    table = Table(data)
-    if not table.is_named:
-        raise TypeError("data must be a DataFrame, or a mapping of names to columns.")
+    if isinstance(data, str | os.PathLike) or not (table := Table(data)).is_named:
+        raise TypeError(
+            "data must be a DataFrame or a mapping of columns. Read a file with pandas."
+        )
     selection = Selection(table.n_rows, reading.missing, _subset_mask(table, subset))
     expression = Expression.parse(code, table, namespace)
     response = read_response(expression, _variable_source(table, namespace), reading, selection)
@@ -194,7 +197,10 @@ def read_formula(
 
 def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Sequence[Term]]]:
     """Return the response's expression, and the terms of each design."""
-    response, terms = parse_formula(formula) if isinstance(formula, str) else ((), ())
+    if not isinstance(formula, str):
+        raise TypeError(f"formula comes first, and must be text, not {type(formula).__name__}.")
+    warn_of_bare_power(formula)
+    response, terms = parse_formula(formula)
     if len(response) != 1:
         raise ValueError(f'formula must have one response, as in "y ~ x + z", not {formula!r}.')
     if scale is None:
@@ -255,7 +261,10 @@ def evaluate_parts(
                 continue
             column = value.values if isinstance(value, Categorised) else value
             if len(column) != np.count_nonzero(selection.kept):
-                raise ValueError(f"The formula's {code} must give one value for each row.")
+                raise ValueError(
+                    f"The formula's {code} must give one value for each row that is used. If it "
+                    "reads values from outside the data, make them a column."
+                )
             if isinstance(column, Labels) and column.kind == "text" and not code.startswith("C("):
                 # Arithmetic on text can succeed: twice "1.5" is "1.51.5".
                 for name in part.expressions[code].variables:
@@ -388,11 +397,19 @@ def _variable_source(table: Table, namespace: Mapping[str, Any]) -> Callable[[st
     return source
 
 
+def _is_mask(subset: Any, n_rows: int) -> bool:
+    if pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+        return True
+    return len(subset) == n_rows > 2 and bool(pd.Index(subset).dropna().isin([0, 1]).all())
+
+
 def _subset_mask(table: Table, subset: Any) -> np.ndarray | None:
-    """Read `subset` as ``DataFrame.loc`` does: a boolean mask, or index labels."""
+    """Read `subset` as ``DataFrame.loc`` does: a mask, here of 0 and 1 too, or index labels."""
     if subset is None:
         return None
-    if isinstance(subset, str) or pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+    if isinstance(subset, str) and subset not in table:
+        raise ValueError(f"subset={subset!r} is not a column. Pass a mask, such as data.age > 30.")
+    if isinstance(subset, str) or _is_mask(subset, table.n_rows):
         return read_numbers("subset", table.align("subset", subset)) == 1
     index = table.output_index
     absent = pd.Index(subset).difference(index)

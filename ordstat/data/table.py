@@ -69,6 +69,10 @@ class Table:
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             hint = suggestion(name, self.names) or f" It has {listing(self.names)}."
+            if len(self.names) == 1 and name in self.names[0]:
+                hint = (
+                    f" Its one column is {self.names[0]!r}; was the file read with the right sep=?"
+                )
             raise ValueError(f"{self.argument} has no column {name!r}.{hint}")
         if len(self._key_of) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")

@@ -63,7 +63,7 @@ class Fit:
         spec, point = self.problem.spec, self.solution.point
         params = self.problem.coordinates.report(point)
         # The first constraints are the steps of mo(). One that binds is zero but for rounding.
-        steps = np.array([spec.layout.shared.index(c) for term in spec.monotone for c in term], int)
+        steps = np.array([position for term in spec.step_positions for position in term], int)
         params[steps[self.constraints.rows[: len(steps)] @ point < TIE]] = 0
         return params
 
@@ -113,15 +113,20 @@ def solve(problem: Problem, solver: Solver = Solver(), start: np.ndarray | None 
     exact = problem.spec.exact_method
     solver = replace(solver, method=solver.method or exact)
     with serial_blas(), np.errstate(all="ignore"):
-        every = itertools.product((1, -1), repeat=len(problem.spec.monotone))
-        fits = [_solve_one(problem, solver, start, directions) for directions in every]
+        fits = solve_each_direction(problem, solver, start)
         fit = min(fits, key=lambda fit: fit.solution.value)
         witness, goes_all_the_way = fit, solver.method == exact and solver.maxiter is None
-        if problem.spec.layout.scale and not (fit.solution.converged or goes_all_the_way):
-            # Only a solver that goes all the way can show that a scale runs off to infinity.
+        if not (fit.solution.converged or goes_all_the_way):
+            # Only a solver that goes all the way can tell slow progress from separation.
             witness = _solve_one(problem, Solver(exact), None, fit.directions)
         check_separation(problem, witness.factor, witness.solution.converged, fit.directions)
     return fit
+
+
+def solve_each_direction(problem: Problem, solver: Solver, start: np.ndarray | None) -> list[Fit]:
+    """Fit with each ``mo()`` term rising and falling, in every combination."""
+    every = itertools.product((1, -1), repeat=len(problem.spec.monotone))
+    return [_solve_one(problem, solver, start, directions) for directions in every]
 
 
 def exact_tolerance(problem: Problem) -> float:

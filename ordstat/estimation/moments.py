@@ -43,7 +43,7 @@ class Moments:
         """The standard deviations."""
         return np.linalg.norm(self.root, axis=0)
 
-    def independent_columns(self, constants_only: bool = False) -> list[int]:
+    def independent_columns(self) -> list[int]:
         """Return the columns that are neither constant nor combinations of earlier ones."""
         if self.is_well_conditioned:
             return list(range(len(self.mean)))
@@ -51,7 +51,7 @@ class Moments:
         basis = np.empty_like(self.root.T)
         floors = np.maximum(_COLLINEAR * self.spread, _CONSTANT * np.abs(self.mean))
         for position, column in enumerate(self.root.T):
-            for _ in range(0 if constants_only else 2):  # twice makes Gram-Schmidt accurate
+            for _ in range(2):  # twice makes Gram-Schmidt accurate
                 column = column - (basis[: len(kept)] @ column) @ basis[: len(kept)]
             if (length := np.linalg.norm(column)) > floors[position]:
                 basis[len(kept)] = column / length
@@ -74,14 +74,15 @@ class Survey:
     exog, scale : Moments
     offset_mean : float or None
         None without an offset.
-    score_covariance : ndarray
-        Of each column with a standardised score of the level.
+    score_covariance, offset_covariance : ndarray
+        Of each column with a standardised score of the level, and with any offset.
     """
 
     exog: Moments
     scale: Moments | None
     offset_mean: float | None
     score_covariance: np.ndarray
+    offset_covariance: np.ndarray | None
 
 
 def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
@@ -92,16 +93,22 @@ def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
     exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
-    return Survey(exog, scale, None if offset is None else offset / total, sums[:, 1] / total)
+    if offset is None:
+        return Survey(exog, scale, None, sums[:, 1] / total, None)
+    return Survey(
+        exog, scale, offset / total, sums[:, 1] / total, (sums[:, 2] - offset * mean) / total
+    )
 
 
 def _sums(scores: np.ndarray, block: Block) -> tuple:
     assert block.levels is not None
     weights = block.weigh(np.ones(block.n_rows))
+    targets = [weights, block.weigh(scores.take(block.levels))]
+    targets += [] if block.offset is None else [block.weigh(block.offset)]
     return (
         weights.sum(),
         None if block.offset is None else block.offset @ weights,
-        inner(block.exog, np.array([weights, block.weigh(scores.take(block.levels))])),
+        inner(block.exog, np.array(targets)),
         weighted_gram(block.exog, block.weights),
         None if block.scale is None else block.scale @ weights,
     )

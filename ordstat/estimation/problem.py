@@ -82,6 +82,16 @@ class Specification:
         return self.layout.n_common + self.n_free_cuts * (1 + len(self.layout.freed))
 
     @property
+    def df_model(self) -> int:
+        """The number of parameters estimated, apart from the cut points."""
+        return self.n_free - self.n_free_cuts
+
+    @property
+    def step_positions(self) -> list[list[int]]:
+        """Where the steps of each ``mo()`` term stand among the reported parameters."""
+        return [[self.layout.shared.index(column) for column in term] for term in self.monotone]
+
+    @property
     def freeable(self) -> list[int]:
         """The columns that can be freed: all but those of ``mo()`` terms."""
         fixed = {column for term in self.monotone for column in term}

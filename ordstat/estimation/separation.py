@@ -15,8 +15,9 @@ from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.coordinates import Coordinates, Whitening
 from ordstat.core.losses import wrong_side
 from ordstat.core.predictor import Predictor
+from ordstat.estimation.moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
-from ordstat.estimation.problem import Problem
+from ordstat.estimation.problem import MAX_DENSE_PARAMETERS, Problem
 from ordstat.exceptions import SeparationError
 from ordstat.options import listing
 
@@ -38,21 +39,45 @@ def check_separation(
     location, scale = _variances(problem, factor)
     is_suspect = not converged or location.max(initial=0) > _SUSPICIOUS
     if not spec.alpha and (is_suspect or spec.margin != "logistic"):
-        if isinstance(problem.blocks, MemoryBlocks):
+        if isinstance(problem.blocks, MemoryBlocks) and layout.size <= MAX_DENSE_PARAMETERS:
             _Programme(problem, directions).raise_if_separated()
-        elif location.max(initial=0) > _UNINFORMED:
-            # The programme would bring rows to the client, so the variances must decide.
-            ordered = np.array(layout.freed + layout.shared)
-            raise _error(problem, sorted(ordered[location > _UNINFORMED].tolist()), [])
+        elif factor is not None and location.max(initial=0) > _UNINFORMED:
+            # The programme would be huge, or bring rows to the client, so the variances decide.
+            raise _error(problem, _uninformed_columns(problem, factor), [])
     # A scale runs off along a curve, which the solver follows too slowly to reach its end.
-    is_running = scale > (_UNINFORMED if converged else 10 * _SUSPICIOUS)
-    if factor is not None and is_running.any():
+    limit = _UNINFORMED if converged else 10 * _SUSPICIOUS
+    if factor is not None and (scale > limit).any():
+        scale = scale * _robust_share(problem)
+    if factor is not None and (is_running := scale > limit).any():
         names = [problem.names.scale[j] for j in np.array(layout.scale)[is_running]]
         raise SeparationError(
             f"The scale term(s) {listing(names)} have no finite estimate: they separate rows whose "
             "spread goes to zero or infinity, or cannot be told apart from the slopes. Leave them "
-            "out of the scale, don't also free them, or merge levels."
+            "out of the scale, don't also free them, or merge levels.",
+            names,
         )
+
+
+def _uninformed_columns(problem: Problem, factor: Cholesky) -> list[int]:
+    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.survey.exog
+    # Without freed columns, the slopes' variances need only the first directions.
+    directions = np.eye(coordinates.size, coordinates.size if layout.freed else layout.n_common)
+    errors = np.linalg.norm(coordinates.at_mean_scale(factor.unwhiten(directions)), axis=1)
+    sizes = layout.effective(errors).max(axis=0) * moments.spread[layout.columns]
+    return np.array(layout.columns)[sizes > 1e-2 * sizes.max()].tolist()
+
+
+def _robust_share(problem: Problem) -> np.ndarray:
+    """Return the share of each scale column's variance that is not due to far rows."""
+    assert problem.survey.scale is not None
+    spread = robust_moments(problem.blocks.transformed(_scale_as_exog))[1]
+    columns = list(problem.spec.layout.scale)
+    return np.minimum(spread[columns] / problem.survey.scale.spread[columns], 1) ** 2
+
+
+def _scale_as_exog(block: Block) -> Block:
+    assert block.scale is not None
+    return Block(block.scale)
 
 
 def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, np.ndarray]:
@@ -191,9 +216,8 @@ def _error(problem: Problem, columns: list[int], cuts: list[int]) -> SeparationE
     if set(columns) & set(spec.layout.freed):
         remedies += "; or free fewer columns"
         remedies += ", or pass allow_crossing=False" if spec.allow_crossing else ""
-    error = SeparationError(
+    return SeparationError(
         f"The data are separated: {listing(names)} can split some rows perfectly{where}, so there "
-        f"is no finite best slope. {remedies}."
+        f"is no finite best slope. {remedies}.",
+        names,
     )
-    error.columns = names
-    return error

@@ -50,6 +50,8 @@ def _start(
         correlations *= np.sqrt(0.95 / max(explained, 0.95))
         widening = strength / np.sqrt(1 - min(explained, 0.95))
         slopes[columns] = link.spread * widening * whitening @ correlations
+        if found.offset_covariance is not None:  # the columns cancel what they can of the offset
+            slopes[columns] -= whitening @ (found.offset_covariance[columns] @ whitening)
     shares = (np.cumsum(problem.counts)[:-1] / problem.counts.sum()).clip(1e-15, 1 - 1e-15)
     params = np.empty(layout.size)
     for column, positions in layout.slope_positions.items():
@@ -70,7 +72,24 @@ def first_start(problem: Problem, order: int) -> Evaluation:
         if start.value < -problem.counts @ np.log(shares):
             return start
     flat = problem.objective(_start(problem, 0.0), 0)
-    return start if start.value < flat.value else flat
+    start = start if start.value < flat.value else flat
+    if problem.survey.offset_mean is not None and (side := np.sign(LINKS[problem.spec.link].mean)):
+        return _clear_of_thin_tail(problem, start, side)
+    return start
+
+
+def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Evaluation:
+    """Shift all cuts while it helps. Under a skewed link, a wide offset costs exponentially."""
+    layout, coordinates = problem.spec.layout, problem.coordinates
+    direction = np.zeros(layout.size)
+    layout.split(direction)[2][:, 0] = side
+    best = start
+    for power in range(40):
+        trial = problem.objective(start.point + 2**power * coordinates.contract(direction), 0)
+        if trial.value >= best.value != np.inf:
+            break
+        best = trial
+    return best
 
 
 def robust_start(problem: Problem) -> Evaluation:

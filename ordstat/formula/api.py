@@ -16,7 +16,7 @@ def ologit(
 ) -> GeneralizedOrdinalModel:
     """Make an ordered logit model: :func:`ordinal` with ``link="logit"``."""
     namespace = caller_namespace(eval_env)
-    return ordinal(formula, data, subset, link="logit", eval_env=namespace, **options)
+    return ordinal(formula, data, subset, eval_env=namespace, **_with_link("logit", options))
 
 
 def oprobit(
@@ -24,4 +24,10 @@ def oprobit(
 ) -> GeneralizedOrdinalModel:
     """Make an ordered probit model: :func:`ordinal` with ``link="probit"``."""
     namespace = caller_namespace(eval_env)
-    return ordinal(formula, data, subset, link="probit", eval_env=namespace, **options)
+    return ordinal(formula, data, subset, eval_env=namespace, **_with_link("probit", options))
+
+
+def _with_link(link: str, options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("link", link) != link:
+        raise TypeError(f"o{link} fixes the link. For link={options['link']!r}, call ordinal.")
+    return {**options, "link": link}

@@ -29,9 +29,7 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
     fits = _binary_fits(problem, cut_names)
     coordinates = fits[0].problem.coordinates
     estimates = np.array([coordinates.at_mean_scale(fit.solution.point) for fit in fits])
-    notes = [f"Covariance: {sampling.description}."]
-    if sampling.design_df is not None:
-        notes.append("The p-values allow for the number of clusters, by Hotelling's F.")
+    notes = sampling.notes
     root: np.ndarray | None
     if sampling.kind == "bootstrap":
         root = bootstrap_root(problem, sampling, partial(_refit_all, fits))
@@ -48,12 +46,7 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
         where = np.searchsorted(layout.columns, columns)
         differences = np.diff(estimates[:, where], axis=0).ravel()
         found = wald(differences, np.diff(root[:, where], axis=0).reshape(len(differences), -1))
-        if (design_df := sampling.design_df) is None:
-            return found
-        if found.df > design_df:
-            raise NotAvailableError(f"there are too few clusters for {found.df} restrictions")
-        # With its many restrictions, the chi-square rejects far too often on a few dozen clusters.
-        return adjusted(found, design_df)
+        return adjusted(found, sampling.design_df)
 
     labels = [names.columns[column] for column in layout.columns]
     labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
@@ -99,8 +92,9 @@ def _binary_fits(problem: Problem, cut_names: list[str]) -> list[Fit]:
             fits.append(solve(replace(binary, blocks=blocks, counts=counts)))
         except SeparationError as error:
             raise NotAvailableError(
-                f"{failure} is separated by {listing(error.columns)}. Merge rare levels, or use "
-                'parallel_test("lr"), which tests each term on its own.'
+                f"{failure} is separated by {listing(error.columns)}. Use parallel_test, which "
+                "tests each term on its own, or merge rare levels"
+                + (", or drop the scale terms." if spec.layout.scale else ".")
             ) from error
         if not fits[-1].solution.converged or fits[-1].factor is None:
             raise NotAvailableError(f"{failure} did not converge.")

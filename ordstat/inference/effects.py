@@ -124,6 +124,8 @@ def marginal_effects(
         for column in used[role]
         for name, _ in design.recipes[column]
     }
+    for factor in factors.values():
+        factor.require_rowwise()
     smooth = {v for f in factors.values() if f.categories is None for v in f.expression.variables}
     variables = dict.fromkeys(v for f in factors.values() for v in f.expression.variables)
     columns = {name: observed.variables[name] for name in variables}

@@ -61,8 +61,16 @@ def wald(estimate: np.ndarray, root: np.ndarray) -> ChiSquareTest:
     return chi_square(np.sum((along / values[kept]) ** 2), kept.sum())
 
 
-def adjusted(test: ChiSquareTest, design_df: int) -> ChiSquareTest:
-    """Refer a Wald statistic to Hotelling's distribution, as its covariance has `design_df`."""
+def adjusted(test: ChiSquareTest, design_df: int | None) -> ChiSquareTest:
+    """Refer a Wald statistic to Hotelling's distribution, if its covariance has `design_df`.
+
+    With the many restrictions of equal slopes, the chi-square rejects far too often on a few
+    dozen clusters.
+    """
+    if design_df is None:
+        return test
+    if test.df > design_df:
+        raise NotAvailableError(f"there are too few clusters for {test.df} restrictions")
     spare = design_df - test.df + 1
     ratio = test.statistic * spare / (test.df * design_df)
     return test._replace(pvalue=float(special.fdtrc(test.df, spare, ratio)))

@@ -5,29 +5,40 @@ error is not normal. The Wald statistic of the better direction follows a mixtur
 in each direction (Kudo's chi-bar-square), and the p-value is twice that mixture's tail.
 """
 
+import contextlib
+
 import numpy as np
 from scipy import optimize, special
 
 from ordstat.core.arrow import upper_root
-from ordstat.estimation.fitting import Fit
-from ordstat.exceptions import NotAvailableError
-from ordstat.inference.covariance import one_step
+from ordstat.estimation.fitting import Fit, solve
+from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.inference.covariance import estimate_covariance, one_step
 from ordstat.inference.sampling import Sampling
 
 _DRAWS = 4_000
 
 
 def monotone_tests(fit: Fit, sampling: Sampling) -> list[tuple[float, float]]:
-    """Return each term's statistic and p-value, or NaN where there is no curvature to use."""
+    """Return each term's statistic and p-value, or NaN where there is no covariance to use."""
     spec = fit.problem.spec
     try:
-        if spec.is_hinge:
-            raise NotAvailableError
-        stepped, root = one_step(fit.problem, fit.params, sampling)
-    except NotAvailableError:
+        params, root = _without_order(fit, sampling)
+    except (NotAvailableError, SeparationError):
         return [(np.nan, np.nan)] * len(spec.monotone)
-    steps = [[spec.layout.shared.index(column) for column in term] for term in spec.monotone]
-    return [_chi_bar_square(stepped[where], root[where]) for where in steps]
+    return [_chi_bar_square(params[where], root[where]) for where in spec.step_positions]
+
+
+def _without_order(fit: Fit, sampling: Sampling) -> tuple[np.ndarray, ...]:
+    """Return unconstrained estimates and a root of their covariance.
+
+    One Newton step is enough, and exists even where the plain dummies are separated.
+    """
+    if not fit.problem.spec.is_hinge:
+        with contextlib.suppress(NotAvailableError):
+            return one_step(fit.problem, fit.params, sampling)
+    free = solve(fit.problem.changed(monotone=()), start=fit.params)
+    return free.params, estimate_covariance(free, sampling).root
 
 
 def _chi_bar_square(steps: np.ndarray, root: np.ndarray) -> tuple[float, float]:

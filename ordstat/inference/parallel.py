@@ -14,6 +14,7 @@ from ordstat.inference.covariance import Covariance, estimate_covariance, one_st
 from ordstat.inference.hypotheses import (
     ChiSquareTest,
     EqualSlopesTest,
+    adjusted,
     chi_square,
     tabulate,
     wald,
@@ -25,11 +26,15 @@ REFITTED = "The free fit's curves cross, so this rests on the fit with allow_cro
 
 
 def equal_slopes(
-    layout: Layout, params: np.ndarray, covariance: Covariance, columns: Iterable[int]
+    layout: Layout,
+    params: np.ndarray,
+    covariance: Covariance,
+    design_df: int | None,
+    columns: Iterable[int],
 ) -> ChiSquareTest:
     """Return the Wald test that these freed columns have the same slope at every cut."""
     contrasts = layout.equal_slope_contrasts(columns)
-    return wald(contrasts @ params, covariance.project(contrasts))
+    return adjusted(wald(contrasts @ params, covariance.project(contrasts)), design_df)
 
 
 def _refitter(problem: Problem, anchor: Fit | None) -> Callable[[frozenset[int]], Fit]:
@@ -64,7 +69,9 @@ def parallel_test(fit: Fit, kind: str, sampling: Sampling) -> EqualSlopesTest:
             fits += [refit(freed.union(columns))] if kind == "lr" else []
             wider = problem.freeing(freed.union(columns))
         except SeparationError as error:
-            raise NotAvailableError(f"freed, {listing(error.columns)} is separated") from None
+            raise NotAvailableError(
+                f"with it freed, {listing(error.columns)} is separated"
+            ) from None
         except SizeError as error:
             raise NotAvailableError(str(error).rstrip(".")) from None
         if REFITTED not in notes and any(each.binds_crossing for each in fits):
@@ -74,7 +81,8 @@ def parallel_test(fit: Fit, kind: str, sampling: Sampling) -> EqualSlopesTest:
             return chi_square(2 * gain, wider.spec.n_free - fits[0].problem.spec.n_free)
         params = wider.spec.layout.embed(fits[0].params, fits[0].problem.spec.layout)
         stepped, root = one_step(wider, params, sampling)
-        return equal_slopes(wider.spec.layout, stepped, Covariance(root), columns)
+        # Its scores are not centred, which already makes it conservative on few clusters.
+        return equal_slopes(wider.spec.layout, stepped, Covariance(root), None, columns)
 
     title = f"{'Likelihood-ratio' if kind == 'lr' else 'Score'} test of equal slopes"
     df_each = spec.n_free_cuts - 1
@@ -107,11 +115,15 @@ def select_freed(problem: Problem, sampling: Sampling, level: float) -> tuple[Fi
         if not terms:
             break
         layout, covariance = fit.problem.spec.layout, estimate_covariance(fit, sampling)
-        tests = {t: equal_slopes(layout, fit.params, covariance, c) for t, c in terms.items()}
+        test = functools.partial(equal_slopes, layout, fit.params, covariance, sampling.design_df)
+        try:
+            tests = {term: test(columns) for term, columns in terms.items()}
+        except NotAvailableError as error:
+            raise NotAvailableError(f"autofit cannot test every term: {error}.") from None
         note = "tested with allow_crossing=False" if fit.binds_crossing else ""
         weakest = max(tests, key=lambda term: tests[term].pvalue)
         if tests[weakest].pvalue <= level:
-            trace += [(step, term, *test, True, note) for term, test in tests.items()]
+            trace += [(step, term, *found, True, note) for term, found in tests.items()]
             break
         trace.append((step, weakest, *tests[weakest], False, note))
         del terms[weakest]

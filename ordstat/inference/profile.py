@@ -7,8 +7,9 @@ from scipy import special
 
 from ordstat.core.arrow import ArrowMatrix
 from ordstat.core.objective import Evaluation
-from ordstat.estimation.fitting import Fit
+from ordstat.estimation.fitting import Fit, Solver, solve_each_direction
 from ordstat.estimation.problem import refuse_too_many
+from ordstat.exceptions import ConvergenceWarning, warn
 from ordstat.solvers.newton import newton
 
 # How much stiffer than the likelihood the spring is that holds a parameter near its target.
@@ -18,9 +19,19 @@ _STIFFNESS = 1e4
 def profile_intervals(fit: Fit, positions: list[int], alpha: float) -> np.ndarray:
     """Return the values at which each parameter's profile deviance reaches its critical value."""
     refuse_too_many(len(fit.solution.point), "A profile interval")
-    critical = special.ndtri(1 - alpha / 2)
-    top = fit.problem.objective(fit.solution.point, 2)
-    return np.array([[_end(fit, top, j, side * critical) for side in (-1, 1)] for j in positions])
+    fits, critical = [fit], special.ndtri(1 - alpha / 2)
+    if fit.problem.spec.monotone:  # The other direction may be within reach too.
+        fits = solve_each_direction(fit.problem, Solver(fit.method), None)
+    ends = []
+    for each in fits:
+        if (room := critical**2 - 2 * (each.solution.value - fit.solution.value)) > 0:
+            top = each.problem.objective(each.solution.point, 2)
+            reach = np.sqrt(room)
+            ends.append([[_end(each, top, j, side * reach) for side in (-1, 1)] for j in positions])
+    limits = np.column_stack([np.min(ends, axis=0)[:, 0], np.max(ends, axis=0)[:, 1]])
+    if np.isnan(limits).any():
+        warn("Some profile limits could not be found, and are NaN.", ConvergenceWarning)
+    return limits
 
 
 def _end(fit: Fit, top: Evaluation, position: int, critical: float) -> float:
@@ -32,7 +43,7 @@ def _end(fit: Fit, top: Evaluation, position: int, critical: float) -> float:
     """
     assert fit.factor is not None
     value, gradient = _parameter(fit, position, top.point)
-    error = float(np.linalg.norm(fit.factor.whiten(gradient)))
+    error = np.linalg.norm(fit.factor.whiten(gradient))
     spring, side = _STIFFNESS / error**2, np.sign(critical)
     here, inside, outside = top, value, side * np.inf
     goal, force = value + critical * error, critical / error
@@ -50,6 +61,8 @@ def _end(fit: Fit, top: Evaluation, position: int, critical: float) -> float:
         if abs(root) < abs(critical) and abs(value - previous) < 1e-9 * error:
             return value
         inside, outside = (value, outside) if abs(root) < abs(critical) else (inside, value)
+        if abs(outside - inside) < 1e-7 * error:  # The profile jumps here, to another optimum.
+            return inside
         start = fit.params[position]
         if abs(inside - start) > 1e6 * error:
             return side * np.inf

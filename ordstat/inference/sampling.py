@@ -53,9 +53,17 @@ class Sampling:
     @property
     def design_df(self) -> int | None:
         """The degrees of freedom of a covariance estimated from clusters, if it is."""
-        if self.stratum_of_unit is not None and self.units_per_stratum is not None:
+        if self.units_per_stratum is not None and len(self.n_groups) > 1:
             return int((self.units_per_stratum - 1).sum())
         return min(self.n_groups) - 1 if self.n_groups and self.kind != "survey" else None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a Wald test of equal slopes says of its covariance."""
+        notes = [f"Covariance: {self.description}."]
+        if self.design_df is not None:
+            notes.append("The p-values allow for the number of clusters, by Hotelling's F.")
+        return notes
 
     def meat(self, blocks: Blocks, scores: Scores, size: int, n_fitted: int) -> np.ndarray:
         """Return the covariance of the weighted sum of `size` estimating equations."""

@@ -48,6 +48,16 @@ class Scenario:
         hint = suggestion(name, known) or f" It has {listing(known)}."
         raise ValueError(f"The model has no variable {name!r}.{hint}")
 
+    def categories(self, name: str) -> list:
+        """Return the categories of a variable that have rows."""
+        column = self.variables.get(name)
+        if not isinstance(column, Labels):
+            raise ValueError(
+                f"{name!r} is not a categorical variable of the model. Give its values, as in "
+                f"{{{name!r}: [1, 2]}}."
+            )
+        return keep_labels(column, column.counts() > 0).labels
+
     def setting(self, values: Mapping[str, Column]) -> "Scenario":
         """Return the rows with each of these variables at its one value."""
         if not values:
@@ -87,7 +97,11 @@ class Scenario:
             return self._columns({f.name: np.ones(1) for f in using if f.expression.is_column})
         bounds = observed.min(), observed.max()
         spread = bounds[1] - bounds[0] or 1.0
-        step = 1e-5 * np.where(values == 0, spread / 10, np.minimum(np.abs(values), spread / 10))
+        # Steps are relative, as a logarithm needs, except where the variable passes through zero.
+        floor = 1e-3 * (np.median(np.abs(observed[:: 1 + len(observed) // 1000])) or spread)
+        sizes = np.abs(values)
+        sizes = np.maximum(sizes, floor * ((sizes == 0) | (bounds[0] < 0 < bounds[1])))
+        step = 1e-5 * np.minimum(sizes, spread / 10)
         # Splines end at the training range, so the differences are one-sided there.
         low = np.maximum(values - step, np.where(values < bounds[0], -np.inf, bounds[0]))
         high = np.minimum(values + step, np.where(values > bounds[1], np.inf, bounds[1]))
@@ -101,9 +115,9 @@ class Scenario:
         """Yield the name and columns of each value of a discrete variable, its base first."""
         using = [f for f in self._factors.values() if name in f.expression.variables]
         if isinstance(observed, Labels):
-            column = keep_labels(observed, observed.counts() > 0)
+            present = keep_labels(observed, observed.counts() > 0).labels
             direct = next((factor for factor in using if factor.is_direct), None)
-            labels = (direct and direct.categories) or column.labels
+            labels = (direct and direct.categories) or present
             for label in self._base_first(direct, labels):
                 yield f"{name}[{label_text(label)}]", self.changes({name: self.read(name, [label])})
         else:

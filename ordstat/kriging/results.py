@@ -20,7 +20,7 @@ from ordstat.kriging.slices import level_slices
 from ordstat.kriging.summary import summarise
 from ordstat.kriging.surface import Parameters, Structure, Surface
 from ordstat.kriging.warps import Embedding, Ordinal
-from ordstat.options import non_negative
+from ordstat.options import non_negative, reject_unknown
 from ordstat.report import Summary
 from ordstat.storage import State, Storable
 
@@ -95,7 +95,7 @@ class WarpedKrigingResults(Storable):
         return self._predictor.surface
 
     @property
-    def endog_name(self) -> str:
+    def endog_names(self) -> str:
         """The name of the response."""
         return self._sample.response_name
 
@@ -103,7 +103,7 @@ class WarpedKrigingResults(Storable):
     def endog(self) -> Any:
         """The response in the training rows."""
         rows = self._require_rows()
-        return by_row(rows.response.copy(), rows.index, self.endog_name)
+        return by_row(rows.response.copy(), rows.index, self.endog_names)
 
     @property
     def exog(self) -> pd.DataFrame:
@@ -176,7 +176,7 @@ class WarpedKrigingResults(Storable):
         mean[complete], se[complete] = self._predictor(values, with_se)
         return mean, se, index
 
-    def predict(self, exog: Any = None) -> Any:
+    def predict(self, exog: Any = None, **unknown: Any) -> Any:
         """Predict the mean of the response.
 
         Parameters
@@ -189,8 +189,9 @@ class WarpedKrigingResults(Storable):
         Series or ndarray
             NaN for a row with a missing value.
         """
+        reject_unknown(unknown, self.predict)
         mean, _, index = self._predict(exog, with_se=False)
-        return by_row(mean, index, self.endog_name)
+        return by_row(mean, index, self.endog_names)
 
     def get_prediction(self, exog: Any = None, *, noise: Any = None) -> KrigingPrediction:
         """Predict with standard errors and intervals.

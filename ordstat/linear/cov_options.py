@@ -33,6 +33,11 @@ def read_sampling(
 ) -> Sampling:
     """Check the options, and read any groups for the rows that the model uses."""
     default = default_cov_type(sample, spec.is_likelihood)
+    if str(cov_type).casefold() in ("robust", "sandwich"):
+        raise ValueError(
+            f'cov_type={cov_type!r} could mean "HC0", "HC1", or "survey", which is Stata\'s '
+            "vce(robust). Pass one of those."
+        )
     kind = default if cov_type is None else choose("cov_type", cov_type, COV_TYPES)
     if cov_kwds is not None and not isinstance(cov_kwds, Mapping):
         raise TypeError('cov_kwds must be a dict, such as {"groups": "school"}.')

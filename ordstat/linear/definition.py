@@ -15,6 +15,7 @@ from ordstat.estimation.problem import Names, Problem, Specification
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.curves import Curves
 from ordstat.linear.specify import build_problem, names_of
+from ordstat.options import listing
 from ordstat.storage import State
 
 
@@ -89,6 +90,10 @@ class Definition:
         """Return the caller's parameters as an array, matching a Series by name."""
         if isinstance(params, pd.Series) and set(params.index) == set(self.param_names):
             params = params[self.param_names]
+        if hasattr(params, "columns"):
+            raise TypeError(
+                f"{argument} must be parameters. To predict for rows, call fit() first."
+            )
         values = np.asarray(params, dtype=float)
         if values.shape != (self.layout.size,) or not np.isfinite(values).all():
             raise ValueError(
@@ -96,6 +101,20 @@ class Definition:
                 f"model.exog_names, but has shape {values.shape} or is not finite."
             )
         return values
+
+    def positions(self, argument: str, wanted: Any) -> list[int]:
+        """Return where some parameters stand, given by name or position; None gives all."""
+        names = self.param_names
+        if wanted is None:
+            return list(range(len(names)))
+        wanted = list(wanted) if np.ndim(wanted) else [wanted]
+        if unknown := [
+            each for each in wanted if each not in names and each not in range(len(names))
+        ]:
+            raise ValueError(
+                f"{argument} has {listing(unknown)}; the parameters are {listing(names)}."
+            )
+        return [names.index(each) if isinstance(each, str) else int(each) for each in wanted]
 
     def label(self, values: np.ndarray) -> Any:
         """Index values by parameter if the input had names; either way, return a copy."""

@@ -22,7 +22,6 @@ class Estimates:
     loss: float
     crossing_rate: float
     binds: bool
-    directions: tuple[int, ...]
     method: str
     converged: bool
     history: np.ndarray
@@ -44,7 +43,6 @@ class Estimates:
             float(solution.value - (spec.alpha and spec.alpha * slopes @ slopes / 2)),
             fit.crossing_rate,
             fit.binds,
-            fit.directions,
             fit.method,
             bool(solution.converged),
             np.array(solution.history),

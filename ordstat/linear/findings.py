@@ -97,8 +97,7 @@ class Findings:
     def model_test(self) -> ChiSquareTest:
         """The likelihood-ratio test against the model with no columns."""
         self.definition.require_likelihood_ratio("The likelihood-ratio test")
-        df = self.definition.spec.n_free - self.definition.spec.n_free_cuts
-        return chi_square(2 * (-self.valid.loss - self.llnull), df)
+        return chi_square(2 * (-self.valid.loss - self.llnull), self.definition.spec.df_model)
 
     @property
     def monotone_effects(self) -> pd.DataFrame:
@@ -120,7 +119,8 @@ class Findings:
             # A step counts as found only if its term does, which keeps the test's size.
             steps = table.index[where]
             floor = self.monotone_effects.at[term, "pvalue"]
-            table.loc[steps, "pvalue"] = np.maximum(table.loc[steps, "pvalue"], floor)
+            own = table.loc[steps, "pvalue"].where(estimates.params[where] != 0, 1.0)
+            table.loc[steps, "pvalue"] = np.maximum(own, floor)
         return table
 
     def free_feature_test(self) -> EqualSlopesTest:
@@ -131,9 +131,10 @@ class Findings:
                 "free_feature_test needs freed columns and three levels. To test shared columns, "
                 "use brant_test or parallel_test."
             )
-        test = partial(equal_slopes, layout, self.valid.params, self.valid.covariance)
-        notes = [f"Covariance: {self.sampling.description}."]
-        notes += [REFITTED] if self.estimates.crossing_rate else []
+        test = partial(
+            equal_slopes, layout, self.valid.params, self.valid.covariance, self.sampling.design_df
+        )
+        notes = self.sampling.notes + ([REFITTED] if self.estimates.crossing_rate else [])
         title, names = "Wald test of equal slopes", self.definition.names
         return tabulate(title, test, layout.freed, layout.freed, names, spec.n_free_cuts - 1, notes)
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ordstat.core.layout import Layout
 from ordstat.estimation.fitting import METHODS, Fit, Solver
 from ordstat.estimation.ordering import build_constraints, tied_cuts
 from ordstat.estimation.problem import Specification, refuse_too_many
@@ -17,6 +16,7 @@ from ordstat.exceptions import (
 )
 from ordstat.linear.definition import Definition
 from ordstat.options import choose, listing, non_negative, whole_number
+from ordstat.solvers.statsmodels_optimizers import OPTIMIZERS
 
 
 def read_solver(
@@ -38,6 +38,8 @@ def read_solver(
             'method="interior_point" is for the hinge margin. For this loss the exact solver, with '
             'or without constraints, is "newton".'
         )
+    if method in OPTIMIZERS:
+        refuse_too_many(spec.layout.size, f"method={method!r}")
     return Solver(
         method,
         None if maxiter is None else whole_number("maxiter", maxiter, 0),
@@ -60,9 +62,16 @@ def read_start(definition: Definition, start_params: Any) -> np.ndarray | None:
     return params
 
 
-def require_dense(layout: Layout, purpose: str) -> None:
-    """Raise if a matrix over all the parameters would be past the limit."""
-    refuse_too_many(layout.size, purpose, layout.n_cuts)
+def require_reportable(fit: Fit) -> None:
+    """Raise if the parameters at a scale of zero, or their variances, are beyond floating point."""
+    problem = fit.problem
+    with np.errstate(all="ignore"):
+        stretch = problem.coordinates.stretch(fit.params)[-1]
+    if not 1e-130 < stretch < 1e130:
+        raise ValueError(
+            f"Slopes and cuts overflow where the scale terms {listing(problem.names.scale)} "
+            "are zero, far from the data. Wrap them in center(), or subtract a typical value."
+        )
 
 
 def require_slopes_to_compare(spec: Specification, purpose: str) -> None:

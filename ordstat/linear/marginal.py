@@ -12,6 +12,7 @@ from ordstat.core.threads import serial_blas
 from ordstat.data.columns import is_missing, label_text
 from ordstat.data.table import Table
 from ordstat.distribution.grid import level_index
+from ordstat.estimation.problem import refuse_too_many
 from ordstat.inference.effects import Averager, by_level, marginal_effects
 from ordstat.inference.hypotheses import z_table
 from ordstat.inference.scenarios import Scenario
@@ -40,6 +41,19 @@ class MarginalEffects:
     _title: str
     _notes: list[str]
 
+    @property
+    def pvalues(self) -> pd.DataFrame:
+        """Two-sided normal p-values, in the shape of `margeff`."""
+        return self._shaped(self.summary_frame()["pvalue"])
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the lower and the upper limits, each in the shape of `margeff`."""
+        table = self.summary_frame(alpha)
+        return self._shaped(table["ci_lower"]), self._shaped(table["ci_upper"])
+
+    def _shaped(self, values: pd.Series) -> pd.DataFrame:
+        return pd.DataFrame(values.to_numpy().reshape(self.margeff.shape), *self.margeff.axes)
+
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row for each variable and level, with its test and interval."""
         keys = [self.margeff.index, self.margeff.columns]
@@ -66,6 +80,7 @@ class MarginalEffects:
 def observed(definition: Definition, purpose: str) -> Scenario:
     """Return the training rows as a scenario."""
     definition.require_likelihood(purpose)
+    refuse_too_many(definition.layout.size, purpose, definition.layout.n_cuts)
     sample = definition.sample
     return Scenario(sample.designs, sample.variables(purpose), training_block(sample, purpose))
 
@@ -123,10 +138,12 @@ def get_margeff(
 
 @serial_blas()
 def average_prediction(
-    definition: Definition, estimates: Estimates, at: Mapping[str, Any], which: str
+    definition: Definition, estimates: Estimates, at: Any, which: str
 ) -> Prediction:
     """Return the probabilities averaged over the training rows, at each combination of `at`."""
     scenario = observed(definition, "average_prediction")
+    if not isinstance(at, Mapping):
+        at = {name: scenario.categories(name) for name in ([at] if isinstance(at, str) else at)}
     values = {name: list(each) if np.ndim(each) else [each] for name, each in at.items()}
     averager = Averager(definition.curves(estimates.params), scenario)
     table, errors = [], []

@@ -18,6 +18,7 @@ from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_fo
 from ordstat.data.sample import Sample
 from ordstat.data.table import is_dask
 from ordstat.estimation.fitting import Fit, solve
+from ordstat.estimation.problem import refuse_too_many
 from ordstat.inference.parallel import select_freed
 from ordstat.inference.sampling import Sampling
 from ordstat.linear import fit_checks, predictions
@@ -282,6 +283,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
             return self._results(fit, sampling, disp)
 
     def _results(self, fit: Fit, sampling: Sampling, disp: bool) -> GeneralizedOrdinalResults:
+        fit_checks.require_reportable(fit)
         estimates = Estimates.of(fit, sampling, disp)
         fit_checks.warn_about(fit)
         return GeneralizedOrdinalResults(self, estimates, sampling, fit)
@@ -347,7 +349,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
     def hessian(self, params: Any) -> np.ndarray:
         """Return the Hessian of :meth:`loglike`."""
         reorder = self._definition.layout.to_reported
-        fit_checks.require_dense(self._definition.layout, "The Hessian")
+        refuse_too_many(self._definition.layout.size, "The Hessian")
         return -reorder(reorder(self._evaluate(params, 2).hessian.dense()).T)
 
     def information(self, params: Any) -> np.ndarray:
@@ -364,7 +366,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
     def score_obs(self, params: Any) -> np.ndarray:
         """Return each row's weighted share of :meth:`score`, as a row."""
         row_loss, point = self._row_loss(params)
-        fit_checks.require_dense(self._definition.layout, "score_obs")
+        refuse_too_many(self._definition.layout.size, "score_obs")
         rows = MemoryBlocks(training_block(self._definition.sample, "score_obs"))
         gradients = rows.collect(lambda b: b.weigh(row_loss.row_gradients(point, b)), len(point))
         return -self._definition.layout.to_reported(gradients).T

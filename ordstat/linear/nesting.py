@@ -85,12 +85,35 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
             lacking = np.array(columns)[_outside(basis, other[list(columns)])]
             if len(lacking):
                 return f"the larger model {verb} {listing([labels[j] for j in lacking])}"
+    return _order_obstacle(full, restricted, wide, narrow) if outer.monotone else None
+
+
+def _order_obstacle(
+    full: Definition, restricted: Definition, wide: Block, narrow: Block
+) -> str | None:
+    """An ``mo()`` term can match only one effect, which must itself be monotone."""
+    outer, inner = full.layout.columns, restricted.layout.columns
+    if not inner:
+        return None
+    basis, targets = (_standardised(each) for each in (wide.exog[outer], narrow.exog[inner]))
+    loadings = np.linalg.lstsq(basis.T, targets.T, rcond=None)[0].round(6)
+    for term in full.spec.monotone:
+        steps = loadings[np.searchsorted(outer, term)]
+        users = {inner[j] for j in np.flatnonzero(steps.any(axis=0))}
+        is_one_effect = len(users) <= 1 or any(users <= set(t) for t in restricted.spec.monotone)
+        if not is_one_effect or steps.min() < 0 < steps.max():
+            return f"{full.names.terms[term[0]]} is monotone, and its restricted twin need not be"
     return None
+
+
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
 
 
 def _outside(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Mark the columns that are not combinations of a constant and those of `basis`."""
-    basis, columns = (each - each.mean(axis=1, keepdims=True) for each in (basis, columns))
+    basis, columns = _standardised(basis), _standardised(columns)
     orthonormal = np.linalg.qr(basis.T)[0]
     residuals = columns - (columns @ orthonormal) @ orthonormal.T
-    return np.linalg.norm(residuals, axis=1) > 1e-6 * np.linalg.norm(columns, axis=1) + 1e-300
+    return np.linalg.norm(residuals, axis=1) > 1e-6

@@ -10,10 +10,8 @@ from ordstat.linear.restrictions import selecting
 
 def step_positions(definition: Definition) -> dict[str, list[int]]:
     """Map each ``mo()`` term to where its steps are reported."""
-    return {
-        definition.names.terms[columns[0]]: [definition.layout.shared.index(c) for c in columns]
-        for columns in definition.spec.monotone
-    }
+    terms = [definition.names.terms[columns[0]] for columns in definition.spec.monotone]
+    return dict(zip(terms, definition.spec.step_positions, strict=True))
 
 
 def level_positions(definition: Definition, params: np.ndarray) -> dict[str, pd.Series]:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ordstat import report
 from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.threads import row_slices, serial_blas, thread_map
-from ordstat.data.columns import read_numbers, refuse_infinite
+from ordstat.data.columns import label_text, read_numbers, refuse_infinite
 from ordstat.data.design import MAX_CELLS
 from ordstat.data.table import Table, is_dask
 from ordstat.distribution import figures
@@ -22,7 +23,11 @@ from ordstat.linear.specify import training_block
 from ordstat.options import choose, import_extra, proportion
 from ordstat.prediction import OUTPUTS, present
 
-_SUMMARIES: dict[str, Any] = {"label": figures.mode, "median": partial(figures.quantile, q=0.5)}
+_SUMMARIES: dict[str, Any] = {
+    "label": figures.mode,
+    "mode": figures.mode,
+    "median": partial(figures.quantile, q=0.5),
+}
 
 
 def read_rows(
@@ -176,6 +181,18 @@ class Prediction:
         figures = map(np.ravel, (self.predicted, self.se, *self.conf_int(alpha)))
         columns = dict(zip(("predicted", "se", "ci_lower", "ci_upper"), figures, strict=True))
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays(keys))
+
+    def summary(self, alpha: float = 0.05) -> report.Summary:
+        """Return a table for each case, as text, HTML, LaTeX or CSV."""
+        frame, n_levels = self.summary_frame(alpha), len(self._labels)
+        frame.columns = ["probability", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        tables, labels = [], [label_text(label) for label in self._labels]
+        for first in range(0, len(frame), n_levels):
+            case = zip(frame.index.names[:-1], frame.index[first], strict=False)
+            title = ", ".join(f"{name or 'row'} = {label_text(value)}" for name, value in case)
+            rows = frame.iloc[first : first + n_levels].set_axis(labels)
+            tables.append(report.Table.from_frame(title, rows))
+        return report.Summary("Predicted probabilities", tables)
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())

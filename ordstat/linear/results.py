@@ -25,7 +25,7 @@ from ordstat.linear.estimates import Estimates
 from ordstat.linear.findings import Findings
 from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.nesting import require_nested
-from ordstat.options import choose, flag, listing, proportion, reject_unknown
+from ordstat.options import choose, flag, proportion, reject_unknown
 from ordstat.report import FrameSummary, Summary
 from ordstat.storage import State, Storable
 
@@ -99,12 +99,14 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         matrix = root @ root.T
         return pd.DataFrame(matrix, names, names) if self._definition.sample.is_labelled else matrix
 
-    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+    def cov_params(self, r_matrix: Any = None, column: Any = None, **kwargs: Any) -> Any:
         """Return the covariance matrix, or with statsmodels' arguments a part or product of it."""
-        if not args and not kwargs:
+        if r_matrix is None and column is None and not kwargs:
             return self.normalized_cov_params.copy()
+        if column is not None:
+            column = np.reshape(self._definition.positions("column", column), np.shape(column))
         kwargs.setdefault("cov_p", np.asarray(self.normalized_cov_params))
-        return super().cov_params(*args, **kwargs)
+        return super().cov_params(r_matrix, column, **kwargs)
 
     def conf_int(
         self, alpha: float = 0.05, cols: Sequence | None = None, method: str = "wald"
@@ -125,11 +127,8 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             The lower and upper limits, in columns 0 and 1.
         """
         names, alpha = self._definition.param_names, proportion("alpha", alpha)
-        if unknown := [c for c in cols or () if isinstance(c, str) and c not in names]:
-            raise ValueError(f"cols has {listing(unknown)}; the parameters are {listing(names)}.")
-        every = range(len(names))
-        where = [names.index(c) if isinstance(c, str) else c for c in cols or every]
-        if choose("method", method, ("wald", "profile")) == "profile":
+        where = self._definition.positions("cols", cols)
+        if choose("method", method, ("wald", "profile")) == "profile" and where:
             self._definition.require_likelihood_ratio("A profile interval")
             self._definition.sample.require_rows("A profile interval")
             self._tested()
@@ -163,7 +162,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
         slopes = list(range(self._definition.layout.scale_positions.start))
         table = self._findings.coefficients(alpha).iloc[slopes]
-        limits = np.asarray(self.conf_int(alpha, slopes, method))[: len(slopes)]
+        limits = np.asarray(self.conf_int(alpha, slopes, method))
         with np.errstate(over="ignore"):
             ratios = np.exp(table["estimate"].to_numpy())
             columns = {"odds_ratio": ratios, "std_error": ratios * table["std_error"]}
@@ -259,7 +258,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
     @property
     def df_model(self) -> int:
         """The number of parameters estimated, apart from the cut points."""
-        return self._definition.spec.n_free - self._definition.spec.n_free_cuts
+        return self._definition.spec.df_model
 
     @property
     def df_resid(self) -> float:
@@ -315,6 +314,10 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             )
         given = restrictions.read_restrictions(r_matrix, self._definition.param_names)
         return restrictions.t_test(self._estimates, *given, self.df_resid)
+
+    def t_test_pairwise(self, *args: Any, **kwargs: Any) -> None:
+        """Not available: name the two categories' parameters in :meth:`t_test`."""
+        raise NotAvailableError('Compare categories with t_test, as in t_test("g[T.b] = g[T.c]").')
 
     def wald_test(self, r_matrix: Any, scalar: bool = True, **unknown: Any) -> ContrastResults:
         """Test linear restrictions together, by chi-square. The statistic is always a scalar."""
@@ -428,10 +431,10 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         exog : DataFrame or array_like, optional
             Columns are matched by name. A row with a missing value gives a missing row. A Dask
             DataFrame gives a lazy result.
-        which : {"prob", "cumprob", "label", "median", "linpred"}, optional
+        which : {"prob", "cumprob", "label", "mode", "median", "linpred"}, optional
             Each level's probability (the default), ``P(y <= level)``, the most probable label
-            (the default for a threshold loss), the median label, or the slopes times the
-            columns plus the offset, which has a column for each cut if any are freed.
+            (also "mode"; the default for a threshold loss), the median label, or the slopes times
+            the columns plus the offset, which has a column for each cut if any are freed.
         offset, exog_scale : array_like, optional
             For the new rows, unless the model finds them in `exog` by name.
 
@@ -469,16 +472,15 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             self._definition, estimates.params, estimates.covariance, which, *rows
         )
 
-    def average_prediction(
-        self, at: Mapping[str, Any] | None = None, which: str = "prob"
-    ) -> predictions.Prediction:
+    def average_prediction(self, at: Any = None, which: str = "prob") -> predictions.Prediction:
         """Return probabilities averaged over the training rows, as Stata's ``margins`` does.
 
         Parameters
         ----------
-        at : dict, optional
+        at : dict, str or list of str, optional
             Values to give some variables, such as ``{"age": [30, 60], "sex": "female"}``. The
-            result has a row for each combination.
+            result has a row for each combination. A categorical variable's name alone stands
+            for all its categories.
         which : {"prob", "cumprob"}
         """
         which = choose("which", which, ("prob", "cumprob"))

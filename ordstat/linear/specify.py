@@ -102,6 +102,7 @@ def specify(sample: Sample, options: Mapping[str, Any], free_features: Any) -> P
     spec = Specification(layout.freeing(freed), monotone=tuple(monotone), **options)
     _refuse_impossible(sample, spec)
     problem = build_problem(sample, spec)
+    _warn_of_far_scale(problem)
     return problem.changed(**_without_redundant(problem.survey, spec, problem.names))
 
 
@@ -141,6 +142,19 @@ def _refuse_impossible(sample: Sample, spec: Specification) -> None:
     ):
         raise NotAvailableError(
             "The hinge margin, mo() and allow_crossing=False need data in memory: call .compute()."
+        )
+
+
+def _warn_of_far_scale(problem: Problem) -> None:
+    if (found := problem.survey.scale) is None:
+        return
+    far = [j for j in found.independent_columns() if abs(found.mean[j]) > 20 * found.spread[j]]
+    if far:
+        warn(
+            f"The scale term(s) {listing([problem.names.scale[j] for j in far])} are far from "
+            "zero. Slopes and cut points, and their tests, describe a row where they are zero. "
+            "Wrap them in center(), or subtract a typical value.",
+            SpecificationWarning,
         )
 
 

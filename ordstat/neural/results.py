@@ -90,6 +90,17 @@ class NeuralOrdinalResults(Storable):
         name = "held_out_loss" if len(self._ensemble) > 1 else "objective"
         return pd.Series(self._record.losses, name=name, copy=True).rename_axis("epoch")
 
+    @property
+    def mle_retvals(self) -> dict[str, Any]:
+        """``converged``, ``iterations`` in epochs, and the monitored loss's ``history``."""
+        history = self.history.to_numpy()
+        return {"converged": self.converged, "iterations": self.n_iter, "history": history}
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The level probabilities of the training rows."""
+        return self.predict()
+
     def predict(self, exog: Any = None, which: str | None = None, **unknown: Any) -> Any:
         """Predict new rows, or the training rows.
 

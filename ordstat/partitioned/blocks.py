@@ -137,4 +137,11 @@ def _pairs(block: Block) -> np.ndarray:
 
 def map_rows(function: Callable[[pd.DataFrame], Any], frame: Any) -> Any:
     """Apply a function that gives a result for each row, lazily."""
-    return frame.map_partitions(function, meta=function(frame._meta))
+    meta = function(frame._meta)
+    if meta.ndim == 1 and meta.dtype.kind in "iu":  # A partition with a missing row needs floats.
+        meta = meta.astype(float)
+    return frame.map_partitions(partial(_as_declared, function, meta), meta=meta)
+
+
+def _as_declared(function: Callable, meta: Any, frame: pd.DataFrame) -> Any:
+    return function(frame).astype(meta.dtypes)

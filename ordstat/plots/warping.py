@@ -69,12 +69,14 @@ def level_means(
     -------
     Figure
     """
+    if not hasattr(result, "level_means"):
+        raise NotAvailableError("level_means is for kriging. For mo(), use plots.probabilities.")
     means = result.level_means(name, against, alpha)
     name, *others = means.index.names
     labels = means.index.unique(0)
     colors = level_colors(len(labels))
     figure, ax = axes(ax)
-    ax.set_ylabel(plain(result.endog_name))
+    ax.set_ylabel(plain(result.endog_names))
     if not others:
         ranks = np.arange(len(labels))
         ax.vlines(ranks, means["mean_ci_lower"], means["mean_ci_upper"], colors)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from ordstat.report.columns import Stack, column_widths, one_line, overhang_of, split_figure
 from ordstat.report.tables import FIGURE
 
-# What the narrowest standard page, that of a 10-point article, holds in small type.
-_PAGE_WIDTH, _PAGE_LINES = 76, 44
+# The characters and lines that the narrowest standard page, a 10-point article's, holds.
+_PAGES = {"small": (76, 44), "scriptsize": (92, 62)}
 _GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
@@ -50,7 +50,6 @@ def latex(text: str) -> str:
 def render(title: str, stacks: list[Stack], notes: Sequence[str]) -> str:
     """Render a title, its tables and its notes."""
     parts = [rf"\textbf{{{latex(title)}}}\par\nopagebreak\medskip"] if title else []
-    parts.append(r"\small")
     for stack in stacks:
         parts += _tabulars(stack)
     parts += [rf"{{\raggedright\footnotesize {latex(note)}\par}}" for note in notes]
@@ -80,7 +79,12 @@ def _typeset_length(text: str) -> int:
 def _tabulars(stack: Stack) -> Iterator[str]:
     """Set the stack in one tabular or, since one cannot break across pages, in several."""
     header, overhang = stack[0].header, overhang_of(stack)
-    name_width, *widths = column_widths(stack, _PAGE_WIDTH, _typeset_length)
+    # Where many columns of figures leave the names no room, the type gets smaller.
+    figures = column_widths(stack, 0, _typeset_length)[1:]
+    is_wide = header and overhang and sum(figures) + (2 + overhang) * len(figures) > 56
+    size = "scriptsize" if is_wide else "small"
+    page_width, page_lines = _PAGES[size]
+    name_width, *widths = column_widths(stack, page_width, _typeset_length)
 
     def across(text: str) -> str:
         # Without a width, it does not stretch the columns that it covers.
@@ -106,25 +110,33 @@ def _tabulars(stack: Stack) -> Iterator[str]:
         lead = [] if table is stack[0] else [r"\addlinespace" if table.title else r"\midrule"]
         lead += [across(rf"\textit{{{latex(table.title)}}}")] if table.title else []
         for line in table.rows:
-            if line is table.rows[0] or (line[0] and len(table.rows) > _PAGE_LINES // 4):
+            if line is table.rows[0] or (line[0] and len(table.rows) > page_lines // 4):
                 entries.append([])
             entries[-1] += [*lead, *row(*line)]
             lead = []
     columns = "r" * len(widths) if header else r"p{0.72\linewidth}"
     margin = rf"\hspace{{{overhang / 2:g}em}}" if overhang else ""
     columns = rf"@{{\extracolsep{{\fill}}}}l{columns}@{{{margin}}}"
-    yield rf"\setlength{{\tabcolsep}}{{{3 + 2 * overhang}pt}}"
-    for page in _pages(entries):
+    pages = list(_pages(entries, page_width, page_lines))
+    if header and len(pages) > 1:
+        # An invisible row of the widest cells keeps the columns in line from part to part.
+        names, *cells = zip(*(line for table in stack for line in table.rows), strict=True)
+        cells.insert(0, tuple(name for name in names if _typeset_length(name) <= name_width))
+        widest = [max(column, key=_typeset_length, default="") for column in cells]
+        ghost = " & ".join(rf"\hphantom{{{cell(text)}}}" for text in widest)
+        pages = [[*page, ghost + r" \\[-\normalbaselineskip]"] for page in pages]
+    yield rf"\{size}\setlength{{\tabcolsep}}{{{(3 + 2 * overhang) * (0.75 if is_wide else 1):g}pt}}"
+    for page in pages:
         yield rf"\begin{{tabular*}}{{\linewidth}}{{{columns}}}"
         yield from [r"\toprule", *([*row(*header), r"\midrule"] if header else []), *page]
         yield from [r"\bottomrule", r"\end{tabular*}\par\medskip"]
 
 
-def _pages(entries: list[list[str]]) -> Iterator[list[str]]:
+def _pages(entries: list[list[str]], page_width: int, page_lines: int) -> Iterator[list[str]]:
     """Keep the entries together if they fit on a page, and else in even parts of half a page."""
-    heights = [sum(1 + len(line) // (3 * _PAGE_WIDTH) for line in entry) for entry in entries]
+    heights = [sum(1 + len(line) // (3 * page_width) for line in entry) for entry in entries]
     total = sum(heights)
-    n_parts = 1 if total <= _PAGE_LINES else -(-total // (_PAGE_LINES // 2))
+    n_parts = 1 if total <= page_lines else -(-total // (page_lines // 2))
     starts = itertools.accumulate(heights, initial=0)
     placed = zip(starts, entries, strict=False)
     for _, part in itertools.groupby(placed, lambda each: each[0] * n_parts // total):

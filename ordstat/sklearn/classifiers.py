@@ -37,6 +37,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         The labels, lowest first.
     classes_ : ndarray
         The labels sorted, as scikit-learn expects: the columns of ``predict_proba``.
+    coef_ : ndarray of shape (n_cuts, n_features)
+        Each column's slope at each cut.
     results_ : results of GeneralizedOrdinalModel
     n_iter_ : int
     n_features_in_, feature_names_in_
@@ -107,6 +109,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             learning_rate=self.learning_rate,
         )
         self.n_iter_ = results.mle_retvals["iterations"]
+        slopes = results.effective_coefficients.reindex(columns=model._definition.names.columns)
+        self.coef_ = slopes.fillna(0).to_numpy()
         return results
 
 

@@ -1,5 +1,7 @@
 """Data as people have it gives the result of clean data, or a message with the cause."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -201,10 +203,28 @@ def test_dataframe_columns_match_by_name(data):
     assert_allclose(result.predict(data[["region", "age", "z", "x"]]), result.predict())
 
 
-def test_a_term_that_uses_other_rows_is_not_predicted_wrongly(data):
-    result = ordinal("y ~ I(x - x.mean())", data).fit()
-    with pytest.raises(ValueError, match=r"depends on other rows.*center"):
-        result.predict(data[:5])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(x - x.mean())",
+        "I(x - x.min())",
+        "I(x.max() - x)",
+        "I(x > x.median())",
+        "I(w / w.max())",
+        "pd.cut(x, 3)",
+        "x.rank()",
+        "outside[:, 0]",
+    ],
+)
+def test_a_term_that_uses_other_rows_is_not_predicted_wrongly(data, term):
+    outside = data[["x", "z"]].to_numpy()  # noqa: F841
+    result = ordinal(f"y ~ {term}", data).fit()
+    for call in (lambda: result.predict(data[:5]), result.get_margeff):
+        with pytest.raises(ValueError, match=r"depends on other rows.*center"):
+            call()
+    result.save(file := io.BytesIO(), remove_data=True)
+    with np.load(io.BytesIO(file.getvalue())) as archive:
+        assert all(500 not in archive[name].shape for name in archive.files)
 
 
 def test_later_changes_to_the_data_change_nothing(data):

@@ -17,6 +17,7 @@ from ordstat.exceptions import (
     EmptyLevelWarning,
     SeparationError,
     SizeError,
+    SpecificationWarning,
 )
 from ordstat.formula.api import ordinal
 from tests.simulated import LINKS, crossing, survey
@@ -85,10 +86,38 @@ def test_timestamps_are_days(data):
 
 def test_the_origin_of_a_scale_term_changes_nothing(data):
     near = ordinal("y ~ x", data, scale="~ age").fit()
-    far = ordinal("y ~ x", data.assign(age=data.age + 1950), scale="~ age").fit()
+    with pytest.warns(SpecificationWarning, match=r"'age'.*center"):
+        far = ordinal("y ~ x", data.assign(age=data.age + 1950), scale="~ age").fit()
+        with pytest.raises(ValueError, match=r"overflow.*center"):
+            ordinal("y ~ x", data.assign(age=data.age + 1e8), scale="~ age").fit()
     assert far.converged
     assert far.bse["scale[age]"] == pytest.approx(near.bse["scale[age]"], rel=1e-7)
     assert_allclose(far.predict(), near.predict(), atol=1e-9)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_far_row_in_a_scale_column(level):
+    random = np.random.default_rng(0)
+    x, s = random.normal(size=(2, 2000))
+    y = np.digitize(x + np.exp(s / 2) * random.logistic(size=2000), [-1, 0, 1])
+    clean = GeneralizedOrdinalModel(y[1:], x[1:], exog_scale=s[1:]).fit()
+    s[0], y[0] = 9999, level
+    result = GeneralizedOrdinalModel(y, x, exog_scale=s).fit()
+    assert result.converged
+    if level == 0:  # With its huge spread, the row falls below the first cut half the time.
+        assert result.llf == pytest.approx(clean.llf + np.log(0.5))
+    else:  # Between two cuts, it costs in proportion to the scale term, which must give way.
+        assert abs(result.params[1]) < 1e-3
+
+
+@both_methods
+@pytest.mark.parametrize("link", ["cloglog", "loglog"])
+def test_wide_offsets(data, link, method):
+    plain = ordinal("y ~ x + age", data, link=link).fit()
+    absorbed = ordinal("y ~ x + age", data, link=link, offset=100 * data.age).fit(method=method)
+    assert absorbed.llf == pytest.approx(plain.llf, abs=1e-5)
+    wide = ordinal("y ~ x", data, link=link, offset=data.age).fit(method=method)
+    assert wide.converged and np.abs(wide.model.score(wide.params) * wide.bse).max() < 0.1
 
 
 @both_methods
@@ -240,6 +269,9 @@ def test_every_response_distinct():
     assert len(result.summary().as_text().splitlines()) < 70
     with pytest.raises(SizeError, match="8,001 parameters"):
         result.cov_params()
+    for call in (result.get_margeff, lambda: result.model.fit(method="bfgs")):
+        with pytest.raises(SizeError):
+            call()
     few = GeneralizedOrdinalModel(y[:200], x[:200]).fit()
     assert_allclose(few.bse**2, np.linalg.inv(-few.model.hessian(few.params)).diagonal(), 1e-6)
 

@@ -69,6 +69,12 @@ def test_effects_of_splines_bases_and_derived_categories(data):
     assert_allclose(effects.iloc[3], old - young)
 
 
+def test_the_effect_at_a_mean_that_is_zero_but_for_rounding(data):
+    result = ordinal("y ~ np.exp(x)", data.assign(x=data.x - data.x.mean() + 1e-17)).fit()
+    slope = jacobian(lambda v: result.predict({"x": v[0]}).iloc[0], [0]).T
+    assert_allclose(result.get_margeff("mean").margeff, slope, rtol=1e-5)
+
+
 def test_dummies_change_from_zero_to_one_on_request(data):
     exog = data[["x"]].assign(west=(data.region == "west") * 1)
     result = GeneralizedOrdinalModel(data.y, exog).fit()

@@ -35,9 +35,11 @@ def test_a_repaired_two_way_covariance_warns(data):
     assert np.linalg.eigvalsh(result.cov_params()).min() > -1e-12
 
 
-def test_the_clustered_brant_test_allows_for_few_clusters(data):
+def test_the_tests_of_equal_slopes_allow_for_few_clusters(data):
     test = ordinal("y ~ x + z", data).fit(**CLUSTER).brant_test()
     assert test.pvalue == pytest.approx(stats.f.sf(test.statistic * 26 / (4 * 29), 4, 26))
+    test = ordinal("y ~ x + z", data, free_features="z").fit(**CLUSTER).free_feature_test()
+    assert test.pvalue == pytest.approx(stats.f.sf(test.statistic * 28 / (2 * 29), 2, 28))
 
 
 def test_groups_follow_the_rows_that_are_used(data):

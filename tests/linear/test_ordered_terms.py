@@ -67,6 +67,35 @@ def test_the_p_value_allows_for_the_search():
     assert binary.monotone_effects.pvalue.iloc[0] == pytest.approx(dummy.pvalues.iloc[0])
 
 
+def test_nesting_respects_the_order():
+    frame = graded([0, 0.6, 1.1, 2])
+    full = ordinal("y ~ mo(grade) + x + I(x**2)", frame).fit()
+    for smaller, df in [("code + x", 3), ("mo(grade)", 2), ("x", 4)]:
+        assert full.compare_lr_test(ordinal(f"y ~ {smaller}", frame).fit()).df == df
+    for smaller in ("grade + x", "I(code == 1)"):
+        with pytest.raises(ValueError, match=r"not nested.*monotone"):
+            full.compare_lr_test(ordinal(f"y ~ {smaller}", frame).fit())
+
+
+def test_profile_intervals_cross_zero_when_the_direction_is_open():
+    frame = graded([0, 0, 0, 0]).assign(late=lambda f: f.code == 3)
+    ordered, dummy = (ordinal(f"y ~ {t} + x", frame).fit() for t in ("mo(late)", "late"))
+    limits = ordered.conf_int(method="profile")
+    assert limits.iloc[0, 0] < 0 < limits.iloc[0, 1]
+    assert_allclose(limits.iloc[0], dummy.conf_int(method="profile").iloc[0], atol=1e-6)
+
+
+def test_there_is_a_test_without_a_usable_hessian():
+    frame = graded([0, 4, -1, 0.5])
+    bootstrap = {"cov_type": "bootstrap", "cov_kwds": {"n_boot": 20}}
+    for result in (
+        ordinal("y ~ mo(grade) + x", frame, scale="~ grade").fit(),
+        ordinal("y ~ mo(grade) + x", frame, loss="all_threshold", margin="hinge").fit(**bootstrap),
+    ):
+        assert np.isfinite(result.monotone_effects).all(axis=None)
+        assert np.isfinite(result.pvalues).all()
+
+
 def test_the_order_must_be_known_and_the_term_left_alone():
     frame = graded([0, 1, 2, 3]).assign(word=lambda f: f.grade.astype(str))
     with pytest.raises(ValueError, match="levels="):
