@@ -68,7 +68,8 @@ class Objective:
         weights = cases.weights / cases.weights.mean()
         self._validates = len(like) > 1
         seen = (1 - held_out) * len(like) / (len(like) - 1) if self._validates else 1 - held_out
-        self._training = (weights * seen).astype(inputs.dtype)
+        # In any other order, taking a batch would copy the whole array.
+        self._training = (weights * seen).astype(inputs.dtype, order="C")
         monitored = weights * (held_out if self._validates else seen) / len(weights)
         self._monitored = [(np.flatnonzero(row), row[row > 0]) for row in monitored]
         self._gradient = like.holding(np.zeros_like(like.parameters))
