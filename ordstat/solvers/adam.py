@@ -18,7 +18,7 @@ from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.moments import AdamMoments
 
 _ROUND_LENGTH = 20
-# At the default rate, this makes the first steps a quarter of a typical coordinate's way.
+# At the default rate, this makes the first steps about a quarter of a coordinate's way.
 _UNIT = 2.5
 
 
@@ -47,7 +47,9 @@ class _Round:
         self.origin = self.best = origin
         self.was_halved = False
         self._moments = AdamMoments(self.gradient)
-        self._unit = _UNIT * boldness * np.sqrt(np.mean(self.gradient**2)) or 1.0
+        # Half its own way and half the typical one, so that no coordinate is left unable to move.
+        squares = self.gradient**2
+        self._unit = _UNIT * boldness * np.sqrt((squares + (squares.mean() or 1.0)) / 2)
         self._ceiling = origin.value * (1 + ROUNDING) + self.gradient @ self.gradient
 
     def _move_to(self, here: Evaluation) -> None:

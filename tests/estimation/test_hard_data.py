@@ -266,6 +266,7 @@ def test_every_response_distinct():
     y = x @ [1.0, -0.5] + random.logistic(size=len(x))
     result = GeneralizedOrdinalModel(y, x).fit()
     assert (np.abs(result.params[:2] - [1, -0.5]) < 3 * result.bse[:2]).all()
+    assert result.model.fit(method="adam").converged
     assert len(result.summary().as_text().splitlines()) < 70
     with pytest.raises(SizeError, match="8,001 parameters"):
         result.cov_params()
