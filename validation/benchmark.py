@@ -147,8 +147,9 @@ def extra_memory():
 
 def draw(names, ratios, labels):
     figure, ax = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    bars = ax.barh(names, np.subtract(ratios, 1), left=1, color="#31688e")
-    ax.bar_label(bars, labels, padding=4, fontsize=9)
+    ax.barh(names, np.subtract(ratios, 1), left=1, color="#31688e")
+    for row, (ratio, label) in enumerate(zip(ratios, labels, strict=True)):
+        ax.text(1.06 * max(ratio, 1), row, label, va="center", fontsize=9)
     ax.set(xscale="log", xlim=(min(1, 0.8 * min(ratios)), 4 * max(ratios)))
     ax.set_xlabel("Times as fast as the fastest peer")
     ax.xaxis.set_major_formatter("{x:g}")

@@ -15,7 +15,13 @@ from ordstat.estimation import hinge
 from ordstat.estimation.ordering import TIE, build_constraints, crossing_rate
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.separation import check_separation
-from ordstat.estimation.starts import curved_hessian, first_start, further_starts, robust_start
+from ordstat.estimation.starts import (
+    curved_hessian,
+    first_start,
+    further_starts,
+    neighbouring_starts,
+    robust_start,
+)
 from ordstat.solvers.adam import AdamSettings, adam
 from ordstat.solvers.common import Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
@@ -138,34 +144,47 @@ def _solve_one(
     problem: Problem, solver: Solver, params: np.ndarray | None, directions: tuple[int, ...]
 ) -> Fit:
     assert solver.method is not None
-    constraints = build_constraints(problem, directions)
-    order = 2 if solver.method == "newton" else 0
+    constraints, is_newton = build_constraints(problem, directions), solver.method == "newton"
     starts, factor = [], None
     if params is not None:
-        given = problem.objective(problem.coordinates.locate(params), order)
+        given = problem.objective(problem.coordinates.locate(params), 2 if is_newton else 0)
         starts = [given] if np.isfinite(given.value) and constraints.allow(given.point) else []
-    if not starts and solver.method == "newton":
+    if not starts and is_newton:
         starts, factor = _pilot(problem, directions, constraints)
-    is_own_search = not starts and not problem.spec.is_convex
-    starts = starts or [
-        first_start(problem, 2) if solver.method == "newton" else robust_start(problem)
-    ]
-    if is_own_search and solver.method == "newton":
-        starts += [start for start in further_starts(problem) if constraints.allow(start.point)]
-    solutions = [_run(problem, solver, start, constraints, factor) for start in starts]
-    # Of solutions that agree but for the method's accuracy, prefer one that is verified.
-    margin = 10 * _NEAR * problem.mean_weight
-    solution = min(solutions, key=lambda each: each.value - margin * each.converged)
-    if is_own_search and solver.method != "newton":
-        # Newton's method searches the optima. If another is better, start again near that one.
-        best = _solve_one(problem, Solver("newton"), None, directions).solution
-        if best.value < solution.value - margin and (solution.converged or solver.maxiter is None):
-            solution = _run(
-                problem, solver, problem.objective(0.9 * best.point, 0), constraints, None
-            )
+    start = starts[0] if starts else first_start(problem, 2) if is_newton else robust_start(problem)
+    solution = _run(problem, solver, start, constraints, factor)
+    if not starts and not problem.spec.is_convex:
+        solution = _search_optima(problem, solver, solution, constraints, directions)
     if problem.spec.margin != "logistic" and solution.converged:
         solution = hinge.centre_cuts(problem, solution, constraints)
     return Fit(problem, solution, solver.method, constraints, directions)
+
+
+def _search_optima(
+    problem: Problem,
+    solver: Solver,
+    solution: Solution,
+    constraints: Constraints,
+    directions: tuple[int, ...],
+) -> Solution:
+    """Return a better optimum than `solution`, if Newton's method finds one from other starts."""
+    margin = 10 * _NEAR * problem.mean_weight
+    if solver.method != "newton":
+        best = _solve_one(problem, Solver("newton"), None, directions).solution
+        if best.value < solution.value - margin and (solution.converged or solver.maxiter is None):
+            return _run(problem, solver, problem.objective(0.9 * best.point, 0), constraints, None)
+        return solution
+
+    def best_of(starts: list[Evaluation], incumbent: Solution) -> Solution:
+        allowed = [start for start in starts if constraints.allow(start.point)]
+        found = [_run(problem, solver, start, constraints, None) for start in allowed]
+        # Of solutions that agree but for the method's accuracy, prefer one that is verified.
+        return min([incumbent, *found], key=lambda each: each.value - margin * each.converged)
+
+    solution = best_of(further_starts(problem), solution)
+    if not solution.converged:
+        return solution
+    return best_of(neighbouring_starts(problem, solution), solution)
 
 
 def _pilot(

@@ -1,4 +1,4 @@
-"""Starting points. Each has parallel cuts in order, so it meets the ordering constraints."""
+"""Starting points."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from ordstat.core.blocks import Block, Blocks
 from ordstat.core.links import LINKS
 from ordstat.core.objective import Evaluation
 from ordstat.estimation.problem import Problem, survey_levels
+from ordstat.solvers.common import Solution
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.newton import newton
 
@@ -27,6 +28,7 @@ def _start(
 ) -> np.ndarray:
     """Return the point with `strength` times the slopes that least squares suggests.
 
+    Its cuts are parallel and in order, so it meets the ordering constraints.
     `tilt` turns them, by an amount for each whitened column.
     """
     spec, layout, found = problem.spec, problem.spec.layout, problem.survey
@@ -133,6 +135,21 @@ def further_starts(problem: Problem) -> list[Evaluation]:
             # With few rows, each choice of which to write off can be an optimum.
             random = np.random.default_rng(0).normal(size=(12, len(layout.columns)))
             points += [_start(problem, 2.0 ** (j % 4), tilt=tilt) for j, tilt in enumerate(random)]
+    starts = [problem.objective(point, 0) for point in points]
+    return [start for start in starts if np.isfinite(start.value)]
+
+
+def neighbouring_starts(problem: Problem, best: Solution) -> list[Evaluation]:
+    """Return starts a few standard errors from an optimum, where few rows can hide another.
+
+    Unlike the other starts, their freed slopes differ between cuts.
+    """
+    n_parameters = len(best.point)
+    if best.factor is None or problem.blocks.n_rows >= _FEW_ROWS_EACH * n_parameters:
+        return []
+    draws = np.random.default_rng(0).normal(size=(n_parameters, 8))
+    moves = best.factor.unwhiten(draws).T * np.sqrt(problem.mean_weight)
+    points = [2 * best.point, *(best.point + reach * move for move in moves for reach in (-2, 2))]
     starts = [problem.objective(point, 0) for point in points]
     return [start for start in starts if np.isfinite(start.value)]
 

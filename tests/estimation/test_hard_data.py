@@ -59,7 +59,8 @@ def test_listed_cases(case, method):
     assert_allclose(result.bse[: len(expected)], expected, 1e-6 if method == "newton" else 1e-3)
 
 
-@pytest.mark.parametrize("seed", range(120))
+# The last three are cauchit problems whose best optimum is hard to find.
+@pytest.mark.parametrize("seed", [*range(120), 3741, 3994, 22692])
 def test_random_problems(seed):
     outcomes = sweep.check(seed)
     assert outcomes["exact"] in ("optimum", "separated")
