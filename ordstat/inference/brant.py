@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from ordstat.core.arrow import upper_root
 from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.core.links import LINKS
 from ordstat.core.objective import RowLoss
 from ordstat.core.predictor import Predictor
 from ordstat.core.products import inner
 from ordstat.estimation.fitting import Fit, solve
-from ordstat.estimation.problem import Problem, refuse_too_many
+from ordstat.estimation.problem import Problem, Specification, refuse_too_many
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.covariance import bootstrap_root, refit_replicate, square_root
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, adjusted, tabulate, wald
@@ -29,24 +30,42 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
     fits = _binary_fits(problem, cut_names)
     coordinates = fits[0].problem.coordinates
     estimates = np.array([coordinates.at_mean_scale(fit.solution.point) for fit in fits])
-    notes = sampling.notes
-    root: np.ndarray | None
+    notes, row_loss = sampling.notes, fits[0].problem.objective.row_loss
+
+    def reported(root: np.ndarray) -> np.ndarray:
+        return np.array([coordinates.at_mean_scale(part) for part in np.split(root, len(fits))])
+
+    own = _model_based_root(problem, row_loss, [fit.solution.point for fit in fits])
+    is_sparse = own is None
+    if own is None:
+        # The binary fits cross badly, as empty cells make them. Parallel fits never do.
+        own = _model_based_root(problem, row_loss, _parallel_points(problem))
+    if own is None:
+        raise NotAvailableError("Brant's test is not computable: its covariance is singular.")
+    root = model_based = reported(own)
     if sampling.kind == "bootstrap":
         root = bootstrap_root(problem, sampling, partial(_refit_all, fits))
-    else:
-        root = _model_based_root(problem, fits) if sampling.kind == "nonrobust" else None
-        if root is None and sampling.kind == "nonrobust":
-            notes = ["Covariance: sandwich, as the binary fits cross too much for Brant's own."]
-            sampling = replace(sampling, kind="HC0")
-        root = _sandwich_root(problem, fits, sampling) if root is None else root
-        root = np.vstack([coordinates.at_mean_scale(part) for part in np.split(root, len(fits))])
-    root = root.reshape(len(fits), size, -1)
+        root = root.reshape(len(fits), size, -1)
+    elif sampling.kind != "nonrobust":
+        root = reported(_sandwich_root(problem, fits, sampling))
+    elif is_sparse:
+        notes.append("The binary fits cross, so the covariance is that under equal slopes.")
+    design_effect = np.median((root**2).sum(axis=2) / (model_based**2).sum(axis=2))
 
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
         where = np.searchsorted(layout.columns, columns)
         differences = np.diff(estimates[:, where], axis=0).ravel()
-        found = wald(differences, np.diff(root[:, where], axis=0).reshape(len(differences), -1))
-        return adjusted(found, sampling.design_df)
+        spread, expected = (
+            np.diff(each[:, where], axis=0).reshape(len(differences), -1)
+            for each in (root, model_based)
+        )
+        found = adjusted(wald(differences, spread), sampling.design_df)
+        if is_sparse and _least_ratio(spread, expected) < 0.1 * design_effect:
+            raise NotAvailableError(
+                "some cells of level by column have too few rows for this covariance, which would "
+                "reject far too often; merge rare categories or levels"
+            )
+        return found
 
     labels = [names.columns[column] for column in layout.columns]
     labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
@@ -61,6 +80,12 @@ def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> Eq
         notes,
         pd.DataFrame(table, cut_names, ["Intercept", *labels]),
     )
+
+
+def _least_ratio(root: np.ndarray, reference: np.ndarray) -> float:
+    """Return the least variance of any contrast, relative to that under the reference."""
+    relative = linalg.solve_triangular(upper_root(reference.T), root, trans="T")
+    return linalg.svdvals(relative).min() ** 2
 
 
 def _split_at(cut: int, block: Block) -> Block:
@@ -101,6 +126,16 @@ def _binary_fits(problem: Problem, cut_names: list[str]) -> list[Fit]:
     return fits
 
 
+def _parallel_points(problem: Problem) -> list[np.ndarray]:
+    """Return the binary models' points if slopes are equal."""
+    spec = problem.spec
+    point = solve(
+        replace(problem, spec=Specification(spec.layout.freeing(()), spec.link))
+    ).solution.point
+    common, cuts = np.split(point, [spec.layout.n_common])
+    return [np.append(common, cut) for cut in cuts]
+
+
 def _refit_all(fits: list[Fit], rows: MemoryBlocks) -> np.ndarray:
     again = [
         refit_replicate(fit.problem, fit.params, rows.transformed(partial(_split_at, cut)))
@@ -123,12 +158,13 @@ def _stacked_scores(row_loss: RowLoss, points: list[np.ndarray], block: Block) -
     return np.vstack([row_loss.row_gradients(p, _split_at(k, block)) for k, p in enumerate(points)])
 
 
-def _model_based_root(problem: Problem, fits: list[Fit]) -> np.ndarray | None:
+def _model_based_root(
+    problem: Problem, row_loss: RowLoss, points: list[np.ndarray]
+) -> np.ndarray | None:
     """Return a root of Brant's own covariance, or None if that is not positive definite."""
-    points, size = [fit.solution.point for fit in fits], len(fits[0].solution.point)
-    row_loss = fits[0].problem.objective.row_loss
+    size = len(points[0])
     upper = problem.blocks.total(
-        partial(_expected_products, problem.spec.link, row_loss, points), 2 * size * len(fits)
+        partial(_expected_products, problem.spec.link, row_loss, points), 2 * size * len(points)
     )
     # Block (l, m) is the transpose of block (m, l).
     meat = np.triu(upper) + np.triu(upper, 1).T

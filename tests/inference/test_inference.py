@@ -1,5 +1,7 @@
 """Covariances, tests and selection, each against a direct computation."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,26 @@ def test_brant_follows_his_formula(data):
     assert test.freed.statistic == pytest.approx(quadratic(estimate[1::2], covariance[1::2, 1::2]))
     assert test.table.free.tolist() == [False, True]
     assert_allclose(test.binary_fits, [fit.params for fit in fits])
+
+
+def test_brant_keeps_its_size_with_empty_cells(anes):
+    formula, random = "PID ~ selfLR + C(educ)", np.random.default_rng(0)
+    anes = anes[anes.educ > 1]
+    cumulative = ordinal(formula, anes).fit().predict(which="cumprob").to_numpy()
+    pvalues = []
+    for _ in range(60):
+        drawn = anes.assign(PID=(random.random((len(anes), 1)) > cumulative).sum(axis=1))
+        with contextlib.suppress(NotAvailableError):
+            test = ordinal(formula, drawn).fit().brant_test()
+            pvalues += [test.pvalue] if "cross" in test.notes[-1] else []
+    assert len(pvalues) > 10
+    assert np.mean(np.array(pvalues) < 0.05) < 0.2
+
+
+def test_a_robust_brant_test_refuses_only_the_terms_with_empty_cells(anes):
+    table = ordinal("PID ~ selfLR + C(educ)", anes).fit(cov_type="HC0").brant_test().term_table
+    assert table.pvalue.isna().to_dict() == {"C(educ)": True, "selfLR": False}
+    assert "too few rows" in table.reason["C(educ)"]
 
 
 def test_brant_names_the_column_that_separates_a_binary_fit(data):
