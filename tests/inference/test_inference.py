@@ -118,10 +118,9 @@ def test_brant_follows_his_formula(data):
 
 def test_brant_keeps_its_size_with_empty_cells(anes):
     formula, random = "PID ~ selfLR + C(educ)", np.random.default_rng(0)
-    anes = anes[anes.educ > 1]
     cumulative = ordinal(formula, anes).fit().predict(which="cumprob").to_numpy()
     pvalues = []
-    for _ in range(60):
+    for _ in range(100):
         drawn = anes.assign(PID=(random.random((len(anes), 1)) > cumulative).sum(axis=1))
         with contextlib.suppress(NotAvailableError):
             test = ordinal(formula, drawn).fit().brant_test()
