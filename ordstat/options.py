@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 # Other tools' words for our keywords, where the nearest spelling would mislead or miss.
 _KEYWORD_HABITS = {
@@ -102,6 +103,11 @@ def proportion(argument: str, value: Any) -> float:
     if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
         raise ValueError(f"{argument} must be a number between 0 and 1, not {value!r}.")
     return float(value)
+
+
+def critical_value(alpha: Any) -> float:
+    """Return the half-width, in standard errors, of a normal interval that misses by `alpha`."""
+    return special.ndtri(1 - proportion("alpha", alpha) / 2)
 
 
 def flag(argument: str, value: Any) -> bool:

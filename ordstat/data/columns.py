@@ -41,6 +41,10 @@ class Labels:
         """Give each row the entry of `positions` that belongs to its label."""
         return np.append(positions, missing).take(self.codes)
 
+    def without_unused(self) -> "Labels":
+        """Drop the labels that no row has."""
+        return keep_labels(self, self.counts() > 0)
+
     def to_series(self) -> pd.Series:
         """Return the column as a formula's expressions expect it."""
         if self.kind == "number":
@@ -208,7 +212,7 @@ def read_numbers(name: str, values: Any) -> np.ndarray:
     column = read_column(name, values)
     if not isinstance(column, Labels):
         return column
-    column = keep_labels(column, column.counts() > 0)
+    column = column.without_unused()
     parsed = [label_key(label) for label in column.labels]
     for label, value in zip(column.labels, parsed, strict=True):
         if not isinstance(value, numbers.Real):

@@ -153,12 +153,16 @@ class Expression:
         except _UnlearnedError:
             raise
         except Exception as error:
-            for name in self.variables:
-                if name != wrapped:
-                    refuse_numbers_as_text(repr(name), columns[name])
+            self.refuse_text_variables(columns)
             raise ValueError(
                 f"The formula's {self.code} cannot be evaluated: {error}.{remedy(self.code)}"
             ) from error
+
+    def refuse_text_variables(self, columns: Mapping[str, Column]) -> None:
+        """Raise if a variable that is not marked as categories is numbers held as text."""
+        for name in self.variables:
+            if name != self.wrapped_variable:
+                refuse_numbers_as_text(repr(name), columns[name])
 
     def state(self) -> State:
         """Return the expression as plain values."""

@@ -11,7 +11,6 @@ import numpy as np
 from ordstat.data.columns import (
     Column,
     Labels,
-    keep_labels,
     label_key,
     read_column,
     read_labels,
@@ -62,7 +61,7 @@ class Factor:
         elif value.levels is not None:
             return cls(expression, categories=list(value.levels), ordered=column.ordered)
         if column.kind != "bool" and not (keep_unused and column.kind == "category"):
-            column = keep_labels(column, column.counts() > 0)
+            column = column.without_unused()
         warn_of_near_duplicates(name, column.labels)
         return cls(expression, 1, column.labels, column.ordered, value.monotone)
 
@@ -74,7 +73,7 @@ class Factor:
         column = read_labels(name, value if isinstance(value, np.ndarray) else value.values)
         if column.labels == self.categories:
             return column.codes
-        column = keep_labels(column, column.counts() > 0)
+        column = column.without_unused()
         exact = {label: position for position, label in enumerate(self.categories)}
         loose = {label_key(label): position for label, position in exact.items()}
         found = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]

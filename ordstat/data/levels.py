@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import Labels, keep_labels, label_key, label_text, read_labels
+from ordstat.data.columns import Labels, label_key, label_text, read_labels
 from ordstat.exceptions import DataWarning, EmptyLevelWarning, warn
 from ordstat.options import listing, suggestion
 from ordstat.storage import State
@@ -106,9 +106,9 @@ def order_labels(
     if class_order is None and column.kind in ("number", "bool"):
         if column.labels and np.isinf(np.array([column.labels[0], column.labels[-1]], float)).any():
             raise ValueError(f"{name} has infinite values. Correct them or drop those rows.")
-        return keep_labels(column, column.counts() > 0), "numeric"
+        return column.without_unused(), "numeric"
     declared = column.labels if class_order is None and column.ordered else class_order
-    column = keep_labels(column, column.counts() > 0)
+    column = column.without_unused()
     order = (
         _numeric_order(name, column, argument)
         if declared is None

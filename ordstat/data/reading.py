@@ -17,7 +17,6 @@ from ordstat.data.columns import (
     read_labels,
     read_numbers,
     refuse_infinite,
-    refuse_numbers_as_text,
 )
 from ordstat.data.design import Design, Term, complete_rows, parse_formula, read_variables
 from ordstat.data.expression import Expression
@@ -267,9 +266,7 @@ def evaluate_parts(
                 )
             if isinstance(column, Labels) and column.kind == "text" and not code.startswith("C("):
                 # Arithmetic on text can succeed: twice "1.5" is "1.51.5".
-                for name in part.expressions[code].variables:
-                    if name != part.expressions[code].wrapped_variable:
-                        refuse_numbers_as_text(repr(name), columns[name])
+                part.expressions[code].refuse_text_variables(columns)
             absent = np.zeros(len(selection.kept), bool)
             absent[selection.kept] = is_missing(column)
             if selection.drop_missing(repr(code), absent):

@@ -145,15 +145,17 @@ def _solve_one(
 ) -> Fit:
     assert solver.method is not None
     constraints, is_newton = build_constraints(problem, directions), solver.method == "newton"
-    starts, factor = [], None
+    start = factor = None
     if params is not None:
         given = problem.objective(problem.coordinates.locate(params), 2 if is_newton else 0)
-        starts = [given] if np.isfinite(given.value) and constraints.allow(given.point) else []
-    if not starts and is_newton:
-        starts, factor = _pilot(problem, directions, constraints)
-    start = starts[0] if starts else first_start(problem, 2) if is_newton else robust_start(problem)
+        start = given if np.isfinite(given.value) and constraints.allow(given.point) else None
+    if start is None and is_newton:
+        start, factor = _pilot(problem, directions, constraints)
+    is_cold = start is None
+    if start is None:
+        start = first_start(problem, 2) if is_newton else robust_start(problem)
     solution = _run(problem, solver, start, constraints, factor)
-    if not starts and not problem.spec.is_convex:
+    if is_cold and not problem.spec.is_convex:
         solution = _search_optima(problem, solver, solution, constraints, directions)
     if problem.spec.margin != "logistic" and solution.converged:
         solution = hinge.centre_cuts(problem, solution, constraints)
@@ -189,7 +191,7 @@ def _search_optima(
 
 def _pilot(
     problem: Problem, directions: tuple[int, ...], constraints: Constraints
-) -> tuple[list[Evaluation], Cholesky | None]:
+) -> tuple[Evaluation | None, Cholesky | None]:
     """Fit a subsample of a large problem, for a start and an approximate Hessian.
 
     Each level gets its share of rows, and a rare one more. A subsample that misleads, as a
@@ -198,7 +200,7 @@ def _pilot(
     n_rows, size = problem.blocks.n_rows, problem.coordinates.size
     wanted = max(min(n_rows / 20, 1e6), 20 * size, 2_000)
     if n_rows < _PILOT_FROM_ROWS or wanted > n_rows / 4:
-        return [], None
+        return None, None
     rows_by_level = problem.counts / problem.mean_weight
     shares = np.clip(20 / rows_by_level, wanted / n_rows, 1)
     pilot = replace(problem, blocks=problem.blocks.sample(shares))
@@ -209,11 +211,11 @@ def _pilot(
     solutions = [newton(pilot.objective, start, own, tolerance, 12) for start in starts]
     best = min(solutions, key=lambda each: each.value if each.converged else np.inf)
     if not best.converged or best.factor is None or not constraints.allow(best.point):
-        return [], None
+        return None, None
     start = problem.objective(best.point, 1)
     if start.value > 1.2 * best.value:
-        return [], None
-    return [start], None if best.factor.damping else best.factor
+        return None, None
+    return start, None if best.factor.damping else best.factor
 
 
 def _run(

@@ -13,6 +13,11 @@ from ordstat.core.predictor import Predictor
 from ordstat.estimation.ordering import TIE
 
 
+def crosses(t: np.ndarray) -> np.ndarray:
+    """Mark the rows of data whose cut predictors are out of order."""
+    return np.asarray((np.diff(t, axis=0) < -TIE).any(axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Curves:
     """Functions of a block. Their results have a row for each cut or level."""
@@ -57,7 +62,7 @@ class Curves:
             return probabilities, 0
         np.maximum(probabilities, 0, out=probabilities)
         probabilities /= probabilities.sum(axis=0)
-        return probabilities, int((np.diff(t, axis=0) < -TIE).any(axis=0).sum())
+        return probabilities, int(crosses(t).sum())
 
     def errors(self, root: np.ndarray, cumulative: bool, block: Block) -> np.ndarray:
         """Return the delta-method standard errors of the level or cumulative probabilities."""

@@ -11,7 +11,7 @@ from scipy import special
 
 from ordstat.estimation.problem import Names
 from ordstat.exceptions import NotAvailableError
-from ordstat.options import proportion
+from ordstat.options import critical_value
 from ordstat.report import Summary, Table
 
 
@@ -31,7 +31,7 @@ def chi_square(statistic: float, df: int) -> ChiSquareTest:
 
 def z_table(estimates: np.ndarray, errors: Any, index: Any, alpha: float) -> pd.DataFrame:
     """Return estimates with their normal tests and intervals."""
-    reach = special.ndtri(1 - proportion("alpha", alpha) / 2) * errors
+    reach = critical_value(alpha) * errors
     with np.errstate(all="ignore"):
         z = estimates / errors
     columns = {"estimate": estimates, "std_error": errors, "z": z}

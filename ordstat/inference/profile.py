@@ -3,13 +3,13 @@
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from ordstat.core.arrow import ArrowMatrix
 from ordstat.core.objective import Evaluation
 from ordstat.estimation.fitting import Fit, Solver, solve_each_direction
 from ordstat.estimation.problem import refuse_too_many
 from ordstat.exceptions import ConvergenceWarning, warn
+from ordstat.options import critical_value
 from ordstat.solvers.newton import newton
 
 # How much stiffer than the likelihood the spring is that holds a parameter near its target.
@@ -19,7 +19,7 @@ _STIFFNESS = 1e4
 def profile_intervals(fit: Fit, positions: list[int], alpha: float) -> np.ndarray:
     """Return the values at which each parameter's profile deviance reaches its critical value."""
     refuse_too_many(len(fit.solution.point), "A profile interval")
-    fits, critical = [fit], special.ndtri(1 - alpha / 2)
+    fits, critical = [fit], critical_value(alpha)
     if fit.problem.spec.monotone:  # The other direction may be within reach too.
         fits = solve_each_direction(fit.problem, Solver(fit.method), None)
     ends = []

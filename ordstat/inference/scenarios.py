@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ordstat.core.blocks import Block
-from ordstat.data.columns import Column, Labels, keep_labels, label_text
+from ordstat.data.columns import Column, Labels, label_text
 from ordstat.data.design import Design
 from ordstat.data.factor import Factor
 from ordstat.options import listing, suggestion
@@ -56,7 +56,7 @@ class Scenario:
                 f"{name!r} is not a categorical variable of the model. Give its values, as in "
                 f"{{{name!r}: [1, 2]}}."
             )
-        return keep_labels(column, column.counts() > 0).labels
+        return column.without_unused().labels
 
     def setting(self, values: Mapping[str, Column]) -> "Scenario":
         """Return the rows with each of these variables at its one value."""
@@ -115,7 +115,7 @@ class Scenario:
         """Yield the name and columns of each value of a discrete variable, its base first."""
         using = [f for f in self._factors.values() if name in f.expression.variables]
         if isinstance(observed, Labels):
-            present = keep_labels(observed, observed.counts() > 0).labels
+            present = observed.without_unused().labels
             direct = next((factor for factor in using if factor.is_direct), None)
             labels = (direct and direct.categories) or present
             for label in self._base_first(direct, labels):

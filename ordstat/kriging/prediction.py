@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ordstat.exceptions import NotAvailableError
-from ordstat.options import flag, proportion
+from ordstat.options import critical_value, flag
 
 
 def by_row(values: np.ndarray, index: pd.Index | None, name: str) -> Any:
@@ -58,7 +57,7 @@ class KrigingPrediction:
         DataFrame or ndarray
         """
         se = self.se_obs if flag("obs", obs) else self.se
-        half = -special.ndtri(proportion("alpha", alpha) / 2) * np.asarray(se)
+        half = critical_value(alpha) * np.asarray(se)
         limits = np.asarray(self.predicted)[:, None] + np.outer(half, [-1, 1])
         if self._index is None:
             return limits

@@ -132,6 +132,10 @@ class Definition:
         problem = self._problem and self._problem.changed(**changes)
         return Definition(self.sample, replace(self.spec, **changes), problem)
 
+    def without_rows(self) -> "Definition":
+        """Return the definition with no training row."""
+        return Definition(self.sample.without_rows(), self.spec)
+
     def state(self) -> State:
         """Return the definition as plain values."""
         return {"sample": self.sample.state(), "spec": asdict(self.spec)}

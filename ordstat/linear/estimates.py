@@ -60,6 +60,10 @@ class Estimates:
             raise NotAvailableError(self.covariance_or_reason)
         return self.covariance_or_reason
 
+    def errors(self, rows: np.ndarray) -> np.ndarray:
+        """Return the standard errors of ``rows @ params``, or NaN if there are none."""
+        return self.covariance.errors(rows) if self.has_covariance else np.full(len(rows), np.nan)
+
     def state(self) -> State:
         """Return the estimates as plain values."""
         covariance = self.covariance_or_reason

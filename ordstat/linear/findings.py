@@ -84,6 +84,11 @@ class Findings:
         return self._known["llnull"]
 
     @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R2."""
+        return 1 - self.llf / self.llnull
+
+    @property
     def aic(self) -> float:
         """Akaike's information criterion."""
         return 2 * self.definition.spec.n_free - 2 * self.llf
@@ -148,7 +153,7 @@ class Findings:
     def without_rows(self) -> "Findings":
         """Return the findings with all that a summary needs, and no training row."""
         self._learn_all()
-        definition = Definition(self.definition.sample.without_rows(), self.definition.spec)
+        definition = self.definition.without_rows()
         sampling = replace(self.sampling, groups=None, stratum_of_unit=None, grouped=None)
         return Findings(definition, self.estimates, sampling, None, self._known)
 

@@ -379,7 +379,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
 
     def remove_data(self) -> None:
         """Drop every training row. The model can then predict, but not be fitted."""
-        self._define(Definition(self._definition.sample.without_rows(), self._definition.spec))
+        self._define(self._definition.without_rows())
 
     def _state(self) -> State:
         return self._definition.state()

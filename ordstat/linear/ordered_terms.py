@@ -35,7 +35,6 @@ def total_effects(definition: Definition, estimates: Estimates, tests: list) -> 
     steps, size = step_positions(definition), definition.layout.size
     rows = np.reshape([selecting(where, size).sum(axis=0) for where in steps.values()], (-1, size))
     table = pd.DataFrame(tests, list(steps), ["statistic", "pvalue"], dtype=float)
-    errors = estimates.covariance.errors(rows) if estimates.has_covariance else np.nan
     table.insert(0, "estimate", rows @ estimates.params)
-    table.insert(1, "std_error", errors)
+    table.insert(1, "std_error", estimates.errors(rows))
     return table

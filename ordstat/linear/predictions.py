@@ -20,7 +20,7 @@ from ordstat.inference.covariance import Covariance
 from ordstat.inference.curves import Curves
 from ordstat.linear.definition import Definition
 from ordstat.linear.specify import training_block
-from ordstat.options import choose, import_extra, proportion
+from ordstat.options import choose, critical_value, import_extra
 from ordstat.prediction import OUTPUTS, present
 
 _SUMMARIES: dict[str, Any] = {
@@ -87,7 +87,7 @@ def predict(
         definition.require_likelihood(f"which={which!r}")
     partitions = definition.sample.partitions
     if is_dask(exog) or (exog is None and partitions is not None):
-        portable = Definition(definition.sample.without_rows(), definition.spec)
+        portable = definition.without_rows()
         function = partial(predict, portable, params, which=which, offset=offset)
         frame = exog if partitions is None or exog is not None else partitions.frame
         return import_extra("ordstat.partitioned", "dask").map_rows(function, frame)
@@ -165,7 +165,7 @@ class Prediction:
         They are symmetric on the logit scale, so they stay inside [0, 1].
         """
         p, se = np.asarray(self.predicted), np.asarray(self.se)
-        critical = special.ndtri(1 - proportion("alpha", alpha) / 2)
+        critical = critical_value(alpha)
         with np.errstate(all="ignore"):
             reach = np.where(p * (1 - p) > 0, critical * se / (p * (1 - p)), 0)
             limits = [special.expit(special.logit(p) + side * reach) for side in (-1, 1)]
@@ -185,7 +185,7 @@ class Prediction:
     def summary(self, alpha: float = 0.05) -> report.Summary:
         """Return a table for each case, as text, HTML, LaTeX or CSV."""
         frame, n_levels = self.summary_frame(alpha), len(self._labels)
-        frame.columns = ["probability", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        frame.columns = ["probability", "std err", *report.limit_headings(alpha)]
         tables, labels = [], [label_text(label) for label in self._labels]
         for first in range(0, len(frame), n_levels):
             case = zip(frame.index.names[:-1], frame.index[first], strict=False)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
@@ -25,7 +24,7 @@ from ordstat.linear.estimates import Estimates
 from ordstat.linear.findings import Findings
 from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.nesting import require_nested
-from ordstat.options import choose, flag, proportion, reject_unknown
+from ordstat.options import choose, critical_value, flag, proportion, reject_unknown
 from ordstat.report import FrameSummary, Summary
 from ordstat.storage import State, Storable
 
@@ -135,7 +134,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             with serial_blas(), np.errstate(all="ignore"):
                 limits = profile.profile_intervals(self._findings.exact_fit(), where, alpha)
         else:
-            reach = special.ndtri(1 - alpha / 2) * np.sqrt(self._estimates.covariance.variances)
+            reach = critical_value(alpha) * np.sqrt(self._estimates.covariance.variances)
             limits = (self._estimates.params[:, None] + np.outer(reach, [-1, 1]))[where]
         if self._definition.sample.is_labelled:
             return pd.DataFrame(limits, [names[j] for j in where])
@@ -274,7 +273,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         doc="The likelihood-ratio statistic against the null model, from a fit without crossing.",
     )
     llr_pvalue = property(lambda self: self._findings.model_test.pvalue, doc="Its p-value.")
-    prsquared = property(lambda self: 1 - self.llf / self.llnull, doc="McFadden's pseudo-R2.")
+    prsquared = property(lambda self: self._findings.prsquared, doc="McFadden's pseudo-R2.")
     aic = property(lambda self: self._findings.aic, doc="Akaike's criterion, counting cut points.")
     bic = property(lambda self: self._findings.bic, doc="The Bayesian information criterion.")
 

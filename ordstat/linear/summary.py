@@ -20,6 +20,7 @@ from ordstat.report import (
     Summary,
     Table,
     coefficient_table,
+    limit_headings,
     number,
     probability,
 )
@@ -76,7 +77,7 @@ def summarize(findings: Findings, alpha: float, title: str | None) -> Summary:
 
 def summarize_in_frames(findings: Findings, alpha: float, title: str | None) -> FrameSummary:
     """Return the facts and one coefficient table, with the headings of statsmodels' summary2."""
-    headings = ["Coef.", "Std.Err.", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    headings = ["Coef.", "Std.Err.", "z", "P>|z|", *limit_headings(alpha)]
     facts = pd.Series(_facts(findings), name="").to_frame()
     table = findings.coefficients(alpha).set_axis(headings, axis=1)
     return FrameSummary(title or _TITLE, [facts, table], _notes(findings))
@@ -87,7 +88,7 @@ def table_statistics(findings: Findings) -> dict[str, Any]:
     nobs = findings.definition.sample.nobs
     statistics = {"N": int(nobs) if nobs.is_integer() else nobs, "se_type": findings.sampling.kind}
     if findings.definition.spec.is_likelihood:
-        statistics |= {"ll": findings.llf, "pseudo_r2": 1 - findings.llf / findings.llnull}
+        statistics |= {"ll": findings.llf, "pseudo_r2": findings.prsquared}
         statistics["llnull"] = findings.llnull
         if not findings.definition.likelihood_ratio_obstacle():
             statistics |= {"aic": findings.aic, "bic": findings.bic}
@@ -133,7 +134,7 @@ def _likelihood_facts(findings: Findings) -> dict[str, str]:
     is_pseudo = "sampling_weights" in definition.sample.extra_names
     name = "Pseudo log-lik." if is_pseudo else "Log-likelihood"
     facts = {name: f"{llf:.3f}"}
-    facts["Pseudo R2"] = f"{1 - llf / llnull:z.4f} (McFadden; null model {llnull:.3f})"
+    facts["Pseudo R2"] = f"{findings.prsquared:z.4f} (McFadden; null model {llnull:.3f})"
     obstacle = definition.likelihood_ratio_obstacle()
     if not obstacle:
         facts["AIC, BIC"] = f"{findings.aic:.3f}, {findings.bic:.3f}"
@@ -167,8 +168,7 @@ def _spacing(findings: Findings, alpha: float) -> pd.DataFrame:
         upper = range((layout.n_cuts + 1) // 2, layout.n_cuts)
         rows |= {f"centre to {names[cut]}": cuts[cut] - rows["centre"] for cut in upper}
     matrix = np.array(list(rows.values()))
-    errors = estimates.covariance.errors(matrix) if estimates.has_covariance else np.nan
-    return z_table(matrix @ estimates.params, errors, list(rows), alpha)
+    return z_table(matrix @ estimates.params, estimates.errors(matrix), list(rows), alpha)
 
 
 def _monotone_tables(findings: Findings) -> list[Table]:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ordstat.core.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
 from ordstat.core.threads import serial_blas
-from ordstat.data.columns import keep_labels
 from ordstat.data.reading import evaluate_parts
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
@@ -127,7 +126,7 @@ def _group_labels(reader: Reader, names: list[str], frame: pd.DataFrame) -> list
     selection, _, _, parts = reader.open(frame)
     evaluate_parts(parts, selection, relearn=False)
     columns = [reader.labels_of(frame, name, selection) for name in names]
-    return [np.array(keep_labels(each, each.counts() > 0).labels, object) for each in columns]
+    return [np.array(each.without_unused().labels, object) for each in columns]
 
 
 def _pairs(block: Block) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.data.columns import Labels, keep_labels
+from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
-from ordstat.estimation.ordering import TIE
+from ordstat.inference.curves import crosses
 from ordstat.inference.effects import Averager
 from ordstat.linear.marginal import observed
 from ordstat.linear.results import GeneralizedOrdinalResults
@@ -88,7 +88,7 @@ class Sweep:
             read = self._rows.read(variable, values)
             self.values = list(values) if isinstance(read, Labels) else np.sort(read).tolist()
         elif isinstance(column, Labels):
-            self.values = keep_labels(column, column.counts() > 0).labels
+            self.values = column.without_unused().labels
         else:
             distinct = np.unique(column)
             if len(distinct) > n_points:
@@ -111,13 +111,13 @@ class Sweep:
     def crossing_rows(self) -> np.ndarray:
         """Return the distinct positions of the training rows whose own curves cross."""
 
-        def crosses(block: Block) -> np.ndarray:
-            return np.diff(self._curves.predictor(block).t, axis=0).min(axis=0) < -TIE
+        def is_crossing(block: Block) -> np.ndarray:
+            return crosses(self._curves.predictor(block).t)
 
         column = self._column[
-            MemoryBlocks(self._rows.block).collect(crosses, self._curves.layout.n_cuts)
+            MemoryBlocks(self._rows.block).collect(is_crossing, self._curves.layout.n_cuts)
         ]
         if isinstance(column, Labels):
-            crossing = keep_labels(column, column.counts() > 0).labels
+            crossing = column.without_unused().labels
             return self.positions[[value in crossing for value in self.values]]
         return np.unique(column[(column >= self.values[0]) & (column <= self.values[-1])])

@@ -1,7 +1,14 @@
 """Summaries that render as text, HTML, LaTeX and CSV, with users' labels kept as text."""
 
 from ordstat.report.summary import FrameSummary, Summary
-from ordstat.report.tables import Table, coefficient_table, count, number, probability
+from ordstat.report.tables import (
+    Table,
+    coefficient_table,
+    count,
+    limit_headings,
+    number,
+    probability,
+)
 
 __all__ = [
     "FrameSummary",
@@ -9,6 +16,7 @@ __all__ = [
     "Table",
     "coefficient_table",
     "count",
+    "limit_headings",
     "number",
     "probability",
 ]

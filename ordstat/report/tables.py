@@ -62,9 +62,14 @@ class Table:
         return [*([self.header] if self.header else []), *self.rows]
 
 
+def limit_headings(alpha: float) -> list[str]:
+    """Head an interval's two limits as statsmodels does."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
 def coefficient_table(title: str, frame: pd.DataFrame, alpha: float, name: str = "coef") -> Table:
     """Format estimates, errors, z, p and limits as statsmodels heads them, or estimates alone."""
-    headings = [name, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    headings = [name, "std err", "z", "P>|z|", *limit_headings(alpha)]
     frame = frame.set_axis(headings, axis=1)
     return Table.from_frame(title, frame[[name]] if frame["std err"].isna().all() else frame)
 
