@@ -16,7 +16,7 @@ from ordstat import options
 from ordstat.data.columns import Labels, label_key, read_labels, read_numbers
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
-from ordstat.distribution import OrdinalDistribution, figures
+from ordstat.distribution import OrdinalDistribution, statistics
 from ordstat.distribution.grid import is_unnamed
 from ordstat.exceptions import DataWarning, MissingDataError, SizeError, warn
 
@@ -206,7 +206,7 @@ def ranked_probability_score(
         0 is best.
     """
     true, p, weights = _read_forecast(y_true, y_prob, class_order, sample_weight)
-    errors = figures.at_most(p) - (true[:, None] <= np.arange(p.shape[1]))
+    errors = statistics.at_most(p) - (true[:, None] <= np.arange(p.shape[1]))
     score = np.average(np.einsum("ik,ik->i", errors, errors), weights=weights)
     return float(score / (p.shape[1] - 1) if options.flag("normalize", normalize) else score)
 

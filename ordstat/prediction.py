@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.levels import Levels
-from ordstat.distribution import OrdinalDistribution, figures
+from ordstat.distribution import OrdinalDistribution, statistics
 from ordstat.distribution.grid import Grid, level_index
 from ordstat.options import choose
 
@@ -21,12 +21,12 @@ def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Ind
     """Return one of `OUTPUTS`, which may share memory with `probabilities`."""
     which = choose("which", which, OUTPUTS)
     if which in ("label", "mode"):
-        return levels.decode(figures.mode(probabilities), index)
+        return levels.decode(statistics.mode(probabilities), index)
     if which == "median":
-        return levels.decode(figures.quantile(probabilities, 0.5), index)
+        return levels.decode(statistics.quantile(probabilities, 0.5), index)
     table = levels.widen(probabilities)
     if which == "cumprob":
-        table = figures.at_most(table)
+        table = statistics.at_most(table)
     if index is None:
         return table
     return pd.DataFrame(table, index, level_index(levels.labels), copy=False)

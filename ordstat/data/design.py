@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ordstat.core.threads import serial_blas, thread_map
 from ordstat.data.columns import (
     Column,
     Labels,
@@ -29,6 +28,7 @@ from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
 from ordstat.storage import State
+from ordstat.threads import serial_blas, thread_map
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 1_000_000_000

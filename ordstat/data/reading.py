@@ -23,8 +23,8 @@ from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor, read_value, refuse_text
 from ordstat.data.habits import warn_of_bare_power
 from ordstat.data.levels import count_levels, order_labels
-from ordstat.data.sample import Rows, Sample, total_weights
 from ordstat.data.table import Table
+from ordstat.data.training import Rows, TrainingData, total_weights
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import MissingDataError
 from ordstat.options import choose, listing
@@ -42,7 +42,7 @@ def caller_namespace(eval_env: int | Mapping[str, Any] = 0) -> Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read a training set.
 
     Attributes
@@ -146,7 +146,9 @@ class Selection:
             )
 
 
-def read_arrays(endog: Any, exog: Any, reading: Reading, exog_scale: Any = None) -> Sample:
+def read_arrays(
+    endog: Any, exog: Any, reading: ReadOptions, exog_scale: Any = None
+) -> TrainingData:
     """Read a response and its matrices: arrays, DataFrames or polars frames."""
     if isinstance(endog, str) or not hasattr(endog, "__len__"):
         raise ValueError("endog must be a column of values. For a formula, use from_formula.")
@@ -175,11 +177,11 @@ def read_arrays(endog: Any, exog: Any, reading: Reading, exog_scale: Any = None)
 def read_formula(
     formula: str,
     data: Any,
-    reading: Reading,
+    reading: ReadOptions,
     namespace: Mapping[str, Any],
     subset: Any = None,
     scale: str | None = None,
-) -> Sample:
+) -> TrainingData:
     """Read the rows of `data` that a formula, and a one-sided `scale` formula, need."""
     code, terms = split_formula(formula, scale)
     if isinstance(data, str | os.PathLike) or not (table := Table(data)).is_named:
@@ -210,7 +212,7 @@ def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Seque
 
 
 def read_response(
-    expression: Expression, source: Callable[[str], Any], reading: Reading, selection: Selection
+    expression: Expression, source: Callable[[str], Any], reading: ReadOptions, selection: Selection
 ) -> Column:
     """Evaluate the left side of a formula on every supplied row."""
     name = repr(expression.code)
@@ -227,7 +229,7 @@ def read_response(
     return (read_labels if reading.ordinal else read_numbers)(name, value)
 
 
-def read_extras(table: Table, reading: Reading, selection: Selection) -> dict[str, np.ndarray]:
+def read_extras(table: Table, reading: ReadOptions, selection: Selection) -> dict[str, np.ndarray]:
     """Read weights and offsets for every supplied row, dropping the rows that they rule out."""
     extras = {}
     for name, given in reading.extras.items():
@@ -282,13 +284,13 @@ def evaluate_parts(
 
 def _read(
     table: Table,
-    reading: Reading,
+    reading: ReadOptions,
     selection: Selection,
     name: str,
     response: Column,
     parts: Mapping[str, Part | np.ndarray],
     formula: str | None,
-) -> Sample:
+) -> TrainingData:
     selection.check(repr(name), response)
     designs, matrices, variables = {}, {}, {}
     for role, part in parts.items():
@@ -332,7 +334,7 @@ def _read(
     else:
         outcome = np.array(selection.of(response))
     index = table.output_index
-    return Sample(
+    return TrainingData(
         response_name=name,
         formula=formula,
         designs={role: designs[role] for role in parts},
@@ -356,7 +358,7 @@ def _read(
     )
 
 
-def extra_names(reading: Reading) -> dict[str, str | None]:
+def extra_names(reading: ReadOptions) -> dict[str, str | None]:
     """Map each extra that was given to the column that it named, if any."""
     given = {name: value for name, value in reading.extras.items() if value is not None}
     return {name: value if isinstance(value, str) else None for name, value in given.items()}
@@ -373,7 +375,7 @@ def learn_factors(
 
 
 def _learn_design(
-    part: Part, columns: dict, values: dict, n_rows: int, reading: Reading, formula: str | None
+    part: Part, columns: dict, values: dict, n_rows: int, reading: ReadOptions, formula: str | None
 ) -> tuple[Design, np.ndarray]:
     factors, contrasts = learn_factors(part.expressions, values, keep_unused=not reading.dummies)
     design = Design.of_terms(

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ordstat.core.threads import row_slices, thread_map
 from ordstat.options import listing, suggestion
+from ordstat.threads import row_slices, thread_map
 
 
 def is_dask(data: Any) -> bool:

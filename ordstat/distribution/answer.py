@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import label_text
-from ordstat.distribution import figures
+from ordstat.distribution import statistics
 from ordstat.distribution.grid import Grid, by_numeric_key
 from ordstat.options import listing
 
@@ -91,7 +91,7 @@ def write(grid: Grid, fits: np.ndarray | None) -> list[dict[str, Any] | None]:
     keys = [str(position) for position in range(p.shape[1])]
     legend = [x if isinstance(x, int | float) else label_text(x) for x in grid.labels]
     scores = p @ np.arange(p.shape[1])
-    confidence, certainty = figures.confidence(p), figures.certainty(p)
+    confidence, certainty = statistics.confidence(p), statistics.certainty(p)
 
     def rounded(value: float, decimals: int = 4) -> float:
         # Python rounds the exact value; NumPy scales first, and can differ in the last digit.

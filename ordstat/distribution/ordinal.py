@@ -11,7 +11,7 @@ from ordstat.data.columns import label_text, read_numbers
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import answer as answer_format
-from ordstat.distribution import drawing, figures
+from ordstat.distribution import drawing, statistics
 from ordstat.distribution.grid import Grid, is_unnamed, level_index, positions_by_name
 from ordstat.distribution.temperature import most_likely
 from ordstat.options import flag, listing, non_negative, reject_unknown
@@ -110,7 +110,7 @@ class OrdinalDistribution:
         isolated = flag("isolated", isolated)
         grid = Grid.read("logits", logits, levels)
         scaled = grid.values / non_negative("temperature", temperature, zero=False)
-        probabilities = np.exp(figures.from_logits(scaled, isolated))
+        probabilities = np.exp(statistics.from_logits(scaled, isolated))
         return cls._of(grid.holding(probabilities), special.expit(scaled) if isolated else None)
 
     @classmethod
@@ -191,7 +191,7 @@ class OrdinalDistribution:
     @property
     def mode(self) -> Any:
         """The label of the most probable level. Ties go to the lower."""
-        return self._grid.as_labels(figures.mode(self._p))
+        return self._grid.as_labels(statistics.mode(self._p))
 
     @property
     def median(self) -> Any:
@@ -206,23 +206,23 @@ class OrdinalDistribution:
     @property
     def confidence(self) -> Any:
         """How near the mode the probability lies, from 0 to 1. It depends on the order."""
-        return self._grid.by_row(figures.confidence(self._p))
+        return self._grid.by_row(statistics.confidence(self._p))
 
     @property
     def certainty(self) -> Any:
         """One less the entropy over its maximum, from 0 to 1. It ignores the order."""
-        return self._grid.by_row(figures.certainty(self._p))
+        return self._grid.by_row(statistics.certainty(self._p))
 
     @property
     def dip(self) -> Any:
         """The depth of the deepest valley between two peaks, or 0 if there is one peak."""
-        return self._grid.by_row(figures.dip(self._p))
+        return self._grid.by_row(statistics.dip(self._p))
 
     @property
     def is_multimodal(self) -> Any:
         """Whether some level is less probable than both a lower and a higher one."""
-        dip = figures.dip(self._p)
-        return self._grid.as_flags(dip > figures.ROUNDING, np.isnan(dip))
+        dip = statistics.dip(self._p)
+        return self._grid.as_flags(dip > statistics.ROUNDING, np.isnan(dip))
 
     def expected_value(self, codes: Any) -> Any:
         """Return the mean when each level is worth its code.
@@ -252,7 +252,7 @@ class OrdinalDistribution:
         q : float
             From 0 to 1.
         """
-        return self._grid.as_labels(figures.quantile(self._p, _share("q", q, zero=True)))
+        return self._grid.as_labels(statistics.quantile(self._p, _share("q", q, zero=True)))
 
     def prob_at_least(self, level: Any) -> Any:
         """Return the probability of a level or any higher one.
@@ -279,7 +279,7 @@ class OrdinalDistribution:
             Labels, lowest first, or None for a missing row. Of equally short sets the most
             probable is chosen, and then the lowest.
         """
-        starts, lengths = figures.shortest_run(self._p, _share("coverage", coverage, zero=False))
+        starts, lengths = statistics.shortest_run(self._p, _share("coverage", coverage, zero=False))
         labels = self._grid.labels
         # Rows share few distinct sets, so each tuple is built once.
         which, distinct = pd.factorize(lengths * len(labels) + starts)
@@ -314,10 +314,10 @@ class OrdinalDistribution:
         if len(self) != 1 and len(other) != 1:
             rows = Table(self.probabilities, "this distribution")
             theirs = np.asarray(rows.align("other", other.probabilities))
-        lead = figures.at_most(theirs) - figures.at_most(self._p)
-        higher = lead.min(axis=1) >= -figures.ROUNDING
+        lead = statistics.at_most(theirs) - statistics.at_most(self._p)
+        higher = lead.min(axis=1) >= -statistics.ROUNDING
         if flag("strict", strict):
-            higher &= lead.max(axis=1) > figures.ROUNDING
+            higher &= lead.max(axis=1) > statistics.ROUNDING
         takes_their_form = self._grid.is_single or len(self) != len(lead)
         return (other if takes_their_form else self)._grid.as_flags(higher, np.isnan(lead[:, 0]))
 
@@ -406,7 +406,7 @@ def _normalised(grid: Grid) -> Grid:
     grid.refuse_negative("probabilities")
     totals = grid.totals()
     # Each of K figures given to four decimals can be out by 0.00005.
-    allowance = max(5e-5 * len(grid.labels), 1e-3) + figures.ROUNDING
+    allowance = max(5e-5 * len(grid.labels), 1e-3) + statistics.ROUNDING
     remedy = "To rescale weights or counts, use OrdinalDistribution.from_level_fits."
     grid.refuse(np.abs(totals[:, 0] - 1) > allowance, "probabilities do not sum to 1", remedy)
     return grid.holding(grid.values / np.where(np.abs(totals - 1) < 1e-15, 1, totals))

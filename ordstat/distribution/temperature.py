@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from ordstat.distribution import figures
+from ordstat.distribution import statistics
 
 
 def most_likely(logits: np.ndarray, positions: np.ndarray, isolated: bool) -> float:
@@ -16,7 +16,7 @@ def most_likely(logits: np.ndarray, positions: np.ndarray, isolated: bool) -> fl
     rows = np.arange(len(logits))
 
     def loss(log_temperature: float) -> float:
-        log_p = figures.from_logits(logits / np.exp(log_temperature), isolated)
+        log_p = statistics.from_logits(logits / np.exp(log_temperature), isolated)
         return -log_p[rows, positions].mean()
 
     # The isolated likelihood can have several peaks, so a coarse search comes first. It runs
@@ -24,12 +24,12 @@ def most_likely(logits: np.ndarray, positions: np.ndarray, isolated: bool) -> fl
     candidates = np.arange(np.log(np.quantile(sizes, 0.1)) - 10, np.log(sizes.max()) + 10, 0.5)
     losses = np.array([loss(candidate) for candidate in candidates])
     best = int(losses.argmin())
-    if losses[-1] <= losses[best] + figures.ROUNDING:
+    if losses[-1] <= losses[best] + statistics.ROUNDING:
         raise ValueError(
             "The logits predict these labels no better than equal probabilities do, so the "
             "best temperature is infinite. Check that the columns are in the order of the levels."
         )
-    if losses[0] <= losses[best] + figures.ROUNDING:
+    if losses[0] <= losses[best] + statistics.ROUNDING:
         raise ValueError(
             "The likelihood keeps rising as the temperature falls to 0, as when the logits get "
             "every example right. Add more examples, including hard ones."

@@ -8,9 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ordstat.core.arrow import Cholesky
-from ordstat.core.objective import Evaluation
-from ordstat.core.threads import serial_blas
 from ordstat.estimation import hinge
 from ordstat.estimation.ordering import TIE, build_constraints, crossing_rate
 from ordstat.estimation.problem import Problem
@@ -22,11 +19,14 @@ from ordstat.estimation.starts import (
     neighbouring_starts,
     robust_start,
 )
+from ordstat.linalg.arrow import Cholesky
+from ordstat.objective.function import Evaluation
 from ordstat.solvers.adam import AdamSettings, adam
 from ordstat.solvers.common import Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.newton import newton, quasi_newton
 from ordstat.solvers.statsmodels_optimizers import OPTIMIZERS, run_optimizer
+from ordstat.threads import serial_blas
 
 METHODS = ("newton", "interior_point", "adam", *OPTIMIZERS)
 

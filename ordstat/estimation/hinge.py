@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.blocks import MemoryBlocks
-from ordstat.core.losses import ThresholdLoss, wrong_side
-from ordstat.core.objective import Objective
-from ordstat.core.predictor import Predictor
 from ordstat.estimation.ordering import TIE, gaps_at_means
 from ordstat.estimation.problem import Problem
+from ordstat.families.losses import ThresholdLoss, wrong_side
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.objective.blocks import MemoryBlocks
+from ordstat.objective.function import Objective
+from ordstat.objective.predictor import Predictor
 from ordstat.solvers.common import Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.interior_point import interior_point

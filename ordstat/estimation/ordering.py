@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.core.blocks import Block, Blocks
-from ordstat.core.coordinates import Coordinates
 from ordstat.estimation.problem import Problem
+from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.coordinates import Coordinates
 from ordstat.solvers.constraints import SLACK, Constraints
 
 # Cut predictors closer than this are tied, and further out of order than this cross.
@@ -44,7 +44,7 @@ def _gap_rows(coordinates: Coordinates, gaps: np.ndarray, places: np.ndarray) ->
 
 
 def _means(problem: Problem, coordinates: Coordinates) -> np.ndarray:
-    return coordinates.freed_columns(problem.survey.exog.mean[:, None])[:, 0]
+    return coordinates.freed_columns(problem.moments.exog.mean[:, None])[:, 0]
 
 
 def gaps_at_means(problem: Problem, point: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def tied_cuts(problem: Problem, point: np.ndarray, within: float) -> list[int]:
     """Return the cuts that coincide with the next one in every row."""
     gaps = np.abs(_gaps(problem.coordinates, point))
     if problem.coordinates.location is None:
-        gaps[:, 1:] *= problem.survey.exog.spread[list(problem.spec.layout.freed)]
+        gaps[:, 1:] *= problem.moments.exog.spread[list(problem.spec.layout.freed)]
     return np.flatnonzero(gaps.max(axis=1) < within).tolist()
 
 
@@ -86,7 +86,7 @@ def crossing_rate(problem: Problem, point: np.ndarray) -> float:
     if not layout.freed or layout.n_cuts < 2:
         return 0.0
     crossed = partial(_crossed_weight, problem.coordinates, _gaps(problem.coordinates, point))
-    return float(problem.blocks.total(crossed, layout.n_cuts) / problem.survey.exog.total)
+    return float(problem.blocks.total(crossed, layout.n_cuts) / problem.moments.exog.total)
 
 
 def _crossed_weight(coordinates: Coordinates, gaps: np.ndarray, block: Block) -> float:

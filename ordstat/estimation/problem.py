@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ordstat.core.blocks import Blocks
-from ordstat.core.coordinates import Coordinates
-from ordstat.core.layout import THRESHOLD_STRUCTURES, Layout
-from ordstat.core.links import LINKS
-from ordstat.core.losses import CumulativeLink, Loss, ThresholdLoss
-from ordstat.core.margins import MARGINS
-from ordstat.core.objective import Objective, RowLoss
-from ordstat.estimation.moments import Survey, robust_moments, survey
+from ordstat.estimation.column_moments import DataMoments, robust_moments, survey
 from ordstat.exceptions import SizeError
+from ordstat.families.links import LINKS
+from ordstat.families.losses import CumulativeLink, Loss, ThresholdLoss
+from ordstat.families.margins import MARGINS
+from ordstat.objective.blocks import Blocks
+from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.function import Objective, RowLoss
+from ordstat.objective.layout import THRESHOLD_STRUCTURES, Layout
 
 LOSSES = ("cumulative_link", "all_threshold", "immediate_threshold")
 MAX_DENSE_PARAMETERS = 5_000
@@ -122,13 +122,13 @@ class Problem:
     spec: Specification
     blocks: Blocks
     counts: np.ndarray
-    survey: Survey
+    moments: DataMoments
     names: Names
 
     @cached_property
     def coordinates(self) -> Coordinates:
         """Coordinates in which the problem is well conditioned."""
-        spec, layout, found = self.spec, self.spec.layout, self.survey
+        spec, layout, found = self.spec, self.spec.layout, self.moments
         location = scale = None
         if layout.columns and not found.exog.is_well_conditioned:
             location = found.exog.whitening(layout.freed + layout.shared, spec.alpha)
@@ -153,7 +153,7 @@ class Problem:
     @property
     def mean_weight(self) -> float:
         """The average row's weight, which sets the unit of the objective."""
-        return self.survey.exog.total / self.blocks.n_rows
+        return self.moments.exog.total / self.blocks.n_rows
 
     def changed(self, **changes: Any) -> "Problem":
         """Return the problem with another specification."""
@@ -166,8 +166,8 @@ class Problem:
         return self.changed(layout=layout, allow_crossing=False)
 
 
-def survey_levels(blocks: Blocks, counts: np.ndarray) -> Survey:
-    """Survey the rows, scoring each level by the normal quantile of its middle rank."""
+def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
+    """Take the moments, scoring each level by the normal quantile of its middle rank."""
     shares = counts / counts.sum()
     scores = special.ndtri((np.cumsum(shares) - shares / 2).clip(1e-15, 1 - 1e-15))
     scores -= shares @ scores

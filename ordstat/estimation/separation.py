@@ -10,15 +10,15 @@ from functools import partial
 import numpy as np
 from scipy import optimize, sparse
 
-from ordstat.core.arrow import Cholesky, upper_root
-from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.core.coordinates import Coordinates, Whitening
-from ordstat.core.losses import wrong_side
-from ordstat.core.predictor import Predictor
-from ordstat.estimation.moments import robust_moments
+from ordstat.estimation.column_moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import MAX_DENSE_PARAMETERS, Problem
 from ordstat.exceptions import SeparationError
+from ordstat.families.losses import wrong_side
+from ordstat.linalg.arrow import Cholesky, upper_root
+from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.coordinates import Coordinates, Whitening
+from ordstat.objective.predictor import Predictor
 from ordstat.options import listing
 
 # In a healthy fit, a standardised column's slope has a variance of about 5 / rows.
@@ -59,7 +59,7 @@ def check_separation(
 
 
 def _uninformed_columns(problem: Problem, factor: Cholesky) -> list[int]:
-    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.survey.exog
+    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
     # Without freed columns, the slopes' variances need only the first directions.
     directions = np.eye(coordinates.size, coordinates.size if layout.freed else layout.n_common)
     errors = np.linalg.norm(coordinates.at_mean_scale(factor.unwhiten(directions)), axis=1)
@@ -69,10 +69,10 @@ def _uninformed_columns(problem: Problem, factor: Cholesky) -> list[int]:
 
 def _robust_share(problem: Problem) -> np.ndarray:
     """Return the share of each scale column's variance that is not due to far rows."""
-    assert problem.survey.scale is not None
+    assert problem.moments.scale is not None
     spread = robust_moments(problem.blocks.transformed(_scale_as_exog))[1]
     columns = list(problem.spec.layout.scale)
-    return np.minimum(spread[columns] / problem.survey.scale.spread[columns], 1) ** 2
+    return np.minimum(spread[columns] / problem.moments.scale.spread[columns], 1) ** 2
 
 
 def _scale_as_exog(block: Block) -> Block:
@@ -82,7 +82,7 @@ def _scale_as_exog(block: Block) -> Block:
 
 def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, np.ndarray]:
     """Return rows times the variance of each orthonormalised column's slope, and scale term."""
-    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.survey.exog
+    layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
     p, q, r = len(layout.shared), len(layout.freed), len(layout.scale)
     if factor is None:
         return np.full(p + q, np.inf), np.full(r, np.inf)

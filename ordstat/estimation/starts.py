@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.blocks import Block, Blocks
-from ordstat.core.links import LINKS
-from ordstat.core.objective import Evaluation
-from ordstat.estimation.problem import Problem, survey_levels
+from ordstat.estimation.problem import Problem, measure_moments
+from ordstat.families.links import LINKS
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.function import Evaluation
 from ordstat.solvers.common import Solution
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.newton import newton
@@ -31,7 +31,7 @@ def _start(
     Its cuts are parallel and in order, so it meets the ordering constraints.
     `tilt` turns them, by an amount for each whitened column.
     """
-    spec, layout, found = problem.spec, problem.spec.layout, problem.survey
+    spec, layout, found = problem.spec, problem.spec.layout, problem.moments
     link = LINKS[spec.link]
     slopes, widening = np.zeros(len(found.exog.mean)), 1.0
     # The steps of an mo() term start at zero, which suits either direction.
@@ -69,13 +69,13 @@ def _start(
 def first_start(problem: Problem, order: int) -> Evaluation:
     """Return the least-squares start, unless the start with no slopes is better."""
     start = problem.objective(_start(problem, 1.0), order)
-    if problem.spec.is_likelihood and problem.survey.offset_mean is None:
+    if problem.spec.is_likelihood and problem.moments.offset_mean is None:
         shares = problem.counts / problem.counts.sum()
         if start.value < -problem.counts @ np.log(shares):
             return start
     flat = problem.objective(_start(problem, 0.0), 0)
     start = start if start.value < flat.value else flat
-    if problem.survey.offset_mean is not None and (side := np.sign(LINKS[problem.spec.link].mean)):
+    if problem.moments.offset_mean is not None and (side := np.sign(LINKS[problem.spec.link].mean)):
         return _clear_of_thin_tail(problem, start, side)
     return start
 
@@ -103,7 +103,7 @@ def robust_start(problem: Problem) -> Evaluation:
     start, blocks = first_start(problem, 0), _without_far_rows(problem)
     if blocks is problem.blocks:
         return start
-    near = replace(problem, blocks=blocks, survey=survey_levels(blocks, problem.counts))
+    near = replace(problem, blocks=blocks, moments=measure_moments(blocks, problem.counts))
     point = problem.coordinates.locate(near.coordinates.report(_start(near, 1.0)))
     return min(start, problem.objective(point, 0), key=lambda each: each.value)
 

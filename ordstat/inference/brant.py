@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from ordstat.core.arrow import upper_root
-from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.core.links import LINKS
-from ordstat.core.objective import RowLoss
-from ordstat.core.predictor import Predictor
-from ordstat.core.products import inner
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem, Specification, refuse_too_many
 from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.families.links import LINKS
 from ordstat.inference.covariance import bootstrap_root, refit_replicate, square_root
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, adjusted, tabulate, wald
 from ordstat.inference.sampling import Sampling
+from ordstat.linalg.arrow import upper_root
+from ordstat.linalg.products import inner
+from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.function import RowLoss
+from ordstat.objective.predictor import Predictor
 from ordstat.options import listing
 
 
@@ -94,7 +94,7 @@ def _split_at(cut: int, block: Block) -> Block:
 
 
 def _binary_fits(problem: Problem, cut_names: list[str]) -> list[Fit]:
-    spec, moments = problem.spec, problem.survey.exog
+    spec, moments = problem.spec, problem.moments.exog
     if spec.alpha and (extra := set(spec.layout.columns) - set(moments.independent_columns())):
         names = listing([problem.names.columns[column] for column in sorted(extra)])
         raise NotAvailableError(

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ordstat.core.arrow import Cholesky, upper_root
-from ordstat.core.blocks import MemoryBlocks
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem, refuse_too_many
 from ordstat.exceptions import CovarianceWarning, NotAvailableError, SeparationError, warn
 from ordstat.inference.sampling import Sampling
+from ordstat.linalg.arrow import Cholesky, upper_root
+from ordstat.objective.blocks import MemoryBlocks
 
 
 @dataclass(frozen=True, eq=False)

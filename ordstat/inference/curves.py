@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ordstat.core.blocks import Block
-from ordstat.core.coordinates import Coordinates
-from ordstat.core.layout import Layout
-from ordstat.core.links import Link, Tails
-from ordstat.core.predictor import Predictor
 from ordstat.estimation.ordering import TIE
+from ordstat.families.links import Link, Tails
+from ordstat.objective.blocks import Block
+from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.layout import Layout
+from ordstat.objective.predictor import Predictor
 
 
 def crosses(t: np.ndarray) -> np.ndarray:

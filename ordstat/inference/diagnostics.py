@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ordstat.core.blocks import Block
 from ordstat.inference.curves import Curves
+from ordstat.objective.blocks import Block
 
 
 def likelihood_statistics(llf: float, llnull: float, nobs: float, n_free: int) -> dict[str, float]:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordstat.core.blocks import Block
-from ordstat.core.threads import row_slices, thread_map
 from ordstat.data.columns import Column, Labels
 from ordstat.inference.curves import Curves
 from ordstat.inference.scenarios import Changes, Scenario, apply_changes
+from ordstat.objective.blocks import Block
+from ordstat.threads import row_slices, thread_map
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ import contextlib
 import numpy as np
 from scipy import optimize, special
 
-from ordstat.core.arrow import upper_root
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.covariance import estimate_covariance, one_step
 from ordstat.inference.sampling import Sampling
+from ordstat.linalg.arrow import upper_root
 
 _DRAWS = 4_000
 

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.objective import Evaluation
 from ordstat.estimation.fitting import Fit, Solver, solve_each_direction
 from ordstat.estimation.problem import refuse_too_many
 from ordstat.exceptions import ConvergenceWarning, warn
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.objective.function import Evaluation
 from ordstat.options import critical_value
 from ordstat.solvers.newton import newton
 

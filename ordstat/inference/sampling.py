@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from tqdm.auto import trange
 
-from ordstat.core.blocks import Block, Blocks, MemoryBlocks
-from ordstat.core.products import weighted_gram
+from ordstat.linalg.products import weighted_gram
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "cluster", "survey", "bootstrap")
 

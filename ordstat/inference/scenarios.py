@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ordstat.core.blocks import Block
 from ordstat.data.columns import Column, Labels, label_text
 from ordstat.data.design import Design
 from ordstat.data.factor import Factor
+from ordstat.objective.blocks import Block
 from ordstat.options import listing, suggestion
 
 # New values, or derivatives, of some columns of each matrix. One value stands for all rows.

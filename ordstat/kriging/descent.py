@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from ordstat.kriging.objective import Objective
-from ordstat.solvers.moments import AdamMoments
+from ordstat.solvers.adam_update import AdamMoments
 
 _ADAM_RATE, _LEAST_ADAM_RATE, _ADAM_PATIENCE = 0.1, 1e-5, 15
 _SETTLING_ITERATIONS = 100

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordstat.core.threads import serial_blas
-from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
-from ordstat.data.sample import Sample
+from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
+from ordstat.data.training import TrainingData
 from ordstat.exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
@@ -29,6 +28,7 @@ from ordstat.kriging.results import WarpedKrigingResults, check_noise
 from ordstat.kriging.search import Search, usual_starts
 from ordstat.kriging.surface import Structure, Surface
 from ordstat.options import choose, flag, non_negative, reject_unknown, whole_number
+from ordstat.threads import serial_blas
 
 MAX_ROWS = 10_000
 # The correlations, their factor and their inverse.
@@ -89,15 +89,17 @@ class WarpedKriging:
         kernel = choose("kernel", kernel, KERNELS)
         trend = choose("trend", trend, ("constant", "linear"))
         alpha = non_negative("alpha", alpha)
-        is_read = isinstance(endog, Sample)
-        self._sample = endog if is_read else read_arrays(endog, exog, _reading(missing, noise))
-        rows = self._sample.require_rows("Kriging")
-        _refuse_too_many(self._sample.n_rows)
+        is_read = isinstance(endog, TrainingData)
+        self.training_data = (
+            endog if is_read else read_arrays(endog, exog, _reading(missing, noise))
+        )
+        rows = self.training_data.require_rows("Kriging")
+        _refuse_too_many(self.training_data.n_rows)
         if isinstance(noise, numbers.Real):
-            rows.extras["noise"] = np.full(self._sample.n_rows, non_negative("noise", noise))
+            rows.extras["noise"] = np.full(self.training_data.n_rows, non_negative("noise", noise))
         noise = check_noise(rows.extras["noise"]) if "noise" in rows.extras else None
 
-        inputs = read_inputs(self._sample.design, rows.matrices["exog"], warping)
+        inputs = read_inputs(self.training_data.design, rows.matrices["exog"], warping)
         data = Observations.gather(encode(inputs, rows.matrices["exog"]), rows.response, noise)
         sloped = _independent_slopes(inputs, data) if trend == "linear" else []
         source = "estimated" if noise is None else "given" if noise.any() else "zero"
@@ -107,10 +109,11 @@ class WarpedKriging:
                 f"Kriging with a {trend} trend needs at least {len(sloped) + 3} distinct rows "
                 f"here, but has {len(data)}."
             )
-        if noise is None and len(data) < self._sample.n_rows:
+        if noise is None and len(data) < self.training_data.n_rows:
             warn(
-                f"{self._sample.n_rows - len(data):,} row(s) are exact copies of others, response "
-                "included. Each counts once, since copies would suggest that there is no noise.",
+                f"{self.training_data.n_rows - len(data):,} row(s) are exact copies of others, "
+                "response included. Each counts once, since copies would suggest that there is "
+                "no noise.",
                 DataWarning,
             )
 
@@ -179,7 +182,7 @@ class WarpedKriging:
         -------
         WarpedKrigingResults
         """
-        return WarpedKrigingResults.of(self._sample, self._surface_at(params), method="fixed")
+        return WarpedKrigingResults.of(self.training_data, self._surface_at(params), method="fixed")
 
     def fit(
         self,
@@ -225,7 +228,7 @@ class WarpedKriging:
                     DataWarning,
                 )
                 return WarpedKrigingResults.of(
-                    self._sample, objective.plain_surface(), method="exact trend"
+                    self.training_data, objective.plain_surface(), method="exact trend"
                 )
             found, converged = search.run(objective)
             surface = Surface(self._structure, self._data, objective.parameters(found.free))
@@ -236,7 +239,7 @@ class WarpedKriging:
             )
         _warn_unless_interpolating(surface)
         return WarpedKrigingResults.of(
-            self._sample,
+            self.training_data,
             surface,
             method=method,
             converged=converged,
@@ -246,9 +249,9 @@ class WarpedKriging:
         )
 
 
-def _reading(missing: str, noise: Any) -> Reading:
+def _reading(missing: str, noise: Any) -> ReadOptions:
     extras = {} if isinstance(noise, numbers.Real) else {"noise": noise}
-    return Reading(missing, ordinal=False, dummies=False, extras=extras)
+    return ReadOptions(missing, ordinal=False, dummies=False, extras=extras)
 
 
 def _refuse_too_many(n_rows: int) -> None:

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ordstat.core.threads import row_slices, thread_map
 from ordstat.kriging.sensitivity import Sensitivity
 from ordstat.kriging.surface import Surface
+from ordstat.threads import row_slices, thread_map
 
 # Matrices of a block's rows by the observations that are held at once.
 _TEMPORARIES = 4

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import read_numbers
-from ordstat.data.sample import Rows, Sample
+from ordstat.data.training import Rows, TrainingData
 from ordstat.exceptions import DataWarning, NotAvailableError, warn
 from ordstat.kriging.estimates import Estimates
 from ordstat.kriging.inputs import decode, encode
@@ -58,9 +58,13 @@ class WarpedKrigingResults(Storable):
     _kind = "warped_kriging"
 
     def __init__(
-        self, sample: Sample, structure: Structure, parameters: Parameters, estimates: Estimates
+        self,
+        sample: TrainingData,
+        structure: Structure,
+        parameters: Parameters,
+        estimates: Estimates,
     ) -> None:
-        self._sample, self._structure = sample, structure
+        self.training_data, self._structure = sample, structure
         self._parameters, self._estimates = parameters, estimates
         self.llf, self.objective = estimates.llf, estimates.penalty - estimates.llf
         self.converged, self.nobs = estimates.converged, estimates.nobs
@@ -68,7 +72,7 @@ class WarpedKrigingResults(Storable):
         self.loo_rmse = estimates.loo_rmse
 
     @classmethod
-    def of(cls, sample: Sample, surface: Surface, **search: Any) -> Self:
+    def of(cls, sample: TrainingData, surface: Surface, **search: Any) -> Self:
         """Make the results of a surface, given the facts of the `search` that found it."""
         estimates = Estimates.of(surface, **search)
         results = cls(sample, surface.structure, surface.parameters, estimates)
@@ -76,12 +80,12 @@ class WarpedKrigingResults(Storable):
         return results
 
     def _require_rows(self) -> Rows:
-        if self._sample.rows is None:
+        if self.training_data.rows is None:
             raise NotAvailableError(
                 "A Gaussian process predicts from its training rows, and remove_data() dropped "
                 "them. Fit again, or pass these params to the model's fit_fixed."
             )
-        return self._sample.rows
+        return self.training_data.rows
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -97,7 +101,7 @@ class WarpedKrigingResults(Storable):
     @property
     def endog_names(self) -> str:
         """The name of the response."""
-        return self._sample.response_name
+        return self.training_data.response_name
 
     @property
     def endog(self) -> Any:
@@ -169,7 +173,7 @@ class WarpedKrigingResults(Storable):
 
     def _predict(self, exog: Any, with_se: bool) -> tuple[np.ndarray, np.ndarray, pd.Index | None]:
         self._require_rows()
-        matrix, index = self._sample.new_rows(exog)
+        matrix, index = self.training_data.new_rows(exog)
         complete = ~np.isnan(matrix).any(axis=1)
         mean, se = np.full((2, len(matrix)), np.nan)
         values = encode(self._structure.inputs, matrix[complete])
@@ -219,7 +223,7 @@ class WarpedKrigingResults(Storable):
             noise = non_negative("noise", noise)
         else:
             rows = pd.DataFrame(index=range(len(mean)) if index is None else index)
-            table = self._sample.new_table(rows if exog is None else exog)
+            table = self.training_data.new_table(rows if exog is None else exog)
             noise = check_noise(read_numbers("noise", table.align("noise", noise)).copy())
         return KrigingPrediction(mean, se, noise, index)
 
@@ -271,7 +275,7 @@ class WarpedKrigingResults(Storable):
     def summary(self) -> Summary:
         """Describe the fit, each input's warp and range, and the positions of the levels."""
         return summarise(
-            self._sample,
+            self.training_data,
             self._structure,
             self._parameters,
             self._estimates,
@@ -290,12 +294,12 @@ class WarpedKrigingResults(Storable):
             "keep their summary and parameters but cannot predict.",
             DataWarning,
         )
-        self._sample = self._sample.without_rows()
+        self.training_data = self.training_data.without_rows()
         vars(self).pop("_predictor", None)
 
     def _state(self) -> State:
         return {
-            "sample": self._sample.state(),
+            "sample": self.training_data.state(),
             "structure": self._structure.state(),
             "parameters": vars(self._parameters),
             "estimates": vars(self._estimates),
@@ -304,7 +308,7 @@ class WarpedKrigingResults(Storable):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         return cls(
-            Sample.from_state(state["sample"]),
+            TrainingData.from_state(state["sample"]),
             Structure.from_state(state["structure"]),
             Parameters(**state["parameters"]),
             Estimates(**state["estimates"]),

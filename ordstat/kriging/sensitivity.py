@@ -14,10 +14,10 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ordstat.core.threads import row_slices
 from ordstat.kriging.objective import Objective
 from ordstat.kriging.surface import NewRows, Surface
 from ordstat.kriging.warps import Warp
+from ordstat.threads import row_slices
 
 _STEP = 1e-5
 # Where the data say nothing of a log parameter, its standard deviation is taken as 2.

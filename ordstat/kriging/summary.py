@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import label_text
-from ordstat.data.sample import Sample
+from ordstat.data.training import TrainingData
 from ordstat.kriging.estimates import Estimates
 from ordstat.kriging.inputs import Input
 from ordstat.kriging.surface import Parameters, Structure
@@ -16,7 +16,7 @@ from ordstat.report import Summary, Table, number
 
 
 def summarise(
-    sample: Sample,
+    sample: TrainingData,
     structure: Structure,
     parameters: Parameters,
     estimates: Estimates,
@@ -79,7 +79,7 @@ def _describe_warp(each: Input, shape: np.ndarray) -> str:
     return "omitted as constant" if warp.kind == "omitted" else warp.kind
 
 
-def _notes(sample: Sample, structure: Structure, estimates: Estimates) -> list[str]:
+def _notes(sample: TrainingData, structure: Structure, estimates: Estimates) -> list[str]:
     notes = ["A range is in units of its input's span: the longer, the smoother the effect."]
     if estimates.nobs < sample.n_rows:
         notes.append(f"{sample.n_rows - estimates.nobs:,} exact copies of rows were left out.")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ordstat.data.columns import Labels, read_labels
 from ordstat.data.factor import warn_of_near_duplicates
-from ordstat.data.sample import Sample
 from ordstat.data.table import Table
+from ordstat.data.training import TrainingData
 from ordstat.estimation.problem import Specification
 from ordstat.inference.sampling import COV_TYPES, Sampling
 from ordstat.options import choose, listing, reject_unknown, whole_number
@@ -21,7 +21,7 @@ _KEYWORDS = {
 }
 
 
-def default_cov_type(sample: Sample, is_likelihood: bool) -> str:
+def default_cov_type(sample: TrainingData, is_likelihood: bool) -> str:
     """Return the simplest covariance that is valid."""
     if "sampling_weights" in sample.extra_names:
         return "survey" if sample.partitions is None else "HC0"
@@ -29,7 +29,7 @@ def default_cov_type(sample: Sample, is_likelihood: bool) -> str:
 
 
 def read_sampling(
-    sample: Sample, spec: Specification, cov_type: str | None, cov_kwds: Mapping | None
+    sample: TrainingData, spec: Specification, cov_type: str | None, cov_kwds: Mapping | None
 ) -> Sampling:
     """Check the options, and read any groups for the rows that the model uses."""
     default = default_cov_type(sample, spec.is_likelihood)
@@ -65,7 +65,7 @@ def read_sampling(
     return Sampling(kind, sample.nobs, kind if kind == "nonrobust" else f"sandwich ({kind})")
 
 
-def _supplied(sample: Sample, argument: str, values: Any) -> Labels:
+def _supplied(sample: TrainingData, argument: str, values: Any) -> Labels:
     """Read a grouping for every supplied row, or for just the rows in use if it has only those."""
     rows = sample.require_rows(f"This cov_type with {argument}")
     if isinstance(values, str) and sample.source is None:
@@ -90,7 +90,7 @@ def _supplied(sample: Sample, argument: str, values: Any) -> Labels:
     return column
 
 
-def _in_use(sample: Sample, values: np.ndarray) -> np.ndarray:
+def _in_use(sample: TrainingData, values: np.ndarray) -> np.ndarray:
     positions = sample.require_rows("This").positions
     return values if positions is None or len(values) == sample.n_rows else values[positions]
 
@@ -106,7 +106,7 @@ def _several(groups: Any) -> list:
     return [groups]
 
 
-def _cluster(sample: Sample, groups: Any) -> Sampling:
+def _cluster(sample: TrainingData, groups: Any) -> Sampling:
     ways = _several(groups)
     if groups is None or len(ways) not in (1, 2):
         raise ValueError(
@@ -133,7 +133,7 @@ def _cluster(sample: Sample, groups: Any) -> Sampling:
     return Sampling("cluster", sample.nobs, description, codes, counts, grouped=grouped)
 
 
-def _survey(sample: Sample, strata: Any, units: Any) -> Sampling:
+def _survey(sample: TrainingData, strata: Any, units: Any) -> Sampling:
     rows = sample.require_rows('cov_type="survey"')
     stratum = Labels(np.zeros(sample.n_supplied, np.intp), [1], "number")
     if strata is not None:
@@ -172,7 +172,7 @@ def _survey(sample: Sample, strata: Any, units: Any) -> Sampling:
 
 
 def _bootstrap(
-    sample: Sample, groups: Any = None, n_boot: int = 200, random_state: Any = 0
+    sample: TrainingData, groups: Any = None, n_boot: int = 200, random_state: Any = 0
 ) -> Sampling:
     sample.require_rows("The bootstrap")
     n_boot = whole_number("n_boot", n_boot, 2)

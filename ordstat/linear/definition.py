@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ordstat.core.layout import Layout
-from ordstat.core.links import LINKS
 from ordstat.data.levels import Levels
-from ordstat.data.sample import Sample
+from ordstat.data.training import TrainingData
 from ordstat.estimation.problem import Names, Problem, Specification
 from ordstat.exceptions import NotAvailableError
+from ordstat.families.links import LINKS
 from ordstat.inference.curves import Curves
 from ordstat.linear.specify import build_problem, names_of
+from ordstat.objective.layout import Layout
 from ordstat.options import listing
 from ordstat.storage import State
 
@@ -23,7 +23,7 @@ from ordstat.storage import State
 class Definition:
     """The model without its estimates. `_problem` is rebuilt when needed after loading."""
 
-    sample: Sample
+    sample: TrainingData
     spec: Specification
     _problem: Problem | None = None
 
@@ -144,4 +144,4 @@ class Definition:
     def from_state(cls, state: State) -> Self:
         """Rebuild a definition from `state`."""
         spec = Specification(**{**state["spec"], "layout": Layout(**state["spec"]["layout"])})
-        return cls(Sample.from_state(state["sample"]), spec)
+        return cls(TrainingData.from_state(state["sample"]), spec)

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ordstat.core.layout import Layout
-from ordstat.core.threads import serial_blas
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.inference.equal_slopes import REFITTED, equal_slopes
 from ordstat.inference.hypotheses import (
     ChiSquareTest,
     EqualSlopesTest,
@@ -19,12 +18,13 @@ from ordstat.inference.hypotheses import (
     z_table,
 )
 from ordstat.inference.monotone import monotone_tests
-from ordstat.inference.parallel import REFITTED, equal_slopes
 from ordstat.inference.sampling import Sampling
 from ordstat.linear import ordered_terms
 from ordstat.linear.definition import Definition
 from ordstat.linear.estimates import Estimates
+from ordstat.objective.layout import Layout
 from ordstat.storage import State
+from ordstat.threads import serial_blas
 
 
 @dataclass(eq=False)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.core.threads import serial_blas
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import SizeError
 from ordstat.inference import diagnostics
@@ -14,6 +13,7 @@ from ordstat.linear.findings import Findings
 from ordstat.linear.predictions import label_codes
 from ordstat.linear.specify import training_block
 from ordstat.options import choose
+from ordstat.threads import serial_blas
 
 _MAX_TABLE_LEVELS = 5_000
 

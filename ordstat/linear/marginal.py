@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.core.threads import serial_blas
 from ordstat.data.columns import is_missing, label_text
 from ordstat.data.table import Table
 from ordstat.distribution.grid import level_index
@@ -22,6 +21,7 @@ from ordstat.linear.predictions import Prediction, read_rows, with_errors
 from ordstat.linear.specify import training_block
 from ordstat.options import choose, listing
 from ordstat.report import Summary, coefficient_table
+from ordstat.threads import serial_blas
 
 _CROSSING = "The fit's curves cross. These figures follow them as they are, without repair."
 

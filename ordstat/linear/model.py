@@ -10,16 +10,12 @@ from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
 from tqdm.auto import tqdm
 
-from ordstat.core.blocks import MemoryBlocks
-from ordstat.core.coordinates import Coordinates
-from ordstat.core.objective import Evaluation, Objective, RowLoss
-from ordstat.core.threads import serial_blas
-from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
-from ordstat.data.sample import Sample
+from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.table import is_dask
+from ordstat.data.training import TrainingData
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import refuse_too_many
-from ordstat.inference.parallel import select_freed
+from ordstat.inference.equal_slopes import select_freed
 from ordstat.inference.sampling import Sampling
 from ordstat.linear import fit_checks, predictions
 from ordstat.linear.cov_options import read_sampling
@@ -27,8 +23,12 @@ from ordstat.linear.definition import Definition
 from ordstat.linear.estimates import Estimates
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, specify, training_block, training_blocks
+from ordstat.objective.blocks import MemoryBlocks
+from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.function import Evaluation, Objective, RowLoss
 from ordstat.options import import_extra, proportion, reject_unknown
 from ordstat.storage import State, Storable
+from ordstat.threads import serial_blas
 
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
 
@@ -124,11 +124,11 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         options = check_options(link, loss, margin, alpha, allow_crossing, threshold_structure)
         with serial_blas():
             sample = endog
-            if not isinstance(sample, Sample):
+            if not isinstance(sample, TrainingData):
                 extras = dict(
                     zip(_ROW_OPTIONS, (offset, freq_weights, sampling_weights), strict=True)
                 )
-                reading = Reading(missing, class_order, extras=extras)
+                reading = ReadOptions(missing, class_order, extras=extras)
                 sample = read_arrays(endog, exog, reading, exog_scale)
             problem = specify(sample, options, free_features)
         self._define(Definition(sample, problem.spec, problem))
@@ -193,7 +193,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         accepted.remove("exog_scale")
         reject_unknown([name for name in options if name not in accepted], accepted)
         extras = {name: options.pop(name, None) for name in _ROW_OPTIONS}
-        reading = Reading(missing, options.pop("class_order", None), extras=extras)
+        reading = ReadOptions(missing, options.pop("class_order", None), extras=extras)
         read = read_formula
         if is_dask(data):
             read = import_extra("ordstat.partitioned", "dask").read_partitioned

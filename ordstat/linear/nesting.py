@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ordstat.core.blocks import Block
-from ordstat.core.threads import serial_blas
 from ordstat.linear.definition import Definition
 from ordstat.linear.specify import training_block
+from ordstat.objective.blocks import Block
 from ordstat.options import listing
+from ordstat.threads import serial_blas
 
 _PURPOSE = "Checking that the models are nested"
 

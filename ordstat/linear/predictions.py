@@ -9,24 +9,24 @@ import pandas as pd
 from scipy import special
 
 from ordstat import report
-from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.core.threads import row_slices, serial_blas, thread_map
 from ordstat.data.columns import label_text, read_numbers, refuse_infinite
 from ordstat.data.design import MAX_CELLS
 from ordstat.data.table import Table, is_dask
-from ordstat.distribution import figures
+from ordstat.distribution import statistics
 from ordstat.exceptions import CrossingWarning, SizeError, warn
 from ordstat.inference.covariance import Covariance
 from ordstat.inference.curves import Curves
 from ordstat.linear.definition import Definition
 from ordstat.linear.specify import training_block
+from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose, critical_value, import_extra
 from ordstat.prediction import OUTPUTS, present
+from ordstat.threads import row_slices, serial_blas, thread_map
 
 _SUMMARIES: dict[str, Any] = {
-    "label": figures.mode,
-    "mode": figures.mode,
-    "median": partial(figures.quantile, q=0.5),
+    "label": statistics.mode,
+    "mode": statistics.mode,
+    "median": partial(statistics.quantile, q=0.5),
 }
 
 

@@ -11,11 +11,10 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from ordstat import prediction
-from ordstat.core.threads import serial_blas
 from ordstat.distribution import OrdinalDistribution
 from ordstat.estimation.fitting import Fit
 from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
-from ordstat.inference import brant, parallel, profile
+from ordstat.inference import brant, equal_slopes, profile
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, chi_square
 from ordstat.inference.sampling import Sampling
 from ordstat.linear import goodness, marginal, ordered_terms, predictions, restrictions, summary
@@ -27,6 +26,7 @@ from ordstat.linear.nesting import require_nested
 from ordstat.options import choose, critical_value, flag, proportion, reject_unknown
 from ordstat.report import FrameSummary, Summary
 from ordstat.storage import State, Storable
+from ordstat.threads import serial_blas
 
 
 class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
@@ -65,7 +65,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
     def _tested(self) -> Estimates:
         """Return the estimates that a test may rest on, warning if they are not this fit's."""
         if self.crossing_rate:
-            warn(parallel.REFITTED, CrossingWarning)
+            warn(equal_slopes.REFITTED, CrossingWarning)
         return self._findings.valid
 
     # Estimates
@@ -387,7 +387,9 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         if kind == "lr" or definition.spec.is_hinge:
             definition.require_likelihood_ratio(f"parallel_test({kind!r})")
         with serial_blas():
-            return parallel.parallel_test(self._findings.exact_fit(), kind, self._findings.sampling)
+            return equal_slopes.parallel_test(
+                self._findings.exact_fit(), kind, self._findings.sampling
+            )
 
     def compare_lr_test(self, restricted: Self) -> ChiSquareTest:
         """Test a nested model against this one, by their likelihood ratio.

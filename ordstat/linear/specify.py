@@ -8,20 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.core.blocks import Block, Blocks, MemoryBlocks
-from ordstat.core.layout import THRESHOLD_STRUCTURES, Layout
-from ordstat.core.links import LINKS
-from ordstat.core.margins import MARGINS
 from ordstat.data.design import MAX_CELLS, MAX_COLUMNS, Design
-from ordstat.data.sample import Sample
-from ordstat.estimation.moments import Survey
+from ordstat.data.training import TrainingData
+from ordstat.estimation.column_moments import DataMoments
 from ordstat.estimation.problem import (
     LOSSES,
     Names,
     Problem,
     Specification,
+    measure_moments,
     refuse_too_many,
-    survey_levels,
 )
 from ordstat.exceptions import (
     CollinearityWarning,
@@ -30,6 +26,10 @@ from ordstat.exceptions import (
     SpecificationWarning,
     warn,
 )
+from ordstat.families.links import LINKS
+from ordstat.families.margins import MARGINS
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
+from ordstat.objective.layout import THRESHOLD_STRUCTURES, Layout
 from ordstat.options import choose, flag, listing, non_negative, suggestion
 
 MAX_MONOTONE_TERMS = 8
@@ -59,19 +59,19 @@ def check_options(
     }
 
 
-def training_blocks(sample: Sample, purpose: str) -> Blocks:
+def training_blocks(sample: TrainingData, purpose: str) -> Blocks:
     """Return the training rows, wherever they are."""
     if sample.partitions is not None:
         return sample.partitions
     return MemoryBlocks(training_block(sample, purpose))
 
 
-def training_block(sample: Sample, purpose: str) -> Block:
+def training_block(sample: TrainingData, purpose: str) -> Block:
     """Return the training rows, which `purpose` needs in memory."""
     return sample.require_rows(purpose).block()
 
 
-def names_of(sample: Sample) -> Names:
+def names_of(sample: TrainingData) -> Names:
     """Return what the columns and the fitted levels are called."""
     assert sample.levels is not None
     scale = sample.designs["scale"].names if "scale" in sample.designs else []
@@ -80,14 +80,14 @@ def names_of(sample: Sample) -> Names:
     return Names(sample.design.names, sample.design.terms, scale, levels)
 
 
-def build_problem(sample: Sample, spec: Specification) -> Problem:
+def build_problem(sample: TrainingData, spec: Specification) -> Problem:
     """Return the problem of a specification whose columns are settled."""
     assert sample.levels is not None
     blocks, counts = training_blocks(sample, "This"), sample.levels.counts[sample.levels.fitted]
-    return Problem(spec, blocks, counts, survey_levels(blocks, counts), names_of(sample))
+    return Problem(spec, blocks, counts, measure_moments(blocks, counts), names_of(sample))
 
 
-def specify(sample: Sample, options: Mapping[str, Any], free_features: Any) -> Problem:
+def specify(sample: TrainingData, options: Mapping[str, Any], free_features: Any) -> Problem:
     """Settle which columns are shared, freed and omitted, refusing what cannot be done."""
     assert sample.levels is not None
     design, n_cuts = sample.design, len(sample.levels.fitted) - 1
@@ -103,10 +103,10 @@ def specify(sample: Sample, options: Mapping[str, Any], free_features: Any) -> P
     _refuse_impossible(sample, spec)
     problem = build_problem(sample, spec)
     _warn_of_far_scale(problem)
-    return problem.changed(**_without_redundant(problem.survey, spec, problem.names))
+    return problem.changed(**_without_redundant(problem.moments, spec, problem.names))
 
 
-def _refuse_impossible(sample: Sample, spec: Specification) -> None:
+def _refuse_impossible(sample: TrainingData, spec: Specification) -> None:
     layout, n_rows = spec.layout, sample.n_rows
     if len(layout.columns) >= n_rows and not spec.alpha:
         raise ValueError(
@@ -146,7 +146,7 @@ def _refuse_impossible(sample: Sample, spec: Specification) -> None:
 
 
 def _warn_of_far_scale(problem: Problem) -> None:
-    if (found := problem.survey.scale) is None:
+    if (found := problem.moments.scale) is None:
         return
     far = [j for j in found.independent_columns() if abs(found.mean[j]) > 20 * found.spread[j]]
     if far:
@@ -158,7 +158,7 @@ def _warn_of_far_scale(problem: Problem) -> None:
         )
 
 
-def _without_redundant(found: Survey, spec: Specification, names: Names) -> dict[str, Any]:
+def _without_redundant(found: DataMoments, spec: Specification, names: Names) -> dict[str, Any]:
     """Omit constant and collinear columns. A penalty determines their slopes, so it keeps them."""
     layout = spec.layout
     kept = set(layout.columns if spec.alpha else found.exog.independent_columns())

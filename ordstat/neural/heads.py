@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from ordstat.core.margins import logistic
+from ordstat.families.margins import logistic
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ordstat.data.sample import Rows
+from ordstat.data.training import Rows
 
 # In standard deviations. Beyond this an input grows only with the logarithm of its distance.
 _LINEAR_RANGE = 5.0

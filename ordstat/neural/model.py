@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordstat.data.reading import Reading, caller_namespace, read_arrays, read_formula
-from ordstat.data.sample import Sample
+from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
+from ordstat.data.training import TrainingData
 from ordstat.exceptions import ConvergenceWarning, SizeError, warn
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import Cases, Scaling
@@ -78,10 +78,10 @@ class NeuralOrdinalModel:
         self.alpha = non_negative("alpha", alpha)
         widths: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
         self.hidden = tuple(whole_number("Each width in hidden", width) for width in widths)
-        if not isinstance(endog, Sample):
+        if not isinstance(endog, TrainingData):
             reading = _reading(missing, class_order, freq_weights, sampling_weights)
             endog = read_arrays(endog, exog, reading)
-        self._sample: Sample = endog
+        self.training_data: TrainingData = endog
         self.levels = endog.levels
         self.endog_names, self.exog_names = endog.response_name, list(endog.design.names)
         self.formula = endog.formula
@@ -172,7 +172,7 @@ class NeuralOrdinalModel:
         """
         reject_unknown(unknown, self.fit)
         seed = _seed(random_state)
-        cases = Cases.of(self._sample.require_rows("Fitting"))
+        cases = Cases.of(self.training_data.require_rows("Fitting"))
         if batch_size is None:
             batch_size = default_batch_size(len(cases.codes))
         schedule = Schedule(
@@ -205,12 +205,14 @@ class NeuralOrdinalModel:
             rank_error=float(np.average(errors, weights=cases.weights)),
         )
         specification = Specification(self.head, self.hidden, self.activation, self.alpha)
-        return NeuralOrdinalResults(self._sample, specification, scaling, ensemble, record)
+        return NeuralOrdinalResults(self.training_data, specification, scaling, ensemble, record)
 
 
-def _reading(missing: str, class_order: Any, freq_weights: Any, sampling_weights: Any) -> Reading:
+def _reading(
+    missing: str, class_order: Any, freq_weights: Any, sampling_weights: Any
+) -> ReadOptions:
     weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
-    return Reading(missing, class_order, extras=weights)
+    return ReadOptions(missing, class_order, extras=weights)
 
 
 def _seed(random_state: Any) -> int:
@@ -222,7 +224,7 @@ def _seed(random_state: Any) -> int:
     return whole_number("random_state", random_state, 0)
 
 
-def _refuse_unsuitable(sample: Sample) -> None:
+def _refuse_unsuitable(sample: TrainingData) -> None:
     assert sample.levels is not None
     if len(sample.levels.fitted) > MAX_LEVELS:
         raise SizeError(

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ordstat.core.threads import row_slices, thread_map
+from ordstat.threads import row_slices, thread_map
 
 
 class Activation(NamedTuple):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ordstat import prediction
 from ordstat.data.levels import Levels
-from ordstat.data.sample import Sample
+from ordstat.data.training import TrainingData
 from ordstat.distribution import OrdinalDistribution
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import Scaling
@@ -66,14 +66,14 @@ class NeuralOrdinalResults(Storable):
 
     def __init__(
         self,
-        sample: Sample,
+        sample: TrainingData,
         specification: Specification,
         scaling: Scaling,
         ensemble: Ensemble,
         record: Record,
     ) -> None:
         assert sample.levels is not None
-        self._sample, self._specification = sample, specification
+        self.training_data, self._specification = sample, specification
         self._scaling, self._ensemble, self._record = scaling, ensemble, record
         self.head, self.hidden = specification.head, specification.hidden
         self.activation, self.alpha = specification.activation, specification.alpha
@@ -143,7 +143,7 @@ class NeuralOrdinalResults(Storable):
         return prediction.distribution(HEADS[self.head].probabilities(logits).T, self.levels, index)
 
     def _logits(self, exog: Any) -> tuple[np.ndarray, pd.Index | None]:
-        matrix, index = self._sample.new_rows(exog)
+        matrix, index = self.training_data.new_rows(exog)
         logits = self._ensemble.logits(self._scaling.apply(matrix))
         logits[:, np.isnan(matrix[:, :1]).any(axis=1)] = np.nan
         return logits, index
@@ -155,7 +155,7 @@ class NeuralOrdinalResults(Storable):
         -------
         statsmodels.iolib.summary.Summary
         """
-        sample, architecture = self._sample, self._ensemble.architecture
+        sample, architecture = self.training_data, self._ensemble.architecture
         layers = f"{' + '.join(map(str, self.hidden))} {self.activation} units"
         data = {
             "Formula" if sample.formula else "Response": sample.formula or sample.response_name,
@@ -198,11 +198,11 @@ class NeuralOrdinalResults(Storable):
 
     def remove_data(self) -> None:
         """Drop every training row, keeping what ``summary`` and ``predict`` need."""
-        self._sample = self._sample.without_rows()
+        self.training_data = self.training_data.without_rows()
 
     def _state(self) -> State:
         return {
-            "sample": self._sample.state(),
+            "sample": self.training_data.state(),
             "specification": vars(self._specification),
             "scaling": vars(self._scaling),
             "architecture": vars(self._ensemble.architecture),
@@ -213,7 +213,7 @@ class NeuralOrdinalResults(Storable):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         return cls(
-            Sample.from_state(state["sample"]),
+            TrainingData.from_state(state["sample"]),
             Specification(**state["specification"]),
             Scaling(**state["scaling"]),
             Ensemble(Architecture(**state["architecture"]), state["parameters"]),

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from ordstat.core.threads import serial_blas
 from ordstat.neural.heads import Head
 from ordstat.neural.inputs import Cases
 from ordstat.neural.network import Architecture, Ensemble
-from ordstat.solvers.moments import AdamMoments
+from ordstat.solvers.adam_update import AdamMoments
+from ordstat.threads import serial_blas
 
 _MINIMUM_STEPS = 20
 _STALLS_PER_HALVING = 3

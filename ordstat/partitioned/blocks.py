@@ -10,12 +10,12 @@ import dask
 import numpy as np
 import pandas as pd
 
-from ordstat.core.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
-from ordstat.core.threads import serial_blas
 from ordstat.data.reading import evaluate_parts
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
-from ordstat.partitioned.reader import Reader, pair_codes
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
+from ordstat.partitioned.reader import PartitionReader, pair_codes
+from ordstat.threads import serial_blas
 
 
 def on_each(function: Callable[[Any], Any], partitions: Sequence[Any]) -> list:
@@ -95,7 +95,9 @@ def _count_rows(block: Block) -> int:
 class TrainingPartitions(DaskBlocks):
     """The training rows of `frame`, of which the `reader` needs only some `columns`."""
 
-    def __init__(self, frame: Any, columns: list[str], reader: Reader, n_rows: int) -> None:
+    def __init__(
+        self, frame: Any, columns: list[str], reader: PartitionReader, n_rows: int
+    ) -> None:
         super().__init__(frame[columns].to_delayed(), [reader.block], n_rows)
         self.frame, self._columns, self._reader = frame, columns, reader
 
@@ -122,7 +124,9 @@ class TrainingPartitions(DaskBlocks):
         )
 
 
-def _group_labels(reader: Reader, names: list[str], frame: pd.DataFrame) -> list[np.ndarray]:
+def _group_labels(
+    reader: PartitionReader, names: list[str], frame: pd.DataFrame
+) -> list[np.ndarray]:
     selection, _, _, parts = reader.open(frame)
     evaluate_parts(parts, selection, relearn=False)
     columns = [reader.labels_of(frame, name, selection) for name in names]

@@ -16,13 +16,19 @@ from ordstat.data.design import Design
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
 from ordstat.data.levels import count_levels, order_labels
-from ordstat.data.reading import Reading, evaluate_parts, extra_names, learn_factors, split_formula
-from ordstat.data.sample import Sample, total_weights
+from ordstat.data.reading import (
+    ReadOptions,
+    evaluate_parts,
+    extra_names,
+    learn_factors,
+    split_formula,
+)
 from ordstat.data.table import Table
+from ordstat.data.training import TrainingData, total_weights
 from ordstat.data.vocabulary import Categorised, Standardize
 from ordstat.exceptions import NotAvailableError
 from ordstat.partitioned.blocks import TrainingPartitions, on_each
-from ordstat.partitioned.reader import Reader
+from ordstat.partitioned.reader import PartitionReader
 
 _IN_MEMORY = "Compute it as a column first, or bring the data in memory with .compute()."
 
@@ -72,11 +78,11 @@ class _Description:
 def read_partitioned(
     formula: str,
     data: Any,
-    reading: Reading,
+    reading: ReadOptions,
     namespace: Mapping[str, Any],
     subset: Any = None,
     scale: str | None = None,
-) -> Sample:
+) -> TrainingData:
     """Describe the rows of a Dask DataFrame that a formula needs, leaving them where they are."""
     given = extra_names(reading)
     if subset is not None or None in given.values():
@@ -94,7 +100,7 @@ def read_partitioned(
     used = [response, *(each for role in expressions.values() for each in role.values())]
     names = [*(name for each in used for name in each.variables), *given.values()]
     columns = list(dict.fromkeys(table[name].name for name in names))  # type: ignore[index]
-    reader, partitions = Reader(reading, response, expressions), data[columns].to_delayed()
+    reader, partitions = PartitionReader(reading, response, expressions), data[columns].to_delayed()
     _learn_transforms(reader, partitions)
     found = on_each(partial(_describe, reader), partitions)
     totals: Counter = sum((each.totals for each in found), Counter())
@@ -124,7 +130,7 @@ def read_partitioned(
     )
     codes = {label_key(levels.labels[j]): code for code, j in enumerate(levels.fitted)}
     reader = replace(reader, designs=designs, codes=codes)
-    return Sample(
+    return TrainingData(
         response_name=name,
         formula=formula,
         designs=designs,
@@ -141,7 +147,7 @@ def read_partitioned(
     )
 
 
-def _learn_transforms(reader: Reader, partitions: Sequence[Any]) -> None:
+def _learn_transforms(reader: PartitionReader, partitions: Sequence[Any]) -> None:
     """Take one pass for each depth to which stateful transforms are nested."""
     expressions = [each for role in reader.expressions.values() for each in role.values()]
     waiting = [number for number, each in enumerate(expressions) if each.may_have_transforms]
@@ -155,7 +161,7 @@ def _learn_transforms(reader: Reader, partitions: Sequence[Any]) -> None:
         waiting = list(learned)
 
 
-def _learn_next(reader: Reader, waiting: list[int], frame: pd.DataFrame) -> list | None:
+def _learn_next(reader: PartitionReader, waiting: list[int], frame: pd.DataFrame) -> list | None:
     """Return, for each waiting expression, what its next transform learns from a partition."""
     selection, _, _, parts = reader.open(frame)
     if not selection.kept.any():
@@ -186,7 +192,7 @@ def _require_learnable(expression: Expression, transform: Any, args: tuple, kwar
         )
 
 
-def _describe(reader: Reader, frame: pd.DataFrame) -> _Description:
+def _describe(reader: PartitionReader, frame: pd.DataFrame) -> _Description:
     selection, response, extras, parts = reader.open(frame)
     complete = selection.n_missing
     evaluated = evaluate_parts(parts, selection, relearn=False)

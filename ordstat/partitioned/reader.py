@@ -7,20 +7,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordstat.core.blocks import Block
 from ordstat.data.columns import Labels, label_key, read_labels
 from ordstat.data.design import Design, read_variables
 from ordstat.data.expression import Expression
 from ordstat.data.reading import (
     Part,
-    Reading,
+    ReadOptions,
     Selection,
     evaluate_parts,
     read_extras,
     read_response,
 )
-from ordstat.data.sample import Rows
 from ordstat.data.table import Table
+from ordstat.data.training import Rows
+from ordstat.objective.blocks import Block
 
 
 class Partition(NamedTuple):
@@ -33,7 +33,7 @@ class Partition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
+class PartitionReader:
     """Reads partitions. It holds no rows, and gains the later fields as they are learned.
 
     Attributes
@@ -50,7 +50,7 @@ class Reader:
         The combinations of two groupings' codes that occur.
     """
 
-    reading: Reading
+    reading: ReadOptions
     response: Expression
     expressions: dict[str, dict[str, Expression]]
     screen: dict[str, dict[str, Expression]] = field(default_factory=dict)

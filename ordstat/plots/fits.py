@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ordstat.core.blocks import Block, MemoryBlocks
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
 from ordstat.inference.curves import crosses
@@ -13,6 +12,7 @@ from ordstat.inference.effects import Averager
 from ordstat.linear.marginal import observed
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import training_block
+from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import listing, suggestion
 
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ordstat.core.arrow import ArrowMatrix, Cholesky
-from ordstat.core.objective import Evaluation
+from ordstat.linalg.arrow import ArrowMatrix, Cholesky
+from ordstat.objective.function import Evaluation
+from ordstat.solvers.adam_update import AdamMoments
 from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
-from ordstat.solvers.moments import AdamMoments
 
 _ROUND_LENGTH = 20
 # At the default rate, this makes the first steps about a quarter of a coordinate's way.

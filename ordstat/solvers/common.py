@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ordstat.core.arrow import Cholesky
-from ordstat.core.objective import Evaluation
+from ordstat.linalg.arrow import Cholesky
+from ordstat.objective.function import Evaluation
 
 Function = Callable[[np.ndarray, int], Evaluation]
 Progress = Callable[[float], None]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from ordstat.core.arrow import ArrowMatrix, Cholesky
+from ordstat.linalg.arrow import ArrowMatrix, Cholesky
 
 # A row may fall this far short of zero, by rounding.
 SLACK = 1e-10

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ordstat.core.arrow import ArrowMatrix
+from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.solvers.common import Progress, Solution, silent
 
 

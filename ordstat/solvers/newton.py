@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ordstat.core.arrow import Cholesky
-from ordstat.core.objective import Evaluation
+from ordstat.linalg.arrow import Cholesky
+from ordstat.objective.function import Evaluation
 from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from statsmodels.base.model import LikelihoodModel
 
-from ordstat.core.arrow import Cholesky
-from ordstat.core.objective import Evaluation
+from ordstat.linalg.arrow import Cholesky
+from ordstat.objective.function import Evaluation
 from ordstat.solvers.common import Function, Progress, Solution
 
 # The options that make each optimiser go on to the given tolerance.

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import ConvergenceWarning, TiedCutsWarning
 from ordstat.formula.api import ordinal
-from ordstat.solvers.moments import AdamMoments
+from ordstat.solvers.adam_update import AdamMoments
 
 FORMULA = "PID ~ selfLR + age + educ + income + logpopul"
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ordstat.core.threads import row_slices, thread_map
+from ordstat.threads import row_slices, thread_map
 
 Result = TypeVar("Result")
 

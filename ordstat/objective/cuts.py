@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ordstat.core.products import inner
+from ordstat.linalg.products import inner
 
 # Up to here, a dense product beats a sparse one.
 _FEW_CUTS = 16

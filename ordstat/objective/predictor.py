@@ -5,11 +5,11 @@
 
 import numpy as np
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.blocks import Block
-from ordstat.core.coordinates import Coordinates
-from ordstat.core.cuts import AdjacentCuts, AllCuts
-from ordstat.core.products import inner, weighted_gram
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.products import inner, weighted_gram
+from ordstat.objective.blocks import Block
+from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.cuts import AdjacentCuts, AllCuts
 
 
 class Predictor:

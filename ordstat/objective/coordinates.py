@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.blocks import Block
-from ordstat.core.layout import Layout
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.objective.blocks import Block
+from ordstat.objective.layout import Layout
 
 
 class Whitening(NamedTuple):

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ordstat import GeneralizedOrdinalModel
-from ordstat.core.threads import serial_blas
+from ordstat.threads import serial_blas
 
 
 def fit(_=None):

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ordstat.core.blocks import Block
 from ordstat.data.columns import Column, Labels
 from ordstat.data.design import Design
 from ordstat.data.levels import Levels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
+from ordstat.objective.blocks import Block
 from ordstat.storage import State
 
 
@@ -61,7 +61,7 @@ class Rows:
 
 
 @dataclass
-class Sample:
+class TrainingData:
     """A training set: what describes it, and its `rows` until they are removed.
 
     Attributes

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from ordstat.core.layout import Layout
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
@@ -20,6 +19,7 @@ from ordstat.inference.hypotheses import (
     wald,
 )
 from ordstat.inference.sampling import Sampling
+from ordstat.objective.layout import Layout
 from ordstat.options import listing
 
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."

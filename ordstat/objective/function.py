@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordstat.core.arrow import ArrowMatrix
-from ordstat.core.blocks import Block, Blocks
-from ordstat.core.coordinates import Coordinates
-from ordstat.core.losses import Loss, Terms
-from ordstat.core.predictor import Predictor
+from ordstat.families.losses import Loss, Terms
+from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.predictor import Predictor
 
 
 class Evaluation(NamedTuple):

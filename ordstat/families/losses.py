@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordstat.core.links import Link
-from ordstat.core.margins import Margin
+from ordstat.families.links import Link
+from ordstat.families.margins import Margin
 
 # Rows less probable than this are recomputed in logarithms. No probability is ever floored.
 _TAIL_PROBABILITY = 1e-9

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from ordstat.core.blocks import Block, MemoryBlocks
-from ordstat.core.coordinates import Coordinates, Whitening
-from ordstat.core.layout import Layout
-from ordstat.core.links import LINKS
-from ordstat.core.losses import CumulativeLink, ThresholdLoss
-from ordstat.core.margins import logistic, squared_hinge
-from ordstat.core.objective import Objective, RowLoss
+from ordstat.families.links import LINKS
+from ordstat.families.losses import CumulativeLink, ThresholdLoss
+from ordstat.families.margins import logistic, squared_hinge
+from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.coordinates import Coordinates, Whitening
+from ordstat.objective.function import Objective, RowLoss
+from ordstat.objective.layout import Layout
 from tests.simulated import jacobian
 
 DISTRIBUTIONS = {

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ordstat.core.arrow import upper_root
-from ordstat.core.blocks import Block, Blocks
-from ordstat.core.coordinates import Whitening
-from ordstat.core.products import inner, weighted_gram
+from ordstat.linalg.arrow import upper_root
+from ordstat.linalg.products import inner, weighted_gram
+from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.coordinates import Whitening
 
 # A column is collinear if less than this share of its spread is its own, as in R's lm.
 _COLLINEAR = 1e-7
@@ -21,7 +21,7 @@ _CONDITION = 1e7
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ColumnMoments:
     """The weighted first and second moments of some columns.
 
     Attributes
@@ -66,26 +66,26 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class DataMoments:
     """What is known of the rows before any fit.
 
     Attributes
     ----------
-    exog, scale : Moments
+    exog, scale : ColumnMoments
     offset_mean : float or None
         None without an offset.
     score_covariance, offset_covariance : ndarray
         Of each column with a standardised score of the level, and with any offset.
     """
 
-    exog: Moments
-    scale: Moments | None
+    exog: ColumnMoments
+    scale: ColumnMoments | None
     offset_mean: float | None
     score_covariance: np.ndarray
     offset_covariance: np.ndarray | None
 
 
-def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
+def survey(blocks: Blocks, scores: np.ndarray) -> DataMoments:
     """Take the moments, given a score for each level with mean 0 and variance 1."""
     total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
     mean = sums[:, 0] / total
@@ -94,8 +94,8 @@ def survey(blocks: Blocks, scores: np.ndarray) -> Survey:
     exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
     if offset is None:
-        return Survey(exog, scale, None, sums[:, 1] / total, None)
-    return Survey(
+        return DataMoments(exog, scale, None, sums[:, 1] / total, None)
+    return DataMoments(
         exog, scale, offset / total, sums[:, 1] / total, (sums[:, 2] - offset * mean) / total
     )
 
@@ -114,27 +114,29 @@ def _sums(scores: np.ndarray, block: Block) -> tuple:
     )
 
 
-def _from_gram(total: float, mean: np.ndarray, gram: np.ndarray) -> Moments | None:
+def _from_gram(total: float, mean: np.ndarray, gram: np.ndarray) -> ColumnMoments | None:
     """Use the raw second moments, if they are accurate enough."""
     sizes = np.sqrt(gram.diagonal())
     if not len(mean):
-        return Moments(total, mean, gram, True)
+        return ColumnMoments(total, mean, gram, True)
     if not sizes.all():
         return None
     scaled = (gram - np.outer(mean, mean)) / np.outer(sizes, sizes)
     root, failed = lapack.dpotrf(scaled)
     if failed or lapack.dpocon(root, 1.0)[0] < 1 / _CONDITION:
         return None
-    return Moments(total, mean, root * sizes, True)
+    return ColumnMoments(total, mean, root * sizes, True)
 
 
-def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> Moments:
+def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> ColumnMoments:
     """Factorise the centred rows themselves, which keeps twice as many digits."""
     root = np.zeros((1 + len(mean), 1 + len(mean)))
     for part in blocks.map(partial(_centred_root, role, mean), at_least=4 * len(mean)):
         root = upper_root(np.vstack([root, part]))
     # The column of ones has absorbed the rounding error of the mean.
-    return Moments(total, mean + root[0, 1:] / root[0, 0], root[1:, 1:] / np.sqrt(total), False)
+    return ColumnMoments(
+        total, mean + root[0, 1:] / root[0, 0], root[1:, 1:] / np.sqrt(total), False
+    )
 
 
 def _centred_root(role: str, mean: np.ndarray, block: Block) -> np.ndarray:

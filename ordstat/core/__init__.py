@@ -1,1 +1,0 @@
-"""The mathematics, on plain arrays: NumPy and SciPy only."""

@@ -1,0 +1,1 @@
+"""The losses, with their links and margins."""

@@ -1,0 +1,1 @@
+"""Structured matrices, their factors, and products over rows."""

@@ -1,0 +1,1 @@
+"""The function that a fit minimises, on plain arrays: blocks of rows and the chain rule."""
