@@ -21,7 +21,7 @@ from ordstat.exceptions import (
 )
 from ordstat.formula.api import ordinal
 from tests.simulated import LINKS, crossing, survey
-from validation import sweep
+from validation.simulation import sweep
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"
 both_methods = pytest.mark.parametrize("method", ["newton", "adam"])

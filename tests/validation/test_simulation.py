@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from validation import simulate
-from validation.populations import CUTS, SHARED_SLOPE, Population
+from validation.simulation import simulate
+from validation.simulation.populations import CUTS, SHARED_SLOPE, Population
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,

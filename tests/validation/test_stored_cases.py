@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from validation.cases import stored_cases
-from validation.datasets import why_missing
-from validation.differences import differences
-from validation.margin_programmes import Programme
+from validation.agreement.cases import stored_cases
+from validation.agreement.datasets import why_missing
+from validation.agreement.differences import differences
+from validation.agreement.margin_programmes import Programme
 
 CASES = stored_cases()
 EXACT = [case for case in CASES if not case.approximate]

@@ -79,7 +79,7 @@ by_row <- function(matrix) lapply(asplit(matrix, 1), as.vector)
 
 CASES <- list()
 
-# Keep one source's figures for a model. `...` are further fields of validation.cases.Case.
+# Keep one source's figures for a model. `...` are further fields of validation.agreement.cases.Case.
 record <- function(topic, source, model, figures, ...) {
   figures <- lapply(figures, function(each) if (is.null(names(each))) each else as.list(each))
   case <- list(topic = topic, source = source, model = model, figures = figures, ...)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.datasets import anes96
 
-REFERENCE = Path(__file__).resolve().parent / "reference"
+REFERENCE = Path(__file__).resolve().parents[1] / "reference"
 # Stata's files state no licence, so they stay outside the repository.
 STATA_FOLDER = REFERENCE.parents[2] / "shared" / "data"
 STATA_SETS = ("ordwarm2", "ologit")

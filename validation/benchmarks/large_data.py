@@ -1,7 +1,7 @@
 """Fit 30,000,000 x 20 from Parquet, on two workers capped at 1.5 GB each.
 
-Run ``python -m validation.benchmark_dask``. It needs 5 GB of temporary disk space, and rewrites
-its table in the performance page.
+Run ``python -m validation.benchmarks.large_data``. It needs 5 GB of temporary disk space, and
+rewrites its table in the performance page.
 """
 
 import resource
@@ -13,7 +13,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from ordstat.formula.api import ordinal
-from validation.timing import as_frame, duration, publish
+from validation.benchmarks.timing import as_frame, duration, publish
 
 N_FILES, ROWS_EACH, SLOPES = 100, 300_000, np.linspace(-0.5, 0.5, 20)
 

@@ -1,6 +1,6 @@
 """Fit seeded random small problems with the exact solver and Adam, and check every optimum.
 
-Run ``python -m validation.sweep [problems] [first seed]``.
+Run ``python -m validation.simulation.sweep [problems] [first seed]``.
 """
 
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import CollinearityWarning, SeparationError
-from validation.sweep_reference import LOG_TAILS, MARGINS, Case
+from validation.simulation.sweep_reference import LOG_TAILS, MARGINS, Case
 
 
 def draw(seed):

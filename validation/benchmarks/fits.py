@@ -1,6 +1,6 @@
 """Time ordstat beside every peer, from raw data to estimates with standard errors.
 
-Run ``python -m validation.benchmark`` on an idle machine, with the ``benchmark`` extra and
+Run ``python -m validation.benchmarks.fits`` on an idle machine, with the ``benchmark`` extra and
 ``Rscript`` on the path. It rewrites the tables and the chart of the performance page.
 """
 
@@ -22,7 +22,15 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.formula.api import ordinal
-from validation.timing import DOCS, REPEATS, as_frame, best_time, duration, publish, simulate
+from validation.benchmarks.timing import (
+    DOCS,
+    REPEATS,
+    as_frame,
+    best_time,
+    duration,
+    publish,
+    simulate,
+)
 
 R_PEERS = ("clm", "orm.fit", "polr", "VGAM")
 EVERY_PEER = (*R_PEERS, "statsmodels", "edi", "edi (Newton)")
@@ -74,7 +82,7 @@ def fit_ordstat(make_model, scenario):
 def time_in_r(peer, y, x, n_freed):
     with tempfile.TemporaryDirectory() as folder:
         np.vstack([y, x.T]).astype(float).tofile(path := Path(folder) / "data")
-        script = Path(__file__).parent / "r" / "benchmark.R"
+        script = Path(__file__).parents[1] / "r" / "benchmark.R"
         command = ["Rscript", script, peer, path, *map(str, (*x.shape, n_freed, REPEATS))]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     seconds, *slopes = map(float, output.split())

@@ -1,6 +1,6 @@
 """Time the report figures beside R's, and every feature at three sizes.
 
-Run ``python -m validation.benchmark_features`` on an idle machine, with ``Rscript`` on the path.
+Run ``python -m validation.benchmarks.features`` on an idle machine, with ``Rscript`` on the path.
 It rewrites its tables in the performance page.
 """
 
@@ -17,7 +17,7 @@ import ordstat
 from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel
 from ordstat.formula.api import ordinal
 from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier
-from validation.timing import as_frame, best_time, duration, publish, simulate
+from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate
 
 SIZES = (1_000, 100_000, 1_000_000)
 WORDS = ["awful", "poor", "fair", "good", "great"]
@@ -27,7 +27,7 @@ def reports():
     formula, frame = as_frame(*simulate(20_000, 10))
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder) / "rows.csv", index=False)
-        command = ["Rscript", Path(__file__).parent / "r" / "benchmark_reports.R", path]
+        command = ["Rscript", Path(__file__).parents[1] / "r" / "benchmark_reports.R", path]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     result = ordinal(formula, frame).fit()
     jobs = {

@@ -1,6 +1,6 @@
 """Compare NeuralOrdinalModel with its peers, and time it and OrdinalDistribution at scale.
 
-Run ``python validation/benchmark_network.py`` with the ``benchmark`` extra. It prints
+Run ``python -m validation.benchmarks.network`` with the ``benchmark`` extra. It prints
 Markdown tables.
 """
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from validation.cases import store
-from validation.margin_programmes import LOSSES, MODELS, read_model
+from validation.agreement.cases import store
+from validation.agreement.margin_programmes import LOSSES, MODELS, read_model
 
 
 def _cases(model: dict[str, Any]) -> list[dict[str, Any]]:

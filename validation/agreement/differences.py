@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ordstat.exceptions import CovarianceWarning, CrossingWarning, TiedCutsWarning
-from validation.cases import Case
-from validation.measures import MEASURES, Measure, build
+from validation.agreement.cases import Case
+from validation.agreement.measures import MEASURES, Measure, build
 
 
 class Difference(NamedTuple):

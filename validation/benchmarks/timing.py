@@ -9,7 +9,7 @@ import pandas as pd
 
 from validation import markdown
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 REPEATS = 200
 
 

@@ -1,6 +1,6 @@
 """Print how often 95% intervals cover and 5% tests reject, as Markdown.
 
-python -m validation.simulate [--replicates N] [--seed N]
+python -m validation.simulation.simulate [--replicates N] [--seed N]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from scipy import special
 
 from ordstat.formula.api import ordinal
 from validation.markdown import print_table
-from validation.populations import QUANTILES, UNEQUAL_SLOPES, Population
+from validation.simulation.populations import QUANTILES, UNEQUAL_SLOPES, Population
 
 LEVEL = 0.05
 # What happened in one sample: whether each interval covered, or each test rejected.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ordstat.formula.api import ordinal
-from validation import datasets, margin_programmes
-from validation.cases import Case
+from validation.agreement import datasets, margin_programmes
+from validation.agreement.cases import Case
 
 
 def build(options: dict[str, Any]) -> Any:

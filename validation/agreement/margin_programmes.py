@@ -9,8 +9,8 @@ import patsy
 import scipy
 from scipy import optimize, sparse, special
 
-from validation import datasets
-from validation.cases import store
+from validation.agreement import datasets
+from validation.agreement.cases import store
 
 MODELS = {
     "wine": {"formula": "rating ~ temp + contact"},

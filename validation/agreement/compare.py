@@ -1,6 +1,6 @@
 """Print the largest differences from the stored output, as Markdown.
 
-    python -m validation.compare
+    python -m validation.agreement.compare
 
 The exit status is 1 if any difference is past its limit.
 """
@@ -11,9 +11,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from validation.cases import Case, stored_cases, stored_versions
-from validation.datasets import why_missing
-from validation.differences import differences
+from validation.agreement.cases import Case, stored_cases, stored_versions
+from validation.agreement.datasets import why_missing
+from validation.agreement.differences import differences
 from validation.markdown import print_table
 
 HEADER = ["against", "figure", "cases", "largest difference", "unit", "limit"]

@@ -1,6 +1,6 @@
 """Rebuild the stored output in ``validation/reference``.
 
-    python -m validation.regenerate [part ...]
+    python -m validation.agreement.regenerate [part ...]
 
 The R parts need ``Rscript`` on the PATH, and "mord" needs that package.
 """
@@ -12,8 +12,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from validation import brant_direct, datasets, margin_programmes, mord_fits
-from validation.cases import R_PARTS
+from validation.agreement import brant_direct, datasets, margin_programmes, mord_fits
+from validation.agreement.cases import R_PARTS
 
 
 def run_r(script: str) -> None:
@@ -24,7 +24,7 @@ def run_r(script: str) -> None:
         anes96 = Path(folder) / "anes96.csv"
         datasets.load("anes96").to_csv(anes96, index=False)
         command = [rscript, "--vanilla", f"{script}.R", anes96]
-        subprocess.run(command, cwd=Path(__file__).parent / "r", check=True)
+        subprocess.run(command, cwd=Path(__file__).parents[1] / "r", check=True)
 
 
 PARTS = {script: partial(run_r, script) for script in ("export_data", *R_PARTS)}

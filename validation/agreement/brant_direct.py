@@ -8,9 +8,9 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy import linalg
 
-from validation import datasets
-from validation.cases import store
-from validation.margin_programmes import MODELS, read_model
+from validation.agreement import datasets
+from validation.agreement.cases import store
+from validation.agreement.margin_programmes import MODELS, read_model
 
 _LINKS = sm.families.links
 LINKS = {"logit": _LINKS.Logit, "probit": _LINKS.Probit, "cloglog": _LINKS.CLogLog}

@@ -3,7 +3,7 @@
 libKriging fits each case, and its parameters are translated to ours. The tests hold them fixed.
 Needs the ``benchmark`` extra:
 
-    python validation/kriging_reference.py
+    python -m validation.agreement.kriging_reference
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pylibkriging
 
-TARGET = Path(__file__).parent / "reference" / "libkriging.json"
+TARGET = Path(__file__).parents[1] / "reference" / "libkriging.json"
 NOISE = np.linspace(0.005, 0.05, 40)
 CASES = [
     *(

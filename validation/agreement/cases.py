@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from validation.datasets import REFERENCE
+from validation.agreement.datasets import REFERENCE
 
 R_PARTS = ("fits", "likelihood_ratios", "covariances", "effects")
 PARTS = (*R_PARTS, "brant", "stata", "mord", "programmes")
@@ -19,7 +19,7 @@ class Case:
     model : dict
         The model's options, with the names of its ``data`` and its ``formula``.
     figures : dict
-        The source's values, by the name of a function in `validation.measures`. They are
+        The source's values, by the name of a function in `validation.agreement.measures`. They are
         numbers, or text as it was printed, alone or in lists or by label.
     fit : dict
         The options of ``fit``.

@@ -2,7 +2,7 @@
 
 Needs the ``benchmark`` extra. Run it alone, for the sake of the timings:
 
-    OMP_NUM_THREADS=1 python validation/benchmark_kriging.py
+    OMP_NUM_THREADS=1 python -m validation.benchmarks.kriging
 """
 
 import argparse

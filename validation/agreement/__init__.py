@@ -1,0 +1,1 @@
+"""Comparisons with the stored output of R, Stata, mord and direct computations."""

@@ -1,0 +1,1 @@
+"""Checks on random problems, where no other software gives the figure."""
