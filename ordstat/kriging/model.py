@@ -1,5 +1,6 @@
 """Gaussian-process regression on continuous, ordered and unordered inputs."""
 
+import copy
 import numbers
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -62,6 +63,11 @@ class WarpedKriging:
         sample. Zero gives plain maximum likelihood.
     missing : {"raise", "drop"}, default "raise"
 
+    Attributes
+    ----------
+    training_data : TrainingData
+        The clean rows, and what describes them.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -103,7 +109,8 @@ class WarpedKriging:
         data = Observations.gather(encode(inputs, rows.matrices["exog"]), rows.response, noise)
         sloped = _independent_slopes(inputs, data) if trend == "linear" else []
         source = "estimated" if noise is None else "given" if noise.any() else "zero"
-        self._structure, self._data = Structure(inputs, kernel, trend, sloped, source, alpha), data
+        self._structure = Structure(inputs, kernel, trend, sloped, source, alpha)
+        self._data: Observations | None = data
         if len(data) < len(sloped) + 3:
             raise ValueError(
                 f"Kriging with a {trend} trend needs at least {len(sloped) + 3} distinct rows "
@@ -151,14 +158,80 @@ class WarpedKriging:
         sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
         return cls(sample, None, **options)
 
+    @classmethod
+    def from_structure(cls, training_data: TrainingData, structure: Structure) -> Self:
+        """Rebuild a model from its parts, as loading does, without checking them again.
+
+        Parameters
+        ----------
+        training_data : TrainingData
+            Another model's ``training_data``, with or without its rows.
+        structure : Structure
+            That model's `structure`.
+
+        Returns
+        -------
+        WarpedKriging
+            The same model.
+        """
+        model = cls.__new__(cls)
+        vars(model).update(training_data=training_data, _structure=structure, _data=None)
+        return model
+
+    def without_rows(self) -> Self:
+        """Copy the model without its training rows.
+
+        Returns
+        -------
+        WarpedKriging
+            A model that keeps its names and structure, but cannot be fitted.
+        """
+        model = copy.copy(self)
+        vars(model).update(training_data=self.training_data.without_rows(), _data=None)
+        return model
+
+    @property
+    def structure(self) -> Structure:
+        """The inputs with their warps, the kernel, the trend and the source of the noise."""
+        return self._structure
+
+    @property
+    def observations(self) -> Observations:
+        """The training rows as the likelihood sees them."""
+        if self._data is None:
+            rows = self.training_data.require_rows("Kriging")
+            values = encode(self.structure.inputs, rows.matrices["exog"])
+            self._data = Observations.gather(values, rows.response, rows.extras.get("noise"))
+        return self._data
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self.training_data.response_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the inputs."""
+        return list(self.training_data.design.names)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, if any."""
+        return self.training_data.formula
+
+    @property
+    def nobs(self) -> int:
+        """The number of training rows, exact copies included."""
+        return self.training_data.n_rows
+
     @property
     def param_names(self) -> list[str]:
         """The names of the parameters that `loglike` and `fit_fixed` take, in order."""
         return parameter_names(self._structure)
 
     def _surface_at(self, params: Any) -> Surface:
-        parameters = read_parameters(self._structure, params, self._data.scale)
-        return Surface(self._structure, self._data, parameters)
+        parameters = read_parameters(self._structure, params, self.observations.scale)
+        return Surface(self.structure, self.observations, parameters)
 
     def loglike(self, params: Any) -> float:
         """Return the log-likelihood, with the trend and any free variance profiled out.
@@ -182,7 +255,7 @@ class WarpedKriging:
         -------
         WarpedKrigingResults
         """
-        return WarpedKrigingResults.of(self.training_data, self._surface_at(params), method="fixed")
+        return WarpedKrigingResults.of(self, self._surface_at(params), method="fixed")
 
     def fit(
         self,
@@ -215,12 +288,12 @@ class WarpedKriging:
         reject_unknown(unknown, self.fit)
         method = choose("method", "lbfgs" if method is None else method, METHODS)
         maxiter = whole_number("maxiter", 1000 if maxiter is None else maxiter)
-        objective = Objective(self._structure, self._data)
+        objective = Objective(self.structure, self.observations)
         n_starts = whole_number(
             "n_starts", usual_starts(objective) if n_starts is None else n_starts
         )
         search = Search(method, maxiter, n_starts, flag("disp", disp))
-        with serial_blas() if len(self._data) < _THREADED_ROWS else nullcontext():
+        with serial_blas() if len(self.observations) < _THREADED_ROWS else nullcontext():
             if objective.plain_surface().is_trend_exact:
                 warn(
                     f"The {self._structure.trend} trend fits the response exactly, so there are no "
@@ -228,10 +301,10 @@ class WarpedKriging:
                     DataWarning,
                 )
                 return WarpedKrigingResults.of(
-                    self.training_data, objective.plain_surface(), method="exact trend"
+                    self, objective.plain_surface(), method="exact trend"
                 )
             found, converged = search.run(objective)
-            surface = Surface(self._structure, self._data, objective.parameters(found.free))
+            surface = Surface(self.structure, self.observations, objective.parameters(found.free))
         if not converged:
             warn(
                 f"The search had not converged after maxiter={maxiter} iterations. Raise maxiter.",
@@ -239,7 +312,7 @@ class WarpedKriging:
             )
         _warn_unless_interpolating(surface)
         return WarpedKrigingResults.of(
-            self.training_data,
+            self,
             surface,
             method=method,
             converged=converged,

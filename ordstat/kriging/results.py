@@ -2,7 +2,7 @@
 
 import numbers
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from ordstat.exceptions import DataWarning, NotAvailableError, warn
 from ordstat.kriging.estimates import Estimates
 from ordstat.kriging.inputs import decode, encode
 from ordstat.kriging.naming import write_parameters
-from ordstat.kriging.observations import Observations
 from ordstat.kriging.prediction import KrigingPrediction, by_row
 from ordstat.kriging.predictor import Predictor
 from ordstat.kriging.slices import level_slices
@@ -23,6 +22,9 @@ from ordstat.kriging.warps import Embedding, Ordinal
 from ordstat.options import non_negative, reject_unknown
 from ordstat.report import Summary
 from ordstat.storage import State, Storable
+
+if TYPE_CHECKING:
+    from ordstat.kriging.model import WarpedKriging
 
 
 def check_noise(noise: np.ndarray) -> np.ndarray:
@@ -39,6 +41,12 @@ class WarpedKrigingResults(Storable):
 
     Attributes
     ----------
+    model : WarpedKriging
+        The model that was fitted.
+    parameters : Parameters
+        The ranges, warps and noise as the computation takes them; `params` names them.
+    estimates : Estimates
+        The figures that outlive the training rows.
     llf : float
         The log-likelihood, without the penalty.
     objective : float
@@ -58,26 +66,32 @@ class WarpedKrigingResults(Storable):
     _kind = "warped_kriging"
 
     def __init__(
-        self,
-        sample: TrainingData,
-        structure: Structure,
-        parameters: Parameters,
-        estimates: Estimates,
+        self, model: "WarpedKriging", parameters: Parameters, estimates: Estimates
     ) -> None:
-        self.training_data, self._structure = sample, structure
-        self._parameters, self._estimates = parameters, estimates
+        self.model = model
+        self.parameters, self.estimates = parameters, estimates
         self.llf, self.objective = estimates.llf, estimates.penalty - estimates.llf
         self.converged, self.nobs = estimates.converged, estimates.nobs
         self.variance, self.noise_variance = estimates.variance, estimates.noise_variance
         self.loo_rmse = estimates.loo_rmse
 
     @classmethod
-    def of(cls, sample: TrainingData, surface: Surface, **search: Any) -> Self:
+    def of(cls, model: "WarpedKriging", surface: Surface, **search: Any) -> Self:
         """Make the results of a surface, given the facts of the `search` that found it."""
         estimates = Estimates.of(surface, **search)
-        results = cls(sample, surface.structure, surface.parameters, estimates)
+        results = cls(model, surface.parameters, estimates)
         results._predictor = Predictor(surface)
         return results
+
+    @property
+    def training_data(self) -> TrainingData:
+        """The model's clean rows, and what describes them."""
+        return self.model.training_data
+
+    @property
+    def structure(self) -> Structure:
+        """The model's inputs with their warps, its kernel, trend and source of noise."""
+        return self.model.structure
 
     def _require_rows(self) -> Rows:
         if self.training_data.rows is None:
@@ -89,10 +103,8 @@ class WarpedKrigingResults(Storable):
 
     @cached_property
     def _predictor(self) -> Predictor:
-        rows = self._require_rows()
-        values = encode(self._structure.inputs, rows.matrices["exog"])
-        data = Observations.gather(values, rows.response, rows.extras.get("noise"))
-        return Predictor(Surface(self._structure, data, self._parameters))
+        self._require_rows()
+        return Predictor(Surface(self.structure, self.model.observations, self.parameters))
 
     @property
     def _surface(self) -> Surface:
@@ -112,24 +124,24 @@ class WarpedKrigingResults(Storable):
     @property
     def exog(self) -> pd.DataFrame:
         """The inputs in the training rows, with levels by label."""
-        rows, inputs = self._require_rows(), self._structure.inputs
+        rows, inputs = self._require_rows(), self.structure.inputs
         return decode(inputs, encode(inputs, rows.matrices["exog"]), rows.index)
 
     @property
     def mle_retvals(self) -> dict[str, Any]:
         """How the search went."""
         names = ("method", "converged", "iterations", "n_starts")
-        return {name: getattr(self._estimates, name) for name in names}
+        return {name: getattr(self.estimates, name) for name in names}
 
     @property
     def params(self) -> pd.Series:
         """The ranges, the warps' parameters, and the noise ratio or the variance."""
-        return write_parameters(self._structure, self._parameters, self._estimates.scale)
+        return write_parameters(self.structure, self.parameters, self.estimates.scale)
 
     @property
     def trend(self) -> pd.DataFrame:
         """The trend's ``coef`` and ``std err``. A slope is for the whole of an input's span."""
-        return self._estimates.trend_table(self._structure)
+        return self.estimates.trend_table(self.structure)
 
     @property
     def level_positions(self) -> dict[str, pd.Series]:
@@ -142,7 +154,7 @@ class WarpedKrigingResults(Storable):
                 each.labels,
                 name=each.name,
             )
-            for each, shape in zip(self._structure.inputs, self._parameters.shapes, strict=True)
+            for each, shape in zip(self.structure.inputs, self.parameters.shapes, strict=True)
             if each.is_ordered
         }
 
@@ -156,7 +168,7 @@ class WarpedKrigingResults(Storable):
                 [f"axis{axis + 1}" for axis in range(each.warp.dimension)],
                 copy=True,
             )
-            for each, shape in zip(self._structure.inputs, self._parameters.shapes, strict=True)
+            for each, shape in zip(self.structure.inputs, self.parameters.shapes, strict=True)
             if isinstance(each.warp, Embedding)
         }
 
@@ -176,7 +188,7 @@ class WarpedKrigingResults(Storable):
         matrix, index = self.training_data.new_rows(exog)
         complete = ~np.isnan(matrix).any(axis=1)
         mean, se = np.full((2, len(matrix)), np.nan)
-        values = encode(self._structure.inputs, matrix[complete])
+        values = encode(self.structure.inputs, matrix[complete])
         mean[complete], se[complete] = self._predictor(values, with_se)
         return mean, se, index
 
@@ -246,7 +258,7 @@ class WarpedKrigingResults(Storable):
         DataFrame
             A prediction's ``summary_frame``, indexed by the two inputs.
         """
-        inputs = self._structure.inputs
+        inputs = self.structure.inputs
         values, varying = level_slices(inputs, self._surface.data.values, name, against)
         shown = decode(inputs, values).iloc[:, varying]
         index = shown.set_index(list(shown.columns)).index
@@ -276,9 +288,9 @@ class WarpedKrigingResults(Storable):
         """Describe the fit, each input's warp and range, and the positions of the levels."""
         return summarise(
             self.training_data,
-            self._structure,
-            self._parameters,
-            self._estimates,
+            self.structure,
+            self.parameters,
+            self.estimates,
             self.level_positions,
             self.embeddings,
         )
@@ -294,22 +306,24 @@ class WarpedKrigingResults(Storable):
             "keep their summary and parameters but cannot predict.",
             DataWarning,
         )
-        self.training_data = self.training_data.without_rows()
+        self.model = self.model.without_rows()
         vars(self).pop("_predictor", None)
 
     def _state(self) -> State:
         return {
             "sample": self.training_data.state(),
-            "structure": self._structure.state(),
-            "parameters": vars(self._parameters),
-            "estimates": vars(self._estimates),
+            "structure": self.structure.state(),
+            "parameters": vars(self.parameters),
+            "estimates": vars(self.estimates),
         }
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
+        from ordstat.kriging.model import WarpedKriging
+
+        sample = TrainingData.from_state(state["sample"])
         return cls(
-            TrainingData.from_state(state["sample"]),
-            Structure.from_state(state["structure"]),
+            WarpedKriging.from_structure(sample, Structure.from_state(state["structure"])),
             Parameters(**state["parameters"]),
             Estimates(**state["estimates"]),
         )

@@ -59,7 +59,7 @@ def objectives(draw):
             trend=draw(st.sampled_from(["constant", "linear"])),
             noise=draw(st.sampled_from([None, 0, np.linspace(0, 0.5, n_rows)])),
         )
-    objective = Objective(model._structure, model._data)
+    objective = Objective(model.structure, model.observations)
     free = rng.normal(0, 0.4, len(objective.bounds))
     free[:4] -= 1.5  # short ranges keep the differences accurate
     return objective, free

@@ -143,3 +143,21 @@ def test_remove_data_leaves_no_row_and_says_that_prediction_goes_with_them(resul
         assert isinstance(stripped.level_positions["grade"], pd.Series)
         with pytest.raises(NotAvailableError, match="remove_data"):
             stripped.predict(new)
+
+
+def test_results_keep_their_model_through_loading_and_remove_data(data, tmp_path):
+    model = WarpedKriging.from_formula("y ~ x + grade", data)
+    result = model.fit(n_starts=1)
+    assert result.model is model
+    result.save(tmp_path / "model.npz")
+    loaded = ordstat.load(tmp_path / "model.npz")
+    assert loaded.model.fit(n_starts=1).params.equals(result.params)
+    with pytest.warns(DataWarning, match="cannot predict"):
+        result.remove_data()
+    for each in model, loaded.model, result.model:
+        assert isinstance(each, WarpedKriging)
+        assert (each.endog_names, each.exog_names) == ("y", ["x", "grade"])
+        assert (each.formula, each.nobs) == ("y ~ x + grade", 40)
+    with pytest.raises(NotAvailableError, match="remove_data"):
+        result.model.fit()
+    assert model.loglike(result.params) == pytest.approx(result.llf)  # the caller's keeps its rows
