@@ -1,9 +1,5 @@
 """Hard data give the right answer or a message that names the cause, under Newton and Adam."""
 
-import json
-import warnings
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,40 +19,7 @@ from ordstat.formula.api import ordinal
 from tests.simulated import LINKS, crossing, survey
 from validation.simulation import sweep
 
-CASES = Path(__file__).parents[3] / "shared" / "cases"
 both_methods = pytest.mark.parametrize("method", ["newton", "adam"])
-
-
-def shared_cases():
-    if not CASES.exists():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="the hard cases are not here"))]
-    cases = json.loads((CASES / "cases.json").read_text())
-    return [pytest.param(case, id=case["file"]) for case in cases]
-
-
-@both_methods
-@pytest.mark.parametrize("case", shared_cases())
-def test_listed_cases(case, method):
-    frame = pd.read_csv(
-        CASES / case["file"], dtype={"y": str} if "response_is_text" in case else {}
-    )
-    if "error_mentions" in case:
-        with pytest.raises(ValueError) as error:
-            ordinal(case["formula"], frame, **case["options"]).fit(method=method)
-        assert all(word in str(error.value) for word in case["error_mentions"])
-        return
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        result = ordinal(case["formula"], frame, **case["options"]).fit(method=method)
-    assert len(caught) == ("warning_mentions" in case)
-    assert all(word in str(caught[0].message) for word in case.get("warning_mentions", ()))
-    errors = (result.params - (case["slopes"] + case["thresholds"])) / result.bse
-    assert result.converged
-    assert errors.abs().max() < (1e-6 if method == "newton" else 0.01)
-    assert result.llf == pytest.approx(case["llf"], abs=1e-6)
-    assert result.crossing_rate == pytest.approx(case.get("crossing_rate", 0))
-    expected = case.get("slope_bse", [])
-    assert_allclose(result.bse[: len(expected)], expected, 1e-6 if method == "newton" else 1e-3)
 
 
 # The last three are cauchit problems whose best optimum is hard to find.

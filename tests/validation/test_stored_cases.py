@@ -12,13 +12,13 @@ from validation.agreement.margin_programmes import Programme
 
 CASES = stored_cases()
 EXACT = [case for case in CASES if not case.approximate]
+# Stata's data may not be shipped, so their cases join only where STATA_FOLDER is set.
+AVAILABLE = [case for case in EXACT if not why_missing(case.model["data"])]
 WINE = next(case for case in EXACT if case.source == "clm" and case.model["data"] == "wine")
 
 
-@pytest.mark.parametrize("case", EXACT, ids=str)
+@pytest.mark.parametrize("case", AVAILABLE, ids=str)
 def test_agrees_with_source(case):
-    if reason := why_missing(case.model["data"]):
-        pytest.skip(reason)
     found = differences(case)
     assert found
     assert [each for each in found if not each.passes] == []

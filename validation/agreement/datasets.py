@@ -1,6 +1,7 @@
 """The data sets that the comparisons fit."""
 
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -9,15 +10,15 @@ import pandas as pd
 from statsmodels.datasets import anes96
 
 REFERENCE = Path(__file__).resolve().parents[1] / "reference"
-# Stata's files state no licence, so they stay outside the repository.
-STATA_FOLDER = REFERENCE.parents[2] / "shared" / "data"
+# Stata's files state no licence, so they stay outside the repository, in a folder that you name.
+STATA_FOLDER = os.environ.get("STATA_FOLDER")
 STATA_SETS = ("ordwarm2", "ologit")
 
 
 def why_missing(name: str) -> str:
     """Say why a data set cannot be loaded here, or return "" if it can."""
-    if name in STATA_SETS and not (STATA_FOLDER / f"{name}.dta").exists():
-        return f"{name}.dta is not shipped, as it states no licence, and is not in {STATA_FOLDER}"
+    if name in STATA_SETS and not STATA_FOLDER:
+        return f"{name}.dta is not shipped, as it states no licence, and STATA_FOLDER is not set"
     return ""
 
 
@@ -27,7 +28,7 @@ def load(name: str) -> pd.DataFrame:
     if name == "anes96":
         return _with_survey_design(anes96.load_pandas().data.astype({"PID": int}))
     if name in STATA_SETS:
-        path = STATA_FOLDER / f"{name}.dta"
+        path = Path(STATA_FOLDER, f"{name}.dta")
         return pd.read_stata(path, convert_categoricals=False)
     levels = json.loads((REFERENCE / "data" / "levels.json").read_text())[name]
     types = {column: pd.CategoricalDtype(order, ordered=True) for column, order in levels.items()}

@@ -30,6 +30,13 @@ MARGINS = {
 }
 
 
+def log_probability_between(link, ends):
+    """Return log(F(ends[1]) - F(ends[0])), from the tail that keeps its digits."""
+    below, above = LOG_TAILS[link](ends)
+    outer, inner = np.where(ends[0] > 0, above, below[::-1])
+    return outer + np.log(-np.expm1(inner - outer))
+
+
 @dataclass
 class Case:
     """A problem. ordstat is given the columns ``(x + origins) * units``."""
@@ -97,9 +104,7 @@ class Case:
         if self.loss == "cumulative_link":
             padded = np.pad(t, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
             ends = np.take_along_axis(padded, self.y[:, None] + [0, 1], axis=1).T
-            below, above = LOG_TAILS[self.link](ends)
-            outer, inner = np.where(ends[0] > 0, above, below[::-1])
-            losses = -outer - np.log(-np.expm1(inner - outer))
+            losses = -log_probability_between(self.link, ends)
         else:
             losses = (np.abs(self.signs) * MARGINS[self.margin](self.signs * t)).sum(axis=1)
         value = self.weights @ losses + self.ridge @ params**2 / 2
