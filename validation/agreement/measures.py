@@ -34,9 +34,16 @@ def _predict(result: Any, case: Case, which: str = "prob") -> Any:
     return result.get_prediction(_rows(case), which)
 
 
-def _wald_statistic(result: Any, _: Case) -> float:
+def _with_chi_square(result: Any, case: Case) -> Any:
+    """Return a twin of the fit whose Wald tests give the plain statistic."""
+    twin = result.model.fit(**case.fit)
+    twin.use_t = False
+    return twin
+
+
+def _wald_statistic(result: Any, case: Case) -> float:
     is_shared = result.summary_frame()["kind"].to_numpy() == "shared"
-    return result.wald_test(np.eye(len(is_shared))[is_shared]).statistic
+    return _with_chi_square(result, case).wald_test(np.eye(len(is_shared))[is_shared]).statistic
 
 
 def _nested_test(result: Any, case: Case) -> list[float]:
