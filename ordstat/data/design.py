@@ -8,8 +8,6 @@ from itertools import pairwise, product
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-import patsy
 
 from ordstat.data.columns import (
     Column,
@@ -23,32 +21,17 @@ from ordstat.data.columns import (
 )
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.habits import remedy
+from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
+from ordstat.data.patsy_adapter import Term, code_subterms
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
 from ordstat.storage import State
 from ordstat.threads import serial_blas, thread_map
 
-MAX_COLUMNS = 5_000
-MAX_CELLS = 1_000_000_000
-
-Term = tuple[str, ...]
 # One column is a product of pieces. A piece is a factor's name and either which of its
 # numeric columns to take, or the value that each of its categories gets.
 Recipe = list[tuple[str, int | np.ndarray]]
-
-
-@functools.lru_cache(maxsize=256)
-def parse_formula(formula: str) -> tuple[tuple[str, ...], tuple[Term, ...]]:
-    """Return the response's expressions, and the terms as tuples of expressions."""
-    try:
-        description = patsy.ModelDesc.from_formula(formula)
-    except patsy.PatsyError as error:
-        raise ValueError(f"The formula cannot be read: {error}{remedy(formula)}") from None
-    response = tuple(f.code for term in description.lhs_termlist for f in term.factors)
-    terms = [tuple(f.code for f in term.factors) for term in description.rhs_termlist]
-    return response, tuple(term for term in terms if term)
 
 
 @dataclass
@@ -289,7 +272,8 @@ def _code_terms(
     subterms: dict[Term, list[dict[str, Any]]] = {term: [dict.fromkeys(term)] for term in terms}
     categorical = [factor for factor in factors.values() if factor.categories is not None]
     if dummies and categorical:
-        coded = _patsy_subterms(terms, factors, contrasts)
+        shapes = {n: f.width if f.categories is None else f.categories for n, f in factors.items()}
+        coded = code_subterms(terms, shapes, contrasts)
         subterms = {term: coded[term] for term in terms} if in_order else coded
     for factor in categorical:
         if factor.monotone or not dummies:
@@ -321,36 +305,3 @@ def _pieces(factor: Factor, coding: Any) -> list[tuple[str, tuple[str, Any]]]:
     if not suffixes:  # A single category has no contrast; keep it, to be reported as constant.
         return [(name, (name, np.ones(1)))]
     return [(name + suffix, (name, matrix[:, j].copy())) for j, suffix in enumerate(suffixes)]
-
-
-def _patsy_subterms(
-    terms: Sequence[Term], factors: Mapping[str, Factor], contrasts: Mapping[str, Any]
-) -> dict[Term, list[dict[str, Any]]]:
-    """Ask patsy for the term order and contrasts, showing it no rows."""
-    stand_ins = {
-        name: np.empty((0, factor.width))
-        if factor.categories is None
-        else patsy.builtins.C(pd.Series([]), contrasts.get(name), factor.categories)
-        for name, factor in factors.items()
-    }
-    lookups = [patsy.Term([patsy.LookupFactor(name) for name in term]) for term in terms]
-    try:
-        (info,) = patsy.design_matrix_builders(
-            [[patsy.INTERCEPT, *lookups]], lambda: iter([stand_ins]), patsy.EvalEnvironment([])
-        )
-    except patsy.PatsyError as error:
-        named = ", ".join(name for name, contrast in contrasts.items() if contrast is not None)
-        raise ValueError(f"The contrasts of {named} cannot be built: {error}") from None
-
-    def coding(subterm: Any, factor: Any) -> Any:
-        contrast = subterm.contrast_matrices.get(factor)
-        return contrast and (contrast.matrix, contrast.column_suffixes)
-
-    return {
-        tuple(factor.name() for factor in term.factors): [
-            {factor.name(): coding(subterm, factor) for factor in subterm.factors}
-            for subterm in subterms
-        ]
-        for term, subterms in info.term_codings.items()
-        if term.factors
-    }

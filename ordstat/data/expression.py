@@ -14,8 +14,11 @@ import pandas as pd
 
 from ordstat.data.columns import Column, Labels, refuse_numbers_as_text
 from ordstat.data.habits import remedy
+from ordstat.data.patsy_adapter import as_transform, upgrade_transforms
 from ordstat.data.table import Table
+from ordstat.data.transforms import LEARNED_KINDS, Learned, Transform
 from ordstat.data.vocabulary import VOCABULARY
+from ordstat.exceptions import SizeError
 from ordstat.storage import Named, State
 
 
@@ -33,13 +36,17 @@ class Expression:
         What it takes from the caller's namespace.
     transforms : list
         What each call of a stateful transform has learned, innermost first.
+    times : dict of str to str
+        The variables that it takes as dates or durations, not as days. Each has its time zone,
+        "naive" or "duration".
     """
 
     code: str
     variables: list[str]
     is_column: bool = False
     captured: dict[str, Any] = field(default_factory=dict)
-    transforms: list[Any] = field(default_factory=list)
+    transforms: list[Learned] = field(default_factory=list)
+    times: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def column(cls, name: str) -> Self:
@@ -100,7 +107,7 @@ class Expression:
         """Whether the expression names a stateful transform."""
         scope = {**VOCABULARY, **self.captured}
         names = () if self.is_column else _names(_parse(self.code))
-        return any(hasattr(scope.get(n.id), "__patsy_stateful_transform__") for n in names)
+        return any(as_transform(scope.get(n.id)) for n in names)
 
     def evaluate(self, columns: Mapping[str, Column]) -> Any:
         """Evaluate on some rows. A transform that has learned nothing yet learns from them."""
@@ -111,7 +118,7 @@ class Expression:
     def next_transform(self, columns: Mapping[str, Column]) -> tuple[Any, tuple, dict] | None:
         """Return the first transform that has yet to learn, with its arguments on these rows."""
 
-        def interrupt(transform: Any, args: tuple, kwargs: dict) -> None:
+        def interrupt(transform: Transform, args: tuple, kwargs: dict) -> Learned:
             raise _UnlearnedError(transform, args, kwargs)
 
         try:
@@ -121,7 +128,7 @@ class Expression:
             return found.args  # type: ignore[return-value]
         return None
 
-    def _run(self, columns: Mapping[str, Column], learn: Callable[[Any, tuple, dict], None]) -> Any:
+    def _run(self, columns: Mapping[str, Column], learn: Callable[..., Learned]) -> Any:
         wrapped = self.wrapped_variable
         values = {
             name: columns[name] if name == wrapped else _series(columns[name])
@@ -131,18 +138,13 @@ class Expression:
         position = iter(range(len(self.code)))
 
         def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-            if not hasattr(function, "__patsy_stateful_transform__"):
+            transform = as_transform(function)
+            if transform is None:
                 return function(*args, **kwargs)
             number = next(position)
             if number == len(self.transforms):
-                transform = function.__patsy_stateful_transform__()
-                learn(transform, args, kwargs)
-                self.transforms.append(transform)
-            elif isinstance(self.transforms[number], dict):  # as read from a file
-                transform = function.__patsy_stateful_transform__()
-                transform.__dict__ = self.transforms[number]
-                self.transforms[number] = transform
-            return self.transforms[number].transform(*args, **kwargs)
+                self.transforms.append(learn(transform, args, kwargs))
+            return transform.apply(self.transforms[number], *args, **kwargs)
 
         names = {_identifier(name): value for name, value in values.items()}
         try:
@@ -150,7 +152,7 @@ class Expression:
                 return eval(
                     _compile(self.code), {**scope, **names, "_apply": apply, "_scope": scope}
                 )
-        except _UnlearnedError:
+        except (_UnlearnedError, SizeError):
             raise
         except Exception as error:
             self.refuse_text_variables(columns)
@@ -166,7 +168,8 @@ class Expression:
 
     def state(self) -> State:
         """Return the expression as plain values."""
-        learned = [each if isinstance(each, dict) else vars(each) for each in self.transforms]
+        kinds = {cls: kind for kind, cls in LEARNED_KINDS.items()}
+        learned = [(kinds[type(each)], vars(each)) for each in self.transforms]
         return {
             "code": self.code,
             "variables": self.variables,
@@ -179,7 +182,11 @@ class Expression:
     def from_state(cls, state: State) -> Self:
         """Rebuild an expression from `state`."""
         captured = {named.name: named.value for named in state["captured"]}
-        transforms = list(state["transforms"].value)
+        saved = state["transforms"].value
+        if all(isinstance(each, tuple) for each in saved):
+            transforms = [LEARNED_KINDS[kind](**fields) for kind, fields in saved]
+        else:
+            transforms = upgrade_transforms(state["code"], captured, saved)
         return cls(state["code"], state["variables"], state["is_column"], captured, transforms)
 
 
@@ -187,11 +194,8 @@ class _UnlearnedError(Exception):
     """Evaluation has reached a transform that has not seen the data."""
 
 
-def _learn_from_these_rows(transform: Any, args: tuple, kwargs: dict) -> None:
-    if args and isinstance(args[0], pd.Series) and len(args) == 1:
-        args = (args[0].dropna(),)  # One NaN would become every knot. Its row is about to go.
-    transform.memorize_chunk(*args, **kwargs)
-    transform.memorize_finish()
+def _learn_from_these_rows(transform: Transform, args: tuple, kwargs: dict) -> Learned:
+    return transform.learn(*args, **kwargs)
 
 
 def _series(column: Column) -> pd.Series:

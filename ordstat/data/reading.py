@@ -18,11 +18,12 @@ from ordstat.data.columns import (
     read_numbers,
     refuse_infinite,
 )
-from ordstat.data.design import Design, Term, complete_rows, parse_formula, read_variables
+from ordstat.data.design import Design, complete_rows, read_variables
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor, read_value, refuse_text
 from ordstat.data.habits import warn_of_bare_power
 from ordstat.data.levels import count_levels, order_labels
+from ordstat.data.patsy_adapter import Term, parse_formula
 from ordstat.data.table import Table
 from ordstat.data.training import Rows, TrainingData, total_weights
 from ordstat.data.vocabulary import Categorised

@@ -25,7 +25,8 @@ from ordstat.data.reading import (
 )
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData, total_weights
-from ordstat.data.vocabulary import Categorised, Standardize
+from ordstat.data.transforms import TRANSFORMS, Moments
+from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import NotAvailableError
 from ordstat.partitioned.blocks import TrainingPartitions, on_each
 from ordstat.partitioned.reader import PartitionReader
@@ -154,10 +155,9 @@ def _learn_transforms(reader: PartitionReader, partitions: Sequence[Any]) -> Non
     while waiting:
         found = on_each(partial(_learn_next, reader, waiting), partitions)
         learned = {n: each for n, *each in zip(waiting, *found, strict=True) if each and each[0]}
-        for number, (transform, *others) in learned.items():
-            for other in others if isinstance(transform, Standardize) else ():
-                transform.merge(other.count, other.mean, other.squares)
-            expressions[number].transforms.append(transform)
+        for number, (first, *others) in learned.items():
+            merged = sum(others, first) if isinstance(first, Moments) else first
+            expressions[number].transforms.append(merged)
         waiting = list(learned)
 
 
@@ -173,17 +173,15 @@ def _learn_next(reader: PartitionReader, waiting: list[int], frame: pd.DataFrame
         transform, args, kwargs = expression.next_transform(columns) or (None, (), {})
         if transform is not None:
             _require_learnable(expression, transform, args, kwargs)
-            transform.memorize_chunk(*args, **kwargs)
-            transform.memorize_finish()
-        learned.append(transform)
+        learned.append(transform and transform.learn(*args, **kwargs))
     return learned
 
 
 def _require_learnable(expression: Expression, transform: Any, args: tuple, kwargs: dict) -> None:
     """Allow moments, which merge, and splines whose knots and bounds owe nothing to the rows."""
-    given = inspect.signature(transform.memorize_chunk).bind(*args, **kwargs).arguments
+    given = inspect.signature(transform.learn).bind(*args, **kwargs).arguments
     is_fixed = all(given.get(name) is not None for name in ("knots", "lower_bound", "upper_bound"))
-    if not isinstance(transform, Standardize) and (
+    if transform.learn is not TRANSFORMS["center"].learn and (
         not is_fixed or isinstance(given.get("constraints"), str)
     ):
         raise NotAvailableError(

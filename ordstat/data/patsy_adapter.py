@@ -1,0 +1,185 @@
+"""All that ordstat asks of patsy: parsing, contrasts, and its protocol for stateful transforms."""
+
+import ast
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+import patsy.builtins
+
+from ordstat.data.habits import remedy
+from ordstat.data.splines import BSplineKnots, CubicSplineKnots, TensorConstraints
+from ordstat.data.transforms import TRANSFORMS, CustomState, Learned, Moments, Transform
+
+Term = tuple[str, ...]
+
+PATSY_BUILTINS = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+
+
+@functools.lru_cache(maxsize=256)
+def parse_formula(formula: str) -> tuple[tuple[str, ...], tuple[Term, ...]]:
+    """Split a formula into Python expressions.
+
+    Parameters
+    ----------
+    formula : str
+        A formula in patsy's syntax.
+
+    Returns
+    -------
+    response : tuple of str
+        The expressions on the left side.
+    terms : tuple of tuple of str
+        The expressions of each term on the right side, without the intercept.
+    """
+    try:
+        description = patsy.ModelDesc.from_formula(formula)
+    except patsy.PatsyError as error:
+        raise ValueError(f"The formula cannot be read: {error}{remedy(formula)}") from None
+    response = tuple(f.code for term in description.lhs_termlist for f in term.factors)
+    terms = [tuple(f.code for f in term.factors) for term in description.rhs_termlist]
+    return response, tuple(term for term in terms if term)
+
+
+def code_subterms(
+    terms: Sequence[Term], shapes: Mapping[str, int | list], contrasts: Mapping[str, Any]
+) -> dict[Term, list[dict[str, Any]]]:
+    """Ask patsy for the order and contrasts of terms beside an intercept, showing it no rows.
+
+    Parameters
+    ----------
+    terms : sequence of tuple of str
+        The factors of each term.
+    shapes : mapping
+        Each factor's number of columns, or its categories.
+    contrasts : mapping
+        The contrasts that the formula asks for, by factor.
+
+    Returns
+    -------
+    dict
+        Each term's subterms. A subterm gives each of its categorical factors a contrast matrix
+        and column suffixes, and each numeric one None.
+    """
+    stand_ins = {
+        name: patsy.builtins.C(pd.Series([]), contrasts.get(name), shape)
+        if isinstance(shape, list)
+        else np.empty((0, shape))
+        for name, shape in shapes.items()
+    }
+    lookups = [patsy.Term([patsy.LookupFactor(name) for name in term]) for term in terms]
+    try:
+        (info,) = patsy.design_matrix_builders(
+            [[patsy.INTERCEPT, *lookups]], lambda: iter([stand_ins]), patsy.EvalEnvironment([])
+        )
+    except patsy.PatsyError as error:
+        named = ", ".join(name for name, contrast in contrasts.items() if contrast is not None)
+        raise ValueError(f"The contrasts of {named} cannot be built: {error}") from None
+
+    def coding(subterm: Any, factor: Any) -> Any:
+        contrast = subterm.contrast_matrices.get(factor)
+        return contrast and (contrast.matrix, contrast.column_suffixes)
+
+    return {
+        tuple(factor.name() for factor in term.factors): [
+            {factor.name(): coding(subterm, factor) for factor in subterm.factors}
+            for subterm in subterms
+        ]
+        for term, subterms in info.term_codings.items()
+        if term.factors
+    }
+
+
+def as_transform(function: Any) -> Transform | None:
+    """Recognise a stateful transform, whether ours or made by ``patsy.stateful_transform``.
+
+    Parameters
+    ----------
+    function : object
+        Something that a formula calls.
+
+    Returns
+    -------
+    Transform or None
+        None for anything else.
+    """
+    if isinstance(function, Transform):
+        return function
+    cls = getattr(function, "__patsy_stateful_transform__", None)
+    if cls is None:
+        return None
+    return Transform(functools.partial(_learn_custom, cls), functools.partial(_apply_custom, cls))
+
+
+def _learn_custom(cls: type, *args: Any, **kwargs: Any) -> CustomState:
+    # patsy's transforms don't expect missing values: one NaN would become every knot.
+    columns = [each for each in args if isinstance(each, pd.Series)]
+    if columns:
+        complete = np.logical_and.reduce([each.notna().to_numpy() for each in columns])
+        args = tuple(each[complete] if isinstance(each, pd.Series) else each for each in args)
+    instance = cls()
+    instance.memorize_chunk(*args, **kwargs)
+    instance.memorize_finish()
+    return CustomState(dict(vars(instance)))
+
+
+def _apply_custom(cls: type, state: CustomState, *args: Any, **kwargs: Any) -> Any:
+    instance = cls()
+    instance.__dict__ = dict(state.attributes)
+    return instance.transform(*args, **kwargs)
+
+
+def upgrade_transforms(code: str, captured: Mapping[str, Any], states: Sequence) -> list[Learned]:
+    """Convert an expression's transforms from saved format 1, which held patsy's attributes.
+
+    Parameters
+    ----------
+    code : str
+        The expression.
+    captured : mapping
+        What it takes from its caller's namespace, which shows the caller's own transforms.
+    states : sequence
+        For each call of a transform, innermost first, its object or that object's attributes.
+
+    Returns
+    -------
+    list
+        The record of each call.
+    """
+    custom = {name for name, value in captured.items() if as_transform(value)}
+    called = _called_names(ast.parse(code, mode="eval")) if custom else ()
+    is_custom = [name in custom for name in called if name in custom or name in TRANSFORMS]
+    upgraded: list[Learned] = []
+    for position, state in enumerate(states):
+        attributes = dict(state if isinstance(state, Mapping) else vars(state))
+        # A call inside a loop has several states, so there may be more of them than calls.
+        if is_custom and is_custom[min(position, len(is_custom) - 1)]:
+            upgraded.append(CustomState(attributes))
+        else:
+            upgraded.append(_upgrade(attributes))
+    return upgraded
+
+
+def _upgrade(attributes: dict[str, Any]) -> Learned:
+    match attributes:
+        case {"_all_knots": knots, "_degree": degree}:
+            degree = int(degree)
+            return BSplineKnots(np.array(knots[degree : len(knots) - degree], float), degree)
+        case {"_all_knots": knots, "_constraints": constraints}:
+            return CubicSplineKnots(np.array(knots, float), constraints)
+        case {"_constraints": constraints}:
+            return TensorConstraints(constraints)
+        case {"count": count, "mean": mean, "squares": squares}:
+            return Moments(count, mean, squares)
+    return CustomState(attributes)
+
+
+def _called_names(node: ast.AST) -> Iterator[str]:
+    """Yield the functions that an expression calls by name, in the order of the calls."""
+    for child in ast.iter_child_nodes(node):
+        yield from _called_names(child)
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        yield node.func.id
