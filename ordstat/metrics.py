@@ -17,7 +17,7 @@ from ordstat.data.columns import Labels, label_key, read_labels, read_numbers
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution, statistics
-from ordstat.distribution.grid import is_unnamed
+from ordstat.distribution.names import is_unnamed
 from ordstat.exceptions import DataWarning, MissingDataError, SizeError, warn
 
 __all__ = [

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ordstat.data.levels import Levels
 from ordstat.distribution import OrdinalDistribution, statistics
-from ordstat.distribution.grid import Grid, level_index
+from ordstat.distribution.grid import level_index
 from ordstat.options import choose
 
 OUTPUTS = ("prob", "cumprob", "label", "mode", "median")
@@ -36,5 +36,4 @@ def distribution(
     probabilities: np.ndarray, levels: Levels, index: pd.Index | None
 ) -> OrdinalDistribution:
     """Return the distribution over every declared level, taking over `probabilities`."""
-    table = np.asfortranarray(levels.widen(probabilities))
-    return OrdinalDistribution._of(Grid(table, list(levels.labels), index))
+    return OrdinalDistribution.from_valid(levels.widen(probabilities), levels.labels, index)

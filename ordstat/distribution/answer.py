@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import label_text
+from ordstat.data.columns import label_key, label_text
 from ordstat.distribution import statistics
-from ordstat.distribution.grid import Grid, by_numeric_key
+from ordstat.distribution.grid import Grid
+from ordstat.distribution.names import by_numeric_key
 from ordstat.options import listing
 
 
@@ -21,16 +22,13 @@ def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
     present = [each for each in answers if each]
     if not present:
         raise ValueError("There is no answer to read, so the levels are not known.")
-    legend = present[0]["legend"]
-    for each in present:
-        if each["legend"] != legend:
-            raise ValueError(
-                f"The answers have different legends: {listing(legend)} and "
-                f"{listing(each['legend'])}. Read the answers to each question separately."
-            )
+    legend = _common_legend(present)
 
     def grid(field: str) -> Grid:
-        rows = [each.get(field, [np.nan] * len(legend)) for each in answers]
+        rows = [
+            [each[field].get(key, 0.0) if field in each else np.nan for key in legend]
+            for each in answers
+        ]
         return Grid.read(field, rows[0] if is_single else rows, legend)
 
     if not any("x_level_fit" in each for each in present):
@@ -38,6 +36,24 @@ def read(answer: Any) -> tuple[Grid, np.ndarray | None]:
     fits = grid("x_level_fit")
     fits.refuse_negative("x_level_fit")
     return grid("probabilities"), fits.values
+
+
+def _common_legend(answers: list[dict[str, dict]]) -> dict:
+    """Return the label for each key. Levels that have no names are numbered from 0."""
+    keys = sorted({key for each in answers for key in each["probabilities"]})
+    unnamed = {key: position for position, key in enumerate(keys)}
+    legend, *others = (each.get("legend", unnamed) for each in answers)
+
+    def meaning(each: dict) -> dict:
+        return {key: label_key(label) for key, label in each.items()}
+
+    for other in others:
+        if other != legend and meaning(other) != meaning(legend):
+            raise ValueError(
+                f"The answers have different legends: {listing(list(legend.values()))} and "
+                f"{listing(list(other.values()))}. Read the answers to each question separately."
+            )
+    return unnamed if meaning(legend) == unnamed else legend
 
 
 def _parsed(answer: Any) -> Any:
@@ -59,8 +75,8 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-def _fields(answer: Any) -> dict[str, list]:
-    """Return the fields that have a value for each level, as lists in the levels' order."""
+def _fields(answer: Any) -> dict[str, dict]:
+    """Return the fields that have a value for each level, sorted by their numeric keys."""
     if pd.isna(answer) is True:
         return {}
     if not isinstance(answer, Mapping):
@@ -76,20 +92,23 @@ def _fields(answer: Any) -> dict[str, list]:
         if not isinstance(answer[name], Mapping):
             raise ValueError(f'The answer\'s {name} must be an object keyed "0", "1", ...')
         fields[name] = by_numeric_key(name, answer[name])
-        if list(fields[name]) != list(fields["probabilities"]):
+    # A server may list only the likeliest levels, but each needs its label and its fit.
+    scored = set(fields["probabilities"])
+    known = set(fields.get("legend", scored))
+    for name, values in fields.items():
+        if name != "probabilities" and not scored <= set(values) <= known:
             raise ValueError(
                 f"The answer's {name} has the keys {listing(list(answer[name]))}, but its "
                 f"probabilities have {listing(list(answer['probabilities']))}. They must match."
             )
-    unnamed = {"legend": list(range(len(fields["probabilities"])))}
-    return unnamed | {name: list(values.values()) for name, values in fields.items()}
+    return fields
 
 
 def write(grid: Grid, fits: np.ndarray | None) -> list[dict[str, Any] | None]:
     """Return an answer for each row, or None for a missing row."""
     p = grid.values
     keys = [str(position) for position in range(p.shape[1])]
-    legend = [x if isinstance(x, int | float) else label_text(x) for x in grid.labels]
+    legend = [label_text(label) for label in grid.labels]
     scores = p @ np.arange(p.shape[1])
     confidence, certainty = statistics.confidence(p), statistics.certainty(p)
 

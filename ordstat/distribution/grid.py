@@ -1,9 +1,6 @@
 """Reading one number for each level, in one row or many, with the levels' labels."""
 
-import math
-import numbers
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +10,7 @@ import pandas as pd
 from ordstat.data.columns import label_key, read_numbers, refuse_infinite
 from ordstat.data.levels import Levels
 from ordstat.data.table import Table
+from ordstat.distribution.names import by_numeric_key, is_unnamed, match_columns
 from ordstat.options import listing, suggestion
 
 
@@ -37,34 +35,60 @@ class Grid:
     is_single: bool = False
 
     @classmethod
-    def read(cls, name: str, given: Any, levels: Any = None) -> Self:
-        """Copy the caller's numbers, matching named columns to `levels` by name."""
-        labels = None if levels is None else read_levels(levels)
-        if isinstance(given, Mapping):
-            is_by_label = labels is not None and positions_by_name(labels, list(given)) is not None
-            given = pd.Series(given if is_by_label else by_numeric_key(name, given))
-        is_single = not hasattr(given, "columns") and _dimensions(name, given) == 1
-        if is_single:
-            given = given.to_frame().T if isinstance(given, pd.Series) else [given]
+    def read(
+        cls,
+        name: str,
+        given: Any,
+        levels: Any = None,
+        *,
+        absent: float = 0.0,
+        nan_is_absent: bool = False,
+    ) -> Self:
+        """Copy the caller's numbers into the order of the levels.
+
+        Parameters
+        ----------
+        name : str
+            What messages call `given`.
+        given : array_like, DataFrame, mapping or list of mappings
+            One row of numbers, or many.
+        levels : list, str or mapping, optional
+            The labels. By default they come from the names in `given`.
+        absent : float, default 0
+            The value of a level that the names in `given` leave out.
+        nan_is_absent : bool, default False
+            Whether NaN in a named column is such a level, unless it fills its row.
+
+        Returns
+        -------
+        Grid
+            The numbers, with their labels.
+        """
+        is_single, keeps_index = isinstance(given, Mapping), not isinstance(given, list | tuple)
+        if is_single or _holds_mappings(given):
+            given = _tabulate(name, [given] if is_single else given, levels, absent)
+        elif not hasattr(given, "columns") and _dimensions(name, given) == 1:
+            given, is_single = given.to_frame().T if isinstance(given, pd.Series) else [given], True
         table = Table(given, name)
         columns = getattr(given, "columns", pd.RangeIndex(len(table.names)))
-        if len(columns) < 2:
-            raise ValueError(f"{name} needs two or more levels, but has {len(columns)}.")
-        if labels is None:
-            labels = read_levels(columns)
-        elif len(labels) != len(columns):
-            raise ValueError(
-                f"{name} has {len(columns)} values to a row, but there are {len(labels)} levels: "
-                f"{listing(labels)}. Give one value for each level."
-            )
+        labels, positions = match_columns(name, columns, levels)
+        if len(labels) < 2 or not positions:
+            raise ValueError(f"{name} needs two or more levels, but has {len(positions)}.")
         values = table.copy_numbers()
         if values is None:
             values = np.array([read_numbers(name, table[each]) for each in table.names]).T
-        if not is_unnamed(columns):
-            values = np.asfortranarray(values[:, _column_order(name, labels, list(columns))])
-        refuse_infinite(name, values)
-        values[np.isnan(values).any(axis=1)] = np.nan
-        return cls(values, labels, None if is_single else table.output_index, is_single)
+        refuse_infinite(name, values[values != absent] if np.isinf(absent) else values)
+        gaps = np.isnan(values)
+        if nan_is_absent and not is_unnamed(columns):
+            values[gaps], missing = absent, gaps.all(axis=1)
+        else:
+            missing = gaps.any(axis=1)
+        if positions != list(range(len(labels))):
+            by_column, values = values, np.full((len(values), len(labels)), absent, order="F")
+            values[:, positions] = by_column
+        values[missing] = np.nan
+        index = table.output_index if keeps_index and not is_single else None
+        return cls(values, labels, index, is_single)
 
     def holding(self, values: np.ndarray) -> Self:
         """Return other numbers for the same rows and levels."""
@@ -131,71 +155,24 @@ def level_index(labels: list) -> pd.Index:
     return pd.Index(labels, tupleize_cols=False)
 
 
-def is_unnamed(names: Any) -> bool:
-    """Tell whether pandas only numbered these columns, or rows, from 0."""
-    return isinstance(names, pd.RangeIndex) and (names.start, names.step) == (0, 1)
+def _holds_mappings(given: Any) -> bool:
+    """Tell whether these are rows that each map names to numbers, or are missing."""
+    if not isinstance(given, list | tuple | pd.Series):
+        return False
+    return isinstance(next((row for row in given if pd.isna(row) is not True), None), Mapping)
 
 
-def read_levels(levels: Any) -> list:
-    """Read labels, lowest first: a list, text with commas, or a mapping from numbers."""
-    if isinstance(levels, Levels):
-        levels = levels.labels
-    elif isinstance(levels, Mapping):
-        levels = by_numeric_key("levels", levels).values()
-    elif isinstance(levels, str):
-        levels = [label.strip() for label in levels.split(",")]
-    elif isinstance(levels, Set) or not np.iterable(levels):
-        raise ValueError(f"levels must be a list of labels, lowest first, not {levels!r}.")
-    labels = [label.item() if isinstance(label, np.generic) else label for label in levels]
-    for label in labels:
-        if not isinstance(label, Hashable) or pd.isna(label):
-            raise ValueError(f"Each level needs text or a number as its label, not {label!r}.")
-    _refuse_duplicates("The levels have duplicate labels", labels)
-    return labels
-
-
-def by_numeric_key(name: str, mapping: Mapping) -> dict[Any, Any]:
-    """Sort a mapping by the numeric value of its keys, so that "10" comes after "9"."""
-    numbered: dict[Any, Any] = {}
-    for key, value in mapping.items():
-        number = label_key(key)
-        is_number = isinstance(number, numbers.Real) and not isinstance(number, bool)
-        if not (is_number and math.isfinite(number)):  # type: ignore[arg-type]
-            raise ValueError(
-                f"{name} has the non-numeric key {key!r}, so its order is not known. Use numbers "
-                "as keys, or give the levels as a list, lowest first."
-            )
-        numbered[number] = value
-    _refuse_duplicates(f"{name} has duplicate keys", list(mapping))
-    return {number: numbered[number] for number in sorted(numbered)}
-
-
-def positions_by_name(labels: Sequence, names: Sequence) -> list[int] | None:
-    """Find each label among `names`, or return None if any is absent."""
-    positions = {label_key(name): position for position, name in enumerate(names)}
-    found = [positions.get(label_key(label), -1) for label in labels]
-    return None if -1 in found else found
-
-
-def _column_order(name: str, labels: list, columns: list) -> list[int] | slice:
-    """Match columns that are the levels by name; take any others in order, to be renamed."""
-    order = positions_by_name(labels, columns)
-    if order is not None:
-        return order
-    for position, label in enumerate(labels):
-        if isinstance(label_key(label), str) and label in columns and columns[position] != label:
-            raise ValueError(
-                f"The columns of {name} ({listing(columns)}) are partly the levels "
-                f"({listing(labels)}), in another order. Give both the same names."
-            )
-    return slice(None)
-
-
-def _refuse_duplicates(fault: str, labels: list) -> None:
-    counts = Counter(map(label_key, labels))
-    repeated = [label for label in labels if counts[label_key(label)] > 1]
-    if repeated:
-        raise ValueError(f"{fault}: {listing(repeated)}. Give each level once.")
+def _tabulate(name: str, rows: Any, levels: Any, absent: float) -> pd.DataFrame:
+    """Give mappings a column for every key that any of them has. An empty one is missing."""
+    mappings = [{} if pd.isna(row) is True else row for row in rows]
+    if not all(isinstance(row, Mapping) for row in mappings):
+        raise ValueError(f"Some rows of {name} are mappings and others are not. Use one form.")
+    keys = dict.fromkeys(key for row in mappings for key in row)
+    if levels is None:
+        by_numeric_key(name, keys)  # Only numbers say their own order.
+    cells = [[row.get(key, absent if row else np.nan) for key in keys] for row in mappings]
+    names = level_index([label_key(key) if levels is None else key for key in keys]).astype(object)
+    return pd.DataFrame(cells, rows.index if isinstance(rows, pd.Series) else None, names)
 
 
 def _dimensions(name: str, given: Any) -> int:

@@ -1,6 +1,7 @@
 """The public type for distributions over ordered levels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import answer as answer_format
 from ordstat.distribution import drawing, statistics
-from ordstat.distribution.grid import Grid, is_unnamed, level_index, positions_by_name
+from ordstat.distribution.grid import Grid, level_index
+from ordstat.distribution.names import is_unnamed, positions_by_name
 from ordstat.distribution.temperature import most_likely
 from ordstat.options import flag, listing, non_negative, reject_unknown
 
@@ -27,12 +29,21 @@ class OrdinalDistribution:
 
     Parameters
     ----------
-    probabilities : array_like of shape (K,) or (n, K)
+    probabilities : array_like of shape (K,) or (n, K), mapping or list of mappings
         Each row must sum to 1 within rounding, and is then rescaled to do so exactly.
     levels : list, str or mapping, optional
-        The labels, lowest first. A mapping is sorted by the numeric value of its keys,
-        which are then dropped. Columns named after the levels are matched by name. The
-        default is a DataFrame's columns, or 0 to K-1.
+        The labels, lowest first. A mapping is sorted by the numeric value of its keys.
+        Named columns are matched to the labels or those keys, and a level that has no column
+        has probability 0. The default is a DataFrame's columns, in numeric order if they
+        are numbers, or 0 to K-1.
+    **unknown
+        Refused, with the nearest keyword as a hint.
+
+    Notes
+    -----
+    With positions i = 0, ..., K-1 and the mode at m, `confidence` is
+    ``1 - sum(p[i] * abs(i - m)) / D``, clipped to [0, 1], where D is the mean of
+    ``abs(i - (K - 1) / 2)``. `certainty` is ``1 + sum(p[i] * log(p[i])) / log(K)``.
 
     Examples
     --------
@@ -53,9 +64,31 @@ class OrdinalDistribution:
     @classmethod
     def _of(cls, grid: Grid, fits: np.ndarray | None = None) -> Self:
         """Wrap probabilities that are known to be valid."""
-        distribution = cls.__new__(cls)
+        distribution: Self = cls.__new__(cls)
         distribution._grid, distribution._fits = grid, fits
         return distribution
+
+    @classmethod
+    def from_valid(
+        cls, probabilities: np.ndarray, levels: Sequence, index: pd.Index | None = None
+    ) -> Self:
+        """Take over probabilities that a model has computed, without checking them.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (n, K)
+            Rows that sum to 1, or are all NaN. The array is kept, so do not change it later.
+        levels : sequence
+            The K labels, lowest first.
+        index : Index, optional
+            Labels for the rows, which make each figure a Series.
+
+        Returns
+        -------
+        OrdinalDistribution
+            A distribution for each row.
+        """
+        return cls._of(Grid(np.asfortranarray(probabilities), list(levels), index))
 
     @classmethod
     def from_level_fits(cls, fits: Any, levels: Any = None, **unknown: Any) -> Self:
@@ -66,6 +99,9 @@ class OrdinalDistribution:
         fits : array_like of shape (K,) or (n, K)
             Non-negative, with a positive sum in each row.
         levels : list, str or mapping, optional
+            The labels, lowest first, as in the constructor.
+        **unknown
+            Refused, with the nearest keyword as a hint.
 
         Returns
         -------
@@ -93,22 +129,35 @@ class OrdinalDistribution:
 
         Parameters
         ----------
-        logits : array_like of shape (K,) or (n, K)
+        logits : array_like of shape (K,) or (n, K), mapping or list of mappings
+            Logits or log probabilities. A level has probability 0 where it is ``-inf`` or is
+            left out, as from a model's top k. Unless `isolated`, NaN in a named column
+            counts as left out, and only a row that is all NaN is missing.
         levels : list, str or mapping, optional
+            The labels, lowest first, as in the constructor.
         temperature : float, default 1
             Divides the logits. See :meth:`fit_temperature`.
         isolated : bool, default False
             False: the levels were scored together, and the probabilities are the softmax.
             True: each logit is "yes" minus "no" for one level alone, and its sigmoid is
             that level's fit.
+        **unknown
+            Refused, with the nearest keyword as a hint.
 
         Returns
         -------
         OrdinalDistribution
+            A distribution for each row.
+
+        Examples
+        --------
+        >>> top = {"4": -0.2, "5": -1.9}
+        >>> OrdinalDistribution.from_logits(top, [1, 2, 3, 4, 5]).probabilities.round(2).tolist()
+        [0.0, 0.0, 0.0, 0.85, 0.15]
         """
         reject_unknown(unknown, cls.from_logits)
         isolated = flag("isolated", isolated)
-        grid = Grid.read("logits", logits, levels)
+        grid = _read_logits(logits, levels, isolated)
         scaled = grid.values / non_negative("temperature", temperature, zero=False)
         probabilities = np.exp(statistics.from_logits(scaled, isolated))
         return cls._of(grid.holding(probabilities), special.expit(scaled) if isolated else None)
@@ -126,6 +175,7 @@ class OrdinalDistribution:
         Returns
         -------
         OrdinalDistribution
+            Over the levels of the legend. One that the probabilities leave out has 0.
         """
         grid, fits = answer_format.read(answer)
         return cls._of(_normalised(grid), fits)
@@ -139,25 +189,42 @@ class OrdinalDistribution:
         Parameters
         ----------
         logits : array_like of shape (n, K)
+            As in :meth:`from_logits`.
         labels : array_like of shape (n,)
-            The true level of each row. Rows with a missing label or logit are left out.
+            The true level of each row. Missing rows are left out, and so are those whose true
+            level has probability 0, which no temperature changes.
         levels : list, str or mapping, optional
+            The labels, lowest first, as in the constructor.
         isolated : bool, default False
+            As in :meth:`from_logits`.
+        **unknown
+            Refused, with the nearest keyword as a hint.
 
         Returns
         -------
         float
             Above 1 if the logits are overconfident.
+
+        Notes
+        -----
+        It maximises the sum over rows of ``log softmax(logits / T)[label]``. Isolated logits
+        have ``log sigmoid(logits / T)`` in place of ``logits / T``.
+
+        References
+        ----------
+        Guo, C., Pleiss, G., Sun, Y. and Weinberger, K. Q. (2017). On calibration of modern
+        neural networks. *Proceedings of the 34th International Conference on Machine Learning*.
         """
         reject_unknown(unknown, cls.fit_temperature)
-        grid = Grid.read("logits", logits, levels)
+        isolated = flag("isolated", isolated)
+        grid = _read_logits(logits, levels, isolated)
         rows = Table(pd.DataFrame(grid.values, grid.index), "logits")
         rows.index = grid.index
         positions = order_labels("labels", rows.align("labels", labels), grid.labels)[0].codes
-        known = (positions >= 0) & ~np.isnan(grid.values[:, 0])
+        known = (positions >= 0) & np.isfinite(grid.values[np.arange(len(positions)), positions])
         if not known.any():
             raise ValueError("No row has both its logits and its label, so nothing can be fitted.")
-        return most_likely(grid.values[known], positions[known], flag("isolated", isolated))
+        return most_likely(grid.values[known], positions[known], isolated)
 
     @property
     def _p(self) -> np.ndarray:
@@ -231,6 +298,11 @@ class OrdinalDistribution:
         ----------
         codes : array_like, mapping or Series
             A number for each level: in the levels' order, or keyed by label.
+
+        Returns
+        -------
+        float, ndarray or Series
+            The mean of each row.
         """
         labels = self._grid.labels
         if isinstance(codes, pd.Series) and is_unnamed(codes.index):
@@ -251,6 +323,11 @@ class OrdinalDistribution:
         ----------
         q : float
             From 0 to 1.
+
+        Returns
+        -------
+        label, ndarray or Series
+            A label for each row.
         """
         return self._grid.as_labels(statistics.quantile(self._p, _share("q", q, zero=True)))
 
@@ -261,6 +338,11 @@ class OrdinalDistribution:
         ----------
         level : label
             One of `levels`, not a position.
+
+        Returns
+        -------
+        float, ndarray or Series
+            A probability for each row.
         """
         tail = self._p[:, self._grid.position(level) :].sum(axis=1)
         return self._grid.by_row(np.minimum(tail, 1))
@@ -301,6 +383,11 @@ class OrdinalDistribution:
         strict : bool, default True
             Also require some level to be more likely to be reached, so that a distribution
             does not dominate its equal.
+
+        Returns
+        -------
+        bool, ndarray or Series
+            A truth value for each row, which is missing if either row is.
         """
         if not isinstance(other, OrdinalDistribution):
             raise TypeError(f"other must be an OrdinalDistribution, not {type(other).__name__}.")
@@ -310,19 +397,26 @@ class OrdinalDistribution:
                 f"The distributions have different levels: {listing(self.levels)} and "
                 f"{listing(other.levels)}."
             )
-        theirs = other._p
+        theirs = other.probabilities
         if len(self) != 1 and len(other) != 1:
-            rows = Table(self.probabilities, "this distribution")
-            theirs = np.asarray(rows.align("other", other.probabilities))
-        lead = statistics.at_most(theirs) - statistics.at_most(self._p)
+            theirs = Table(self.probabilities, "this distribution").align("other", theirs)
+        lead = statistics.at_most(np.atleast_2d(theirs)) - statistics.at_most(self._p)
         higher = lead.min(axis=1) >= -statistics.ROUNDING
         if flag("strict", strict):
             higher &= lead.max(axis=1) > statistics.ROUNDING
-        takes_their_form = self._grid.is_single or len(self) != len(lead)
-        return (other if takes_their_form else self)._grid.as_flags(higher, np.isnan(lead[:, 0]))
+        form = self._grid
+        if form.is_single or len(self) != len(lead):
+            form = replace(form, index=getattr(theirs, "index", None), is_single=theirs.ndim == 1)
+        return form.as_flags(higher, np.isnan(lead[:, 0]))
 
     def average(self) -> Self:
-        """Return the mean of the rows that are not missing: the expected share of each level."""
+        """Return the mean of the rows that are not missing: the expected share of each level.
+
+        Returns
+        -------
+        OrdinalDistribution
+            One flat row.
+        """
         present = self._p[~np.isnan(self._p[:, 0])]
         mean = present.mean(axis=0) if len(present) else np.full(self._p.shape[1], np.nan)
         return self._of(Grid(mean[None], self._grid.labels, is_single=True))
@@ -330,7 +424,10 @@ class OrdinalDistribution:
     def to_frame(self) -> pd.DataFrame:
         """Return a table with a row per distribution: the probabilities, then the figures.
 
-        If a level has the name of a figure, the probabilities' columns are "P(level)".
+        Returns
+        -------
+        DataFrame
+            If a level has the name of a figure, the probabilities' columns are "P(level)".
         """
         index = pd.RangeIndex(len(self)) if self._grid.index is None else self._grid.index
         rows = self._of(Grid(self._p, self._grid.labels, index), self._fits)
@@ -348,7 +445,7 @@ class OrdinalDistribution:
         Returns
         -------
         dict or list of dict
-            A list for many rows. A missing row is None.
+            A list for many rows. A missing row is None. The legend's labels are text.
         """
         answers = answer_format.write(self._grid, self._fits)
         return answers[0] if self._grid.is_single else answers
@@ -359,10 +456,12 @@ class OrdinalDistribution:
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
 
         Returns
         -------
         matplotlib.figure.Figure
+            The figure that holds the bars.
         """
         return drawing.draw(self._grid, ax)
 
@@ -399,6 +498,14 @@ class OrdinalDistribution:
         if len(self) > _ROWS_SHOWN:
             lines.append(f"... {len(self) - _ROWS_SHOWN:,} more")
         return "\n".join(lines) if len(self) else title
+
+
+def _read_logits(logits: Any, levels: Any, isolated: bool) -> Grid:
+    # Levels that are scored together fail together, so a lone NaN is one outside the top k.
+    grid = Grid.read("logits", logits, levels, absent=-np.inf, nan_is_absent=not isolated)
+    remedy = "No level is possible, so there is no distribution. Use NaN to mark a row as missing."
+    grid.refuse(np.isneginf(grid.values).all(axis=1), "Every logit is -inf", remedy)
+    return grid
 
 
 def _normalised(grid: Grid) -> Grid:

@@ -10,8 +10,9 @@ def most_likely(logits: np.ndarray, positions: np.ndarray, isolated: bool) -> fl
     """Maximise the likelihood of each row's true position over the temperature."""
     # Listwise probabilities ignore a shift of the row, so a shift must not set the scale.
     logits = logits if isolated else logits - logits.max(axis=1, keepdims=True)
-    sizes = np.abs(logits[logits != 0])
-    if not np.ptp(logits, axis=1).any():
+    possible = np.isfinite(logits)
+    sizes = np.abs(logits[possible & (logits != 0)])
+    if not (possible & (logits < logits.max(axis=1, keepdims=True))).any():
         raise ValueError("Every level has the same logit, so the temperature has no effect.")
     rows = np.arange(len(logits))
 

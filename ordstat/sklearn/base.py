@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from ordstat.data.columns import label_key, read_labels
 from ordstat.distribution import OrdinalDistribution
-from ordstat.distribution.grid import read_levels
+from ordstat.distribution.names import read_levels
 from ordstat.exceptions import MissingDataError
 from ordstat.options import choose, listing
 

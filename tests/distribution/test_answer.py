@@ -67,3 +67,17 @@ def test_figures_are_rounded_last():
 def test_bad_answers(answer, message):
     with pytest.raises(ValueError, match=message):
         OrdinalDistribution.from_answer(answer)
+
+
+def test_the_legend_is_text_and_a_numeric_one_is_still_read():
+    answer = OrdinalDistribution([0.2, 0.8], [1.0, 2.5]).to_answer()
+    assert answer["legend"] == {"0": "1", "1": "2.5"}
+    both = OrdinalDistribution.from_answer([answer, answer | {"legend": {"0": 1, "1": 2.5}}])
+    assert_allclose(both.prob_at_least(2.5), [0.8, 0.8])
+
+
+@pytest.mark.parametrize("legend", [ANSWER["legend"], None])
+def test_levels_that_an_answer_leaves_out_have_no_probability(legend):
+    tops = [{"0": 0.3, "1": 0.7}, {"2": 0.6, "1": 0.4}]
+    read = OrdinalDistribution.from_answer([{"legend": legend, "probabilities": p} for p in tops])
+    assert_allclose(read.probabilities, [[0.3, 0.7, 0], [0, 0.4, 0.6]])

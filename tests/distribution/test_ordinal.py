@@ -178,10 +178,11 @@ def test_extreme_and_missing_logits(isolated):
         (lambda D: D([0.5, 0.5], {"a", "b"}), "lowest first"),
         (lambda D: D([0.5, 0.5], {"1": "a", "1.0": "b"}), "duplicate keys"),
         (lambda D: D([0.5, 0.5], {"low": "a", "1": "b"}), "non-numeric key 'low'"),
-        (lambda D: D(pd.Series({"hi": 0.5, "lw": 0.5}), ["lo", "hi"]), "partly the levels"),
+        (lambda D: D(pd.Series({"hi": 0.5, "lw": 0.5}), ["lo", "hi"]), "not among the levels.*lw"),
         (lambda D: D.from_level_fits([0, 0]), "fit mass is zero"),
         (lambda D: D.from_level_fits([2, -1]), "negative"),
-        (lambda D: D.from_logits([0, -np.inf]), "infinite"),
+        (lambda D: D.from_logits([0, np.inf]), "infinite"),
+        (lambda D: D.from_logits([-np.inf, -np.inf]), "Every logit is -inf"),
         (lambda D: D.from_logits([0, 1], temperature=0), "temperature must be a positive"),
         (lambda D: D([0, 1]).quantile(50), "cannot be above 1"),
         (lambda D: D([0, 1]).expected_value([1, 2, 3]), "a finite number for each"),
@@ -196,7 +197,7 @@ def test_bad_input(call, message):
 
 
 def test_plots_show_the_probabilities(frame):
-    d = OrdinalDistribution(frame.dropna(), ["_a", "$5^^$10", "<b>"])
+    d = OrdinalDistribution(frame.dropna().to_numpy(), ["_a", "$5^^$10", "<b>"])
     one, many = Figure().subplots(2)
     assert d[0].plot(one) is d.plot(many)
     one.figure.draw_without_rendering()
