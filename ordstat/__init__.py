@@ -2,11 +2,13 @@
 
 from ordstat import exceptions, metrics, plots
 from ordstat.distribution import OrdinalDistribution
+from ordstat.io import schema as _schema  # noqa: F401  (registers each kind of model)
+from ordstat.io.migration import release_pickles as _release_pickles
+from ordstat.io.storable import load
 from ordstat.kriging import WarpedKriging
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.neural import NeuralOrdinalModel
-from ordstat.storage import load
 from ordstat.tables import summary_col
 
 __all__ = [
@@ -21,3 +23,5 @@ __all__ = [
     "plots",
     "summary_col",
 ]
+
+_release_pickles.register_retired_classes()

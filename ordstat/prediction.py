@@ -14,7 +14,7 @@ from ordstat.distribution import OrdinalDistribution, statistics
 from ordstat.distribution.grid import level_index
 from ordstat.options import choose
 
-OUTPUTS = ("prob", "cumprob", "label", "mode", "median")
+OUTPUTS = ("prob", "cumprob", "exceedance", "label", "mode", "median")
 
 
 def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None) -> Any:
@@ -27,6 +27,8 @@ def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Ind
     table = levels.widen(probabilities)
     if which == "cumprob":
         table = statistics.at_most(table)
+    elif which == "exceedance":  # Summed from the top, so that a small tail keeps its digits.
+        table = statistics.at_most(table[:, ::-1])[:, ::-1]
     if index is None:
         return table
     return pd.DataFrame(table, index, level_index(levels.labels), copy=False)

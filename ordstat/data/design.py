@@ -26,7 +26,6 @@ from ordstat.data.patsy_adapter import Term, code_subterms
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
-from ordstat.storage import State
 from ordstat.threads import serial_blas, thread_map
 
 # One column is a product of pieces. A piece is a factor's name and either which of its
@@ -185,21 +184,6 @@ class Design:
         """Tell whether to match by name: always, unless the model only knows "x1", "x2", ..."""
         placeholders = [f"x{j + 1}" for j in range(len(self.variables))]
         return list(self.variables) != placeholders or any(name in table for name in placeholders)
-
-    def state(self) -> State:
-        """Return the design as plain values."""
-        return {
-            **vars(self),
-            "factors": [factor.state() for factor in self.factors.values()],
-            "variables": {k: None if v is None else vars(v) for k, v in self.variables.items()},
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild a design from `state`."""
-        factors = {factor.name: factor for factor in map(Factor.from_state, state["factors"])}
-        variables = {k: None if v is None else Labels(**v) for k, v in state["variables"].items()}
-        return cls(**{**state, "factors": factors, "variables": variables})
 
 
 def read_variables(expressions: Sequence[Expression], source: Any) -> dict[str, Column]:

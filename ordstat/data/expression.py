@@ -14,12 +14,11 @@ import pandas as pd
 
 from ordstat.data.columns import Column, Labels, refuse_numbers_as_text
 from ordstat.data.habits import remedy
-from ordstat.data.patsy_adapter import as_transform, upgrade_transforms
+from ordstat.data.patsy_adapter import as_transform
 from ordstat.data.table import Table
-from ordstat.data.transforms import LEARNED_KINDS, Learned, Transform
+from ordstat.data.transforms import Learned, Transform
 from ordstat.data.vocabulary import VOCABULARY
 from ordstat.exceptions import SizeError
-from ordstat.storage import Named, State
 
 
 @dataclass
@@ -165,29 +164,6 @@ class Expression:
         for name in self.variables:
             if name != self.wrapped_variable:
                 refuse_numbers_as_text(repr(name), columns[name])
-
-    def state(self) -> State:
-        """Return the expression as plain values."""
-        kinds = {cls: kind for kind, cls in LEARNED_KINDS.items()}
-        learned = [(kinds[type(each)], vars(each)) for each in self.transforms]
-        return {
-            "code": self.code,
-            "variables": self.variables,
-            "is_column": self.is_column,
-            "captured": [Named(name, value) for name, value in self.captured.items()],
-            "transforms": Named(self.code, learned),
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild an expression from `state`."""
-        captured = {named.name: named.value for named in state["captured"]}
-        saved = state["transforms"].value
-        if all(isinstance(each, tuple) for each in saved):
-            transforms = [LEARNED_KINDS[kind](**fields) for kind, fields in saved]
-        else:
-            transforms = upgrade_transforms(state["code"], captured, saved)
-        return cls(state["code"], state["variables"], state["is_column"], captured, transforms)
 
 
 class _UnlearnedError(Exception):

@@ -22,7 +22,6 @@ from ordstat.data.levels import order_labels
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import DataWarning, warn
 from ordstat.options import listing, suggestion
-from ordstat.storage import State
 
 
 @dataclass
@@ -122,15 +121,6 @@ class Factor:
         self.is_rowwise = is_rowwise
         if not is_rowwise:  # It is never evaluated again, and what it captured may be rows.
             self.expression = replace(self.expression, captured={}, transforms=[])
-
-    def state(self) -> State:
-        """Return the factor as plain values."""
-        return {**vars(self), "expression": self.expression.state()}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild a factor from `state`."""
-        return cls(**{**state, "expression": Expression.from_state(state["expression"])})
 
 
 def _with_neighbours(column: Column, row: int) -> Column:

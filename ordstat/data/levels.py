@@ -14,7 +14,6 @@ import pandas as pd
 from ordstat.data.columns import Labels, label_key, label_text, read_labels
 from ordstat.exceptions import DataWarning, EmptyLevelWarning, warn
 from ordstat.options import listing, suggestion
-from ordstat.storage import State
 
 _NON_ANSWER = re.compile(
     r"(do ?n.?t|do not) know|can.?t (say|choose)|dk|refus(ed|al)|no (answer|response)|n/?a|iap"
@@ -88,10 +87,6 @@ class Levels:
             return pd.Series(pd.Categorical.from_codes(positions, labels, ordered=True), index)
         values = pd.api.extensions.take(labels.to_numpy(), positions, allow_fill=True)
         return values if index is None else pd.Series(values, index)
-
-    def state(self) -> State:
-        """Return the levels as plain values."""
-        return {"labels": self.labels, "ordering": self.ordering, "counts": self.counts}
 
 
 def order_labels(

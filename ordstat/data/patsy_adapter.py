@@ -1,8 +1,7 @@
 """All that ordstat asks of patsy: parsing, contrasts, and its protocol for stateful transforms."""
 
-import ast
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import patsy
 import patsy.builtins
 
 from ordstat.data.habits import remedy
-from ordstat.data.splines import BSplineKnots, CubicSplineKnots, TensorConstraints
-from ordstat.data.transforms import TRANSFORMS, CustomState, Learned, Moments, Transform
+from ordstat.data.transforms import CustomState, Transform
 
 Term = tuple[str, ...]
 
@@ -130,56 +128,3 @@ def _apply_custom(cls: type, state: CustomState, *args: Any, **kwargs: Any) -> A
     instance = cls()
     instance.__dict__ = dict(state.attributes)
     return instance.transform(*args, **kwargs)
-
-
-def upgrade_transforms(code: str, captured: Mapping[str, Any], states: Sequence) -> list[Learned]:
-    """Convert an expression's transforms from saved format 1, which held patsy's attributes.
-
-    Parameters
-    ----------
-    code : str
-        The expression.
-    captured : mapping
-        What it takes from its caller's namespace, which shows the caller's own transforms.
-    states : sequence
-        For each call of a transform, innermost first, its object or that object's attributes.
-
-    Returns
-    -------
-    list
-        The record of each call.
-    """
-    custom = {name for name, value in captured.items() if as_transform(value)}
-    called = _called_names(ast.parse(code, mode="eval")) if custom else ()
-    is_custom = [name in custom for name in called if name in custom or name in TRANSFORMS]
-    upgraded: list[Learned] = []
-    for position, state in enumerate(states):
-        attributes = dict(state if isinstance(state, Mapping) else vars(state))
-        # A call inside a loop has several states, so there may be more of them than calls.
-        if is_custom and is_custom[min(position, len(is_custom) - 1)]:
-            upgraded.append(CustomState(attributes))
-        else:
-            upgraded.append(_upgrade(attributes))
-    return upgraded
-
-
-def _upgrade(attributes: dict[str, Any]) -> Learned:
-    match attributes:
-        case {"_all_knots": knots, "_degree": degree}:
-            degree = int(degree)
-            return BSplineKnots(np.array(knots[degree : len(knots) - degree], float), degree)
-        case {"_all_knots": knots, "_constraints": constraints}:
-            return CubicSplineKnots(np.array(knots, float), constraints)
-        case {"_constraints": constraints}:
-            return TensorConstraints(constraints)
-        case {"count": count, "mean": mean, "squares": squares}:
-            return Moments(count, mean, squares)
-    return CustomState(attributes)
-
-
-def _called_names(node: ast.AST) -> Iterator[str]:
-    """Yield the functions that an expression calls by name, in the order of the calls."""
-    for child in ast.iter_child_nodes(node):
-        yield from _called_names(child)
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-        yield node.func.id

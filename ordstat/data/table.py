@@ -55,6 +55,11 @@ class Table:
         self.names = [str(key) if self.is_named else f"x{key + 1}" for key in self._keys]
 
     @property
+    def data(self) -> Any:
+        """The frame or matrix that the table reads, from which it can be made again."""
+        return self._data
+
+    @property
     def output_index(self) -> pd.Index | None:
         """The index for results by row, or None where arrays in should give arrays out."""
         return pd.RangeIndex(self.n_rows) if self.index is None and self.is_named else self.index

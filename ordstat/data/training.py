@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import Column, Labels
+from ordstat.data.columns import Column
 from ordstat.data.design import Design
 from ordstat.data.levels import Levels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
 from ordstat.objective.blocks import Block
-from ordstat.storage import State
 
 
 def total_weights(extras: Mapping[str, np.ndarray]) -> np.ndarray | None:
@@ -149,37 +148,3 @@ class TrainingData:
     def without_rows(self) -> Self:
         """Return the description alone."""
         return replace(self, rows=None, source=None, partitions=None)
-
-    def state(self) -> State:
-        """Return the training set as plain values and arrays."""
-        rows = self.rows and {
-            **vars(self.rows),
-            "variables": {
-                name: vars(column) if isinstance(column, Labels) else column
-                for name, column in self.rows.variables.items()
-            },
-        }
-        return {
-            **{
-                name: value
-                for name, value in vars(self).items()
-                if name not in ("source", "partitions")
-            },
-            "designs": {role: design.state() for role, design in self.designs.items()},
-            "levels": self.levels and self.levels.state(),
-            "rows": rows,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild a training set from `state`."""
-        rows = state["rows"]
-        if rows is not None:
-            variables = {
-                name: Labels(**column) if isinstance(column, dict) else column
-                for name, column in rows["variables"].items()
-            }
-            rows = Rows(**{**rows, "variables": variables})
-        designs = {role: Design.from_state(each) for role, each in state["designs"].items()}
-        levels = state["levels"] and Levels(**state["levels"])
-        return cls(**{**state, "designs": designs, "levels": levels, "rows": rows})

@@ -54,15 +54,6 @@ Learned = (
     | CustomState
 )
 
-# The permanent name of each record in a saved file.
-LEARNED_KINDS: dict[str, type[Learned]] = {
-    "moments": Moments,
-    "b_spline": splines.BSplineKnots,
-    "cubic_spline": splines.CubicSplineKnots,
-    "tensor_product": splines.TensorConstraints,
-    "custom": CustomState,
-}
-
 
 @dataclass(frozen=True)
 class Transform:

@@ -4,7 +4,7 @@ import numbers
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,8 @@ from ordstat.data.columns import label_text
 from ordstat.data.design import Design
 from ordstat.data.factor import Factor
 from ordstat.exceptions import CollinearityWarning, EmptyLevelWarning, SizeError, warn
-from ordstat.kriging.warps import WARPS, Embedding, Kumaraswamy, Ordinal, Unwarped, Warp
+from ordstat.kriging.warps import Embedding, Kumaraswamy, Ordinal, Unwarped, Warp
 from ordstat.options import choose, listing, suggestion
-from ordstat.storage import State
 
 MAX_INPUTS = 100
 MAX_LEVELS = 200
@@ -57,16 +56,6 @@ class Input:
         if self.labels is None or self.is_coded:
             return column
         return _codes(self.name, column, self.labels)
-
-    def state(self) -> State:
-        """Return the input as plain values."""
-        return {**vars(self), "warp": [self.warp.kind, vars(self.warp)]}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild an input from `state`."""
-        kind, fields = state["warp"]
-        return cls(**{**state, "warp": WARPS[kind](**fields)})
 
 
 def encode(inputs: Sequence[Input], matrix: np.ndarray) -> np.ndarray:

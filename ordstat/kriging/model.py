@@ -1,6 +1,5 @@
 """Gaussian-process regression on continuous, ordered and unordered inputs."""
 
-import copy
 import numbers
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -18,6 +17,7 @@ from ordstat.exceptions import (
     SpecificationWarning,
     warn,
 )
+from ordstat.io.storable import Storable
 from ordstat.kriging.descent import METHODS
 from ordstat.kriging.inputs import Input, Warping, encode, read_inputs
 from ordstat.kriging.kernels import KERNELS
@@ -38,7 +38,7 @@ _MATRICES_HELD = 3
 _THREADED_ROWS = 1_000
 
 
-class WarpedKriging:
+class WarpedKriging(Storable):
     """Gaussian-process regression that learns where the levels of its inputs lie.
 
     Parameters
@@ -178,17 +178,9 @@ class WarpedKriging:
         vars(model).update(training_data=training_data, _structure=structure, _data=None)
         return model
 
-    def without_rows(self) -> Self:
-        """Copy the model without its training rows.
-
-        Returns
-        -------
-        WarpedKriging
-            A model that keeps its names and structure, but cannot be fitted.
-        """
-        model = copy.copy(self)
-        vars(model).update(training_data=self.training_data.without_rows(), _data=None)
-        return model
+    def remove_data(self) -> None:
+        """Drop every training row. The model keeps its names, but cannot be fitted."""
+        self.training_data, self._data = self.training_data.without_rows(), None
 
     @property
     def structure(self) -> Structure:

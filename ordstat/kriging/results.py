@@ -1,5 +1,6 @@
 """The results of a kriging fit."""
 
+import copy
 import numbers
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +11,7 @@ import pandas as pd
 from ordstat.data.columns import read_numbers
 from ordstat.data.training import Rows, TrainingData
 from ordstat.exceptions import DataWarning, NotAvailableError, warn
+from ordstat.io.storable import Storable
 from ordstat.kriging.estimates import Estimates
 from ordstat.kriging.inputs import decode, encode
 from ordstat.kriging.naming import write_parameters
@@ -21,7 +23,6 @@ from ordstat.kriging.surface import Parameters, Structure, Surface
 from ordstat.kriging.warps import Embedding, Ordinal
 from ordstat.options import non_negative, reject_unknown
 from ordstat.report import Summary
-from ordstat.storage import State, Storable
 
 if TYPE_CHECKING:
     from ordstat.kriging.model import WarpedKriging
@@ -62,8 +63,6 @@ class WarpedKrigingResults(Storable):
     loo_rmse : float
         The root mean square of the leave-one-out errors.
     """
-
-    _kind = "warped_kriging"
 
     def __init__(
         self, model: "WarpedKriging", parameters: Parameters, estimates: Estimates
@@ -301,29 +300,12 @@ class WarpedKrigingResults(Storable):
         Unlike the other models, this one cannot predict afterwards: a Gaussian process
         predicts from its training rows, and they can be recovered from anything that does.
         """
+        model = copy.copy(self.model)
+        model.remove_data()
         warn(
             "A Gaussian process predicts from its training rows, so without them these results "
             "keep their summary and parameters but cannot predict.",
             DataWarning,
         )
-        self.model = self.model.without_rows()
+        self.model = model
         vars(self).pop("_predictor", None)
-
-    def _state(self) -> State:
-        return {
-            "sample": self.training_data.state(),
-            "structure": self.structure.state(),
-            "parameters": vars(self.parameters),
-            "estimates": vars(self.estimates),
-        }
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        from ordstat.kriging.model import WarpedKriging
-
-        sample = TrainingData.from_state(state["sample"])
-        return cls(
-            WarpedKriging.from_structure(sample, Structure.from_state(state["structure"])),
-            Parameters(**state["parameters"]),
-            Estimates(**state["estimates"]),
-        )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from ordstat.kriging.kernels import KERNELS
 from ordstat.kriging.observations import Observations
 from ordstat.kriging.process import Process
 from ordstat.kriging.warps import Warp
-from ordstat.storage import State
 
 
 def consecutive(sizes: Sequence[int], first: int = 0) -> list[slice]:
@@ -79,16 +77,6 @@ class Structure:
     def basis(self, located: Sequence[np.ndarray]) -> np.ndarray:
         """Return the trend's columns, given the coordinates of each input."""
         return np.hstack([np.ones((len(located[0]), 1)), *(located[j] for j in self.sloped)])
-
-    def state(self) -> State:
-        """Return the structure as plain values."""
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {**fields, "inputs": [each.state() for each in self.inputs]}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild a structure from `state`."""
-        return cls(**{**state, "inputs": [Input.from_state(each) for each in state["inputs"]]})
 
 
 @dataclass(frozen=True)

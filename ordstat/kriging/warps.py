@@ -320,6 +320,3 @@ class Embedding(LevelWarp):
         weight = _REPULSION / len(points)
         by_points = -2 * weight * (differences / squares[:, :, None]).sum(axis=1)
         return float(-0.5 * weight * np.log(squares).sum()), self._by_free(free, by_points)
-
-
-WARPS = {warp.kind: warp for warp in (Warp, Unwarped, Kumaraswamy, Ordinal, Embedding)}

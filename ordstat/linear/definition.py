@@ -1,8 +1,8 @@
 """A model's training set and specification, which the model and all its results share."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from ordstat.inference.curves import Curves
 from ordstat.linear.specify import build_problem, names_of
 from ordstat.objective.layout import Layout
 from ordstat.options import listing
-from ordstat.storage import State
 
 
 @dataclass(eq=False)
@@ -135,13 +134,3 @@ class Definition:
     def without_rows(self) -> "Definition":
         """Return the definition with no training row."""
         return Definition(self.sample.without_rows(), self.spec)
-
-    def state(self) -> State:
-        """Return the definition as plain values."""
-        return {"sample": self.sample.state(), "spec": asdict(self.spec)}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild a definition from `state`."""
-        spec = Specification(**{**state["spec"], "layout": Layout(**state["spec"]["layout"])})
-        return cls(TrainingData.from_state(state["sample"]), spec)

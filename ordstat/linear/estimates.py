@@ -9,7 +9,6 @@ from ordstat.estimation.fitting import Fit
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.covariance import Covariance, estimate_covariance
 from ordstat.inference.sampling import Sampling
-from ordstat.storage import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +62,3 @@ class Estimates:
     def errors(self, rows: np.ndarray) -> np.ndarray:
         """Return the standard errors of ``rows @ params``, or NaN if there are none."""
         return self.covariance.errors(rows) if self.has_covariance else np.full(len(rows), np.nan)
-
-    def state(self) -> State:
-        """Return the estimates as plain values."""
-        covariance = self.covariance_or_reason
-        stored = covariance if isinstance(covariance, str) else [covariance.root, covariance.chain]
-        return {**vars(self), "covariance_or_reason": stored}
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        """Rebuild estimates from `state`."""
-        stored = state["covariance_or_reason"]
-        covariance = stored if isinstance(stored, str) else Covariance(*stored)
-        return cls(**{**state, "covariance_or_reason": covariance})

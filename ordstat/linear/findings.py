@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,6 @@ from ordstat.linear import ordered_terms
 from ordstat.linear.definition import Definition
 from ordstat.linear.estimates import Estimates
 from ordstat.objective.layout import Layout
-from ordstat.storage import State
 from ordstat.threads import serial_blas
 
 
@@ -156,21 +155,3 @@ class Findings:
         definition = self.definition.without_rows()
         sampling = replace(self.sampling, groups=None, stratum_of_unit=None, grouped=None)
         return Findings(definition, self.estimates, sampling, None, self._known)
-
-    def state(self) -> State:
-        """Return the findings as plain values."""
-        if self.definition.sample.partitions is not None:
-            self._learn_all()
-        known = {k: v.state() if isinstance(v, Estimates) else v for k, v in self._known.items()}
-        sampling = {name: value for name, value in vars(self.sampling).items() if name != "grouped"}
-        return {"estimates": self.estimates.state(), "sampling": sampling, "known": known}
-
-    @classmethod
-    def from_state(cls, definition: Definition, state: State) -> Self:
-        """Rebuild findings from `state`."""
-        known = {
-            name: Estimates.from_state(value) if isinstance(value, dict) else value
-            for name, value in state["known"].items()
-        }
-        estimates = Estimates.from_state(state["estimates"])
-        return cls(definition, estimates, Sampling(**state["sampling"]), None, known)

@@ -17,6 +17,7 @@ from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import refuse_too_many
 from ordstat.inference.equal_slopes import select_freed
 from ordstat.inference.sampling import Sampling
+from ordstat.io.storable import Storable
 from ordstat.linear import fit_checks, predictions
 from ordstat.linear.cov_options import read_sampling
 from ordstat.linear.definition import Definition
@@ -27,7 +28,6 @@ from ordstat.objective.blocks import MemoryBlocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.function import Evaluation, Objective, RowLoss
 from ordstat.options import import_extra, proportion, reject_unknown
-from ordstat.storage import State, Storable
 from ordstat.threads import serial_blas
 
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
@@ -97,8 +97,6 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
     >>> result.converged
     True
     """
-
-    _kind = "linear model"
 
     def __init__(
         self,
@@ -201,6 +199,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
             sample = read(formula, data, reading, caller_namespace(eval_env), subset, scale)
         return cls(sample, **options)
 
+    training_data = property(lambda self: self._definition.sample, doc="The training set.")
     formula = property(lambda self: self._definition.sample.formula, doc="The formula, if any.")
     levels = property(lambda self: self._definition.levels, doc="The outcome's levels.")
     nobs = property(lambda self: self._definition.sample.nobs, doc="Rows, by frequency weight.")
@@ -380,13 +379,6 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
     def remove_data(self) -> None:
         """Drop every training row. The model can then predict, but not be fitted."""
         self._define(self._definition.without_rows())
-
-    def _state(self) -> State:
-        return self._definition.state()
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        return cls._of(Definition.from_state(state))
 
 
 def _show(bar: tqdm, value: float) -> None:

@@ -1,5 +1,6 @@
 """The results of the generalised ordinal model: one face for the modules that do the work."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
 from ordstat.inference import brant, equal_slopes, profile
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, chi_square
 from ordstat.inference.sampling import Sampling
+from ordstat.io.storable import Storable
 from ordstat.linear import goodness, marginal, ordered_terms, predictions, restrictions, summary
 from ordstat.linear.definition import Definition
 from ordstat.linear.estimates import Estimates
@@ -25,7 +27,6 @@ from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.nesting import require_nested
 from ordstat.options import choose, critical_value, flag, proportion, reject_unknown
 from ordstat.report import FrameSummary, Summary
-from ordstat.storage import State, Storable
 from ordstat.threads import serial_blas
 
 
@@ -44,7 +45,6 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         The steps of ``autofit``, if it chose the model.
     """
 
-    _kind = "linear results"
     _use_t, scale, k_constant = False, 1.0, 0
 
     def __init__(
@@ -171,6 +171,7 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
 
     # The structure of the fit
 
+    training_data = property(lambda self: self.model.training_data, doc="The training set.")
     levels = property(
         lambda self: self._definition.levels,
         doc="The levels: ``labels``, lowest first, their ``ordering`` and their ``counts``.",
@@ -542,21 +543,5 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
     def remove_data(self) -> None:
         """Drop every training row. ``summary()`` and predictions for new rows still work."""
         self._findings = self._findings.without_rows()
-        self.model = self.model._of(self._findings.definition)
-
-    def _state(self) -> State:
-        trace = self.selection_trace
-        return {
-            "model": self._definition.state(),
-            "findings": self._findings.state(),
-            "selection_trace": None if trace is None else trace.to_dict("list"),
-        }
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        results = cls.__new__(cls)
-        results.model = Storable._classes["linear model"]._from_state(state["model"])
-        results._findings = Findings.from_state(results.model._definition, state["findings"])
-        trace = state["selection_trace"]
-        results.selection_trace = None if trace is None else pd.DataFrame(trace)
-        return results
+        self.model = copy.copy(self.model)
+        self.model._define(self._findings.definition)

@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from ordstat.data.levels import Levels
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import ConvergenceWarning, SizeError, warn
+from ordstat.io.storable import Storable
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import Cases, Scaling
 from ordstat.neural.network import ACTIVATIONS, Architecture
-from ordstat.neural.results import NeuralOrdinalResults, Record, Specification
+from ordstat.neural.results import NeuralOrdinalResults, TrainingLog
 from ordstat.neural.training import Schedule, default_batch_size, train
 from ordstat.options import choose, flag, listing, non_negative, reject_unknown, whole_number
 
@@ -20,7 +22,7 @@ MAX_PARAMETERS = 20_000_000
 MAX_BATCH_CELLS = 200_000_000
 
 
-class NeuralOrdinalModel:
+class NeuralOrdinalModel(Storable):
     """A multilayer network for an ordered outcome.
 
     The objective is the sum over rows of one logistic loss per cut, plus ``alpha / 2`` times
@@ -73,18 +75,15 @@ class NeuralOrdinalModel:
         **unknown: Any,
     ) -> None:
         reject_unknown(unknown, NeuralOrdinalModel)
-        self.head = choose("head", head, HEADS)
-        self.activation = choose("activation", activation, ACTIVATIONS)
-        self.alpha = non_negative("alpha", alpha)
+        self._head = choose("head", head, HEADS)
+        self._activation = choose("activation", activation, ACTIVATIONS)
+        self._alpha = non_negative("alpha", alpha)
         widths: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
-        self.hidden = tuple(whole_number("Each width in hidden", width) for width in widths)
+        self._hidden = tuple(whole_number("Each width in hidden", width) for width in widths)
         if not isinstance(endog, TrainingData):
             reading = _reading(missing, class_order, freq_weights, sampling_weights)
             endog = read_arrays(endog, exog, reading)
         self.training_data: TrainingData = endog
-        self.levels = endog.levels
-        self.endog_names, self.exog_names = endog.response_name, list(endog.design.names)
-        self.formula = endog.formula
         _refuse_unsuitable(endog)
 
     @classmethod
@@ -126,6 +125,27 @@ class NeuralOrdinalModel:
         reading = _reading(missing, class_order, freq_weights, sampling_weights)
         sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
         return cls(sample, **options)
+
+    # The options are read-only, because results predict by them.
+    head = property(lambda self: self._head, doc="The head's name.")
+    hidden = property(lambda self: self._hidden, doc="The width of each hidden layer.")
+    activation = property(lambda self: self._activation, doc="The activation's name.")
+    alpha = property(lambda self: self._alpha, doc="The penalty's strength.")
+
+    formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
+    nobs = property(lambda self: self.training_data.nobs, doc="The rows, by frequency weight.")
+    endog_names = property(lambda self: self.training_data.response_name, doc="The outcome's name.")
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the input columns."""
+        return list(self.training_data.design.names)
+
+    @property
+    def levels(self) -> Levels:
+        """The levels: ``labels``, lowest first, their ``ordering`` and their ``counts``."""
+        assert self.training_data.levels is not None
+        return self.training_data.levels
 
     def fit(
         self,
@@ -197,15 +217,18 @@ class NeuralOrdinalModel:
             warn(fault, ConvergenceWarning)
         logits = ensemble.logits(inputs)
         errors = np.abs(head.codes(logits) - cases.codes)
-        record = Record(
+        log = TrainingLog(
             random_state=seed,
             losses=losses,
             converged=not fault,
             crossing_rate=float(np.average(head.crosses(logits), weights=cases.weights)),
             rank_error=float(np.average(errors, weights=cases.weights)),
         )
-        specification = Specification(self.head, self.hidden, self.activation, self.alpha)
-        return NeuralOrdinalResults(self.training_data, specification, scaling, ensemble, record)
+        return NeuralOrdinalResults(self, scaling, ensemble, log)
+
+    def remove_data(self) -> None:
+        """Drop every training row. The model keeps its names, but cannot be fitted."""
+        self.training_data = self.training_data.without_rows()
 
 
 def _reading(

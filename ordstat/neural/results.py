@@ -1,25 +1,28 @@
-"""A trained network: its predictions, summary and saved state."""
+"""A trained network: its predictions and its summary."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ordstat import prediction
-from ordstat.data.levels import Levels
-from ordstat.data.training import TrainingData
 from ordstat.distribution import OrdinalDistribution
+from ordstat.io.storable import Storable
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import Scaling
-from ordstat.neural.network import Architecture, Ensemble
+from ordstat.neural.network import Ensemble
+from ordstat.objective.blocks import Block
 from ordstat.options import choose, listing, reject_unknown
 from ordstat.report import Summary, Table, number
-from ordstat.storage import State, Storable
+
+if TYPE_CHECKING:
+    from ordstat.neural.model import NeuralOrdinalModel
 
 
 @dataclass(frozen=True)
-class Record:
+class TrainingLog:
     """What training found, kept so that a summary needs no rows."""
 
     random_state: int
@@ -29,28 +32,22 @@ class Record:
     rank_error: float
 
 
-@dataclass(frozen=True)
-class Specification:
-    """The options that define the objective."""
-
-    head: str
-    hidden: tuple[int, ...]
-    activation: str
-    alpha: float
-
-
 class NeuralOrdinalResults(Storable):
     """The results of :meth:`NeuralOrdinalModel.fit`.
 
+    Parameters
+    ----------
+    model : NeuralOrdinalModel
+        The model that was trained.
+    scaling : Scaling
+        How its columns are standardised.
+    ensemble : Ensemble
+        The trained networks.
+    training_log : TrainingLog
+        What training found.
+
     Attributes
     ----------
-    head, hidden, activation, alpha
-        The model's options.
-    levels : Levels
-        With ``labels``, lowest first, and ``ordering``.
-    endog_names : str
-    exog_names : list of str
-    nobs : float
     crossing_rate : float
         The weighted share of training rows whose outputs P(y > k) rise somewhere with k.
         Only the "cheng" head can cross.
@@ -62,33 +59,34 @@ class NeuralOrdinalResults(Storable):
         The seed that repeats this fit.
     """
 
-    _kind = "neural_ordinal"
-
     def __init__(
         self,
-        sample: TrainingData,
-        specification: Specification,
+        model: "NeuralOrdinalModel",
         scaling: Scaling,
         ensemble: Ensemble,
-        record: Record,
+        training_log: TrainingLog,
     ) -> None:
-        assert sample.levels is not None
-        self.training_data, self._specification = sample, specification
-        self._scaling, self._ensemble, self._record = scaling, ensemble, record
-        self.head, self.hidden = specification.head, specification.hidden
-        self.activation, self.alpha = specification.activation, specification.alpha
-        self.levels: Levels = sample.levels
-        self.endog_names, self.exog_names = sample.response_name, list(sample.design.names)
-        self.nobs = sample.nobs
-        self.crossing_rate, self.converged = record.crossing_rate, record.converged
-        self.n_iter, self.best_iter = len(record.losses) - 1, int(np.nanargmin(record.losses))
-        self.random_state = record.random_state
+        self.model, self.scaling, self.ensemble = model, scaling, ensemble
+        self.training_log = log = training_log
+        self.crossing_rate, self.converged = log.crossing_rate, log.converged
+        self.n_iter, self.best_iter = len(log.losses) - 1, int(np.nanargmin(log.losses))
+        self.random_state = log.random_state
+
+    head = property(lambda self: self.model.head, doc="The head's name.")
+    hidden = property(lambda self: self.model.hidden, doc="The width of each hidden layer.")
+    activation = property(lambda self: self.model.activation, doc="The activation's name.")
+    alpha = property(lambda self: self.model.alpha, doc="The penalty's strength.")
+    training_data = property(lambda self: self.model.training_data, doc="The training set.")
+    levels = property(lambda self: self.model.levels, doc="The outcome's levels.")
+    nobs = property(lambda self: self.model.nobs, doc="The rows used, by frequency weight.")
+    endog_names = property(lambda self: self.model.endog_names, doc="The outcome's name.")
+    exog_names = property(lambda self: self.model.exog_names, doc="The input columns' names.")
 
     @property
     def history(self) -> pd.Series:
         """The monitored loss per observation after each epoch; epoch 0 uses no predictors."""
-        name = "held_out_loss" if len(self._ensemble) > 1 else "objective"
-        return pd.Series(self._record.losses, name=name, copy=True).rename_axis("epoch")
+        name = "held_out_loss" if len(self.ensemble) > 1 else "objective"
+        return pd.Series(self.training_log.losses, name=name, copy=True).rename_axis("epoch")
 
     @property
     def mle_retvals(self) -> dict[str, Any]:
@@ -107,26 +105,33 @@ class NeuralOrdinalResults(Storable):
         Parameters
         ----------
         exog : array_like or DataFrame, optional
-            A row with a missing value gives a missing prediction.
-        which : {"prob", "cumprob", "label", "median", "exceedance"}, default "prob"
-            "cumprob" is P(y <= level). "exceedance" is the network's own P(y > k) for each
-            cut, before any repair. "label" is the level below the first of those under 0.5,
-            which is the median unless they cross there.
+            Columns are matched by name. A row with a missing value gives a missing prediction.
+        which : {"prob", "cumprob", "exceedance", "label", "mode", "median"}, default "prob"
+            Each level's probability, ``P(y <= level)``, ``P(y >= level)``, the most probable
+            label (also "mode"), or the median label, which has the least rank error.
+        **unknown : dict
+            Refused, with the nearest valid name.
 
         Returns
         -------
         ndarray, Series or DataFrame
             Pandas if the rows came with names.
+
+        Examples
+        --------
+        >>> from ordstat import NeuralOrdinalModel
+        >>> x = np.linspace(-3, 3, 300)
+        >>> results = NeuralOrdinalModel(np.digitize(abs(x), [1, 2]), x).fit(random_state=0)
+        >>> results.predict([-2.5, 0, 1.5], which="median").tolist()
+        [2, 0, 1]
+        >>> results.predict([-2.5, 0, 1.5]).shape
+        (3, 3)
         """
         reject_unknown(unknown, self.predict)
-        which = choose("which", which or "prob", (*prediction.OUTPUTS, "exceedance"))
-        head, (logits, index) = HEADS[self.head], self._logits(exog)
-        if which == "label":
-            return self.levels.decode(head.codes(logits), index)
-        if which == "exceedance":
-            outputs = head.exceedance(logits).T
-            return outputs if index is None else pd.DataFrame(outputs, index, self.levels.cut_names)
-        return prediction.present(head.probabilities(logits).T, which, self.levels, index)
+        which = choose("which", "prob" if which is None else which, prediction.OUTPUTS)
+        matrix, index = self.training_data.new_rows(exog)
+        probabilities = self.level_probabilities(Block(matrix.T)).T
+        return prediction.present(probabilities, which, self.levels, index)
 
     def predict_distribution(self, exog: Any = None) -> OrdinalDistribution:
         """Predict the distribution over the levels for new rows, or the training rows.
@@ -134,19 +139,53 @@ class NeuralOrdinalResults(Storable):
         Parameters
         ----------
         exog : array_like or DataFrame, optional
+            As in :meth:`predict`.
 
         Returns
         -------
         OrdinalDistribution
+            A distribution for each row.
         """
-        logits, index = self._logits(exog)
-        return prediction.distribution(HEADS[self.head].probabilities(logits).T, self.levels, index)
-
-    def _logits(self, exog: Any) -> tuple[np.ndarray, pd.Index | None]:
         matrix, index = self.training_data.new_rows(exog)
-        logits = self._ensemble.logits(self._scaling.apply(matrix))
+        probabilities = self.level_probabilities(Block(matrix.T)).T
+        return prediction.distribution(probabilities, self.levels, index)
+
+    def predict_outputs(self, exog: Any = None) -> Any:
+        """Return the network's own ``P(y > k)`` at each cut, before any repair.
+
+        Parameters
+        ----------
+        exog : array_like or DataFrame, optional
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            A column for each cut. With the "cheng" head, a row need not decrease.
+        """
+        matrix, index = self.training_data.new_rows(exog)
+        outputs = HEADS[self.head].exceedance(self._logits(matrix)).T
+        return outputs if index is None else pd.DataFrame(outputs, index, self.levels.cut_names)
+
+    def level_probabilities(self, block: Block) -> np.ndarray:
+        """Compute probabilities from rows that are already coded, as plots do.
+
+        Parameters
+        ----------
+        block : Block
+            Its ``exog`` is the design's matrix, as columns by rows.
+
+        Returns
+        -------
+        ndarray of shape (n_fitted_levels, n_rows)
+            NaN for a row that is missing.
+        """
+        return HEADS[self.head].probabilities(self._logits(block.exog.T))
+
+    def _logits(self, matrix: np.ndarray) -> np.ndarray:
+        logits = self.ensemble.logits(self.scaling.apply(matrix))
         logits[:, np.isnan(matrix[:, :1]).any(axis=1)] = np.nan
-        return logits, index
+        return logits
 
     def summary(self) -> Summary:
         """Describe the data, the network and its training.
@@ -154,8 +193,9 @@ class NeuralOrdinalResults(Storable):
         Returns
         -------
         statsmodels.iolib.summary.Summary
+            A report that renders as text, HTML, LaTeX and CSV.
         """
-        sample, architecture = self.training_data, self._ensemble.architecture
+        sample, architecture = self.training_data, self.ensemble.architecture
         layers = f"{' + '.join(map(str, self.hidden))} {self.activation} units"
         data = {
             "Formula" if sample.formula else "Response": sample.formula or sample.response_name,
@@ -168,14 +208,14 @@ class NeuralOrdinalResults(Storable):
             "Parameters": f"{architecture.n_parameters:,} per network",
             "Penalty": f"alpha = {self.alpha:g}",
         }
-        folds, losses = len(self._ensemble), self._record.losses
+        folds, losses = len(self.ensemble), self.training_log.losses
         monitored = "Held-out loss" if folds > 1 else "Objective per row"
         training = {
             "Networks": f"{folds}, averaged; each held out one fold" if folds > 1 else "1",
             "Epochs": f"{self.n_iter:,}, of which epoch {self.best_iter:,} is kept",
             "Converged": "yes" if self.converged else "no",
             monitored: f"{number(losses[self.best_iter])} ({number(losses[0])} without predictors)",
-            "Training rank error": f"{number(self._record.rank_error)} levels, mean absolute",
+            "Training rank error": f"{number(self.training_log.rank_error)} levels, mean absolute",
             "Crossing rate": f"{self.crossing_rate:.2%}",
             "Random state": self.random_state,
         }
@@ -184,7 +224,7 @@ class NeuralOrdinalResults(Storable):
 
     def _notes(self) -> list[str]:
         notes = []
-        constant = np.delete(self.exog_names, self._scaling.columns).tolist()
+        constant = np.delete(self.exog_names, self.scaling.columns).tolist()
         if constant:
             notes.append(f"Omitted as constant: {listing(constant, show=str)}.")
         if self.best_iter == 0:
@@ -198,27 +238,9 @@ class NeuralOrdinalResults(Storable):
 
     def remove_data(self) -> None:
         """Drop every training row, keeping what ``summary`` and ``predict`` need."""
-        self.training_data = self.training_data.without_rows()
-
-    def _state(self) -> State:
-        return {
-            "sample": self.training_data.state(),
-            "specification": vars(self._specification),
-            "scaling": vars(self._scaling),
-            "architecture": vars(self._ensemble.architecture),
-            "parameters": self._ensemble.parameters,
-            "record": vars(self._record),
-        }
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        return cls(
-            TrainingData.from_state(state["sample"]),
-            Specification(**state["specification"]),
-            Scaling(**state["scaling"]),
-            Ensemble(Architecture(**state["architecture"]), state["parameters"]),
-            Record(**state["record"]),
-        )
+        model = copy.copy(self.model)
+        model.remove_data()
+        self.model = model
 
     def __repr__(self) -> str:
         return (

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ordstat.data.patsy_adapter import upgrade_transforms
 from ordstat.data.transforms import TRANSFORMS, CustomState, Moments
 from ordstat.exceptions import SizeError
 from ordstat.formula.api import ordinal
+from ordstat.io.migration import version1
+from ordstat.io.schema.training import read_transform
 
 CALLS = [
     ("bs", {"df": 6}),
@@ -33,6 +34,10 @@ CALLS = [
 ]
 
 
+def upgrade_transforms(code, captured, states):
+    return map(read_transform, version1.upgrade_transforms(code, captured, states))
+
+
 def patsy_object(name, *args, **kwargs):
     learner = getattr(patsy, name).__patsy_stateful_transform__()
     learner.memorize_chunk(*args, **kwargs)
@@ -49,7 +54,7 @@ def test_splines_equal_patsys_whether_learned_or_upgraded(name, options, seed, t
     theirs, ours = patsy_object(name, x, **options), TRANSFORMS[name]
     for learned in (
         ours.learn(np.append(x, np.nan), **options),
-        *upgrade_transforms(f"{name}(x)", {}, [theirs, vars(theirs)]),
+        *upgrade_transforms(f"{name}(x)", {}, [vars(theirs)]),
     ):
         basis = ours.apply(learned, np.append(new, np.nan), **options)
         assert_allclose(basis[:-1], theirs.transform(new, **options), atol=1e-10)
@@ -62,7 +67,7 @@ def test_the_tensor_product_equals_patsys(data, constraints):
     theirs = patsy_object("te", *bases, constraints=constraints)
     expected = theirs.transform(*bases)
     assert_allclose(TRANSFORMS["te"](*bases, constraints=constraints), expected, atol=1e-10)
-    (upgraded,) = upgrade_transforms("te(a, b, c)", {}, [theirs])
+    (upgraded,) = upgrade_transforms("te(a, b, c)", {}, [vars(theirs)])
     assert_allclose(TRANSFORMS["te"].apply(upgraded, *bases), expected, atol=1e-10)
 
 

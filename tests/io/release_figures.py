@@ -116,6 +116,6 @@ def new_rows(case, rows):
 
 
 def read_rows(file):
-    rows = pd.read_csv(file, index_col=0, float_precision="round_trip")
+    rows = pd.read_csv(file, index_col=0)
     rows["grade"] = pd.Categorical(rows["grade"], ["c", "b", "a"], ordered=True)
     return rows

@@ -70,7 +70,7 @@ def test_without_hidden_layers_it_is_logistic_regression_on_each_cut(head):
         fits = [sm.Logit(y > 0, design), sm.Logit(y[second] > 1, design[second])]
         expected = np.array([each.fit(disp=0).predict(design) for each in fits])
         expected = expected.cumprod(axis=0) if head == "corn" else expected
-    assert_allclose(fitted.predict(which="exceedance"), expected.T, atol=1e-3)
+    assert_allclose(fitted.predict_outputs(), expected.T, atol=1e-3)
 
 
 @pytest.mark.parametrize("head", HEADS)
@@ -142,7 +142,7 @@ def test_only_cheng_crosses(head):
     y = np.where(y == 1, 0, y)
     y[:3] = 1
     fitted = fit(y, X, head=head, alpha=0.01)
-    rises = np.diff(fitted.predict(which="exceedance")) > 1e-12
+    rises = np.diff(fitted.predict_outputs()) > 1e-12
     assert fitted.crossing_rate == pytest.approx(rises.any(axis=1).mean())
     assert (fitted.crossing_rate > 0) == (head == "cheng")
     assert (fitted.predict() >= 0).all()
@@ -156,7 +156,7 @@ def test_pandas_in_pandas_out(data, results):
         assert len(results.predict(new[:0], which)) == 0
     assert list(results.predict(new).columns) == ORDER
     pd.testing.assert_series_equal(
-        results.predict_distribution().median, results.predict(which="label")
+        results.predict_distribution().median, results.predict(which="median")
     )
 
 

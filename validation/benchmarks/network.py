@@ -46,7 +46,7 @@ class Network:
         self.results = NeuralOrdinalModel(y, X, head=self.head).fit(random_state=self.seed)
 
     def predict(self, X):
-        return self.results.predict(X, which="label")
+        return self.results.predict(X, which="median")
 
 
 def contenders(seed):

@@ -6,7 +6,6 @@ import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -76,14 +75,6 @@ def test_a_new_process_gets_the_same(result, tmp_path):
     assert_allclose(predicted, result.predict())
 
 
-def test_the_first_format_still_opens(result):
-    saved = ordstat.load(Path(__file__).with_name("linear_v1.npz"))
-    assert_allclose(saved.params, result.params, atol=1e-7)
-    assert_allclose(saved.get_prediction(rows()).se, result.get_prediction().se, rtol=1e-5)
-    assert saved.brant_test().statistic == pytest.approx(result.brant_test().statistic, rel=1e-5)
-    assert "mo(w)" in saved.summary().as_text()
-
-
 def test_labels_and_indexes_of_other_types(data):
     data["y"] = pd.cut(data.y, [-1, 0, 1, 3])
     days = pd.date_range("2020-01-01", periods=500, tz="Europe/Paris")[
@@ -127,7 +118,7 @@ def test_truncated_and_newer_files_are_explained(result, monkeypatch):
     for length in (0, 100, file.tell() - 10):
         with pytest.raises(StorageError, match="truncated"):
             ordstat.load(io.BytesIO(file.getvalue()[:length]))
-    monkeypatch.setattr(ordstat.storage, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(ordstat.io.storable, "FORMAT_VERSION", 0)
     with pytest.raises(StorageError, match="newer"):
         ordstat.load(io.BytesIO(file.getvalue()))
 

@@ -1,0 +1,10 @@
+"""Saved format 2: every field that is saved, by name, with a module for each kind of model.
+
+A record is a dict of plain values and arrays. Its field names are permanent, whatever the
+classes call them.
+"""
+
+from ordstat.io.schema import kriging, linear, network
+from ordstat.io.storable import SCHEMAS
+
+SCHEMAS.update({each.kind: each for each in (linear.SCHEMA, network.SCHEMA, kriging.SCHEMA)})
