@@ -2,7 +2,7 @@
 
 Every function takes the caller's own labels and works on their ranks. The order comes from
 ``class_order``, or else from an ordered Categorical, or else from the numbers that occur.
-Two pandas objects are aligned by index.
+Two pandas objects are aligned by index, unless the predictions' index may be mere row numbers.
 """
 
 from typing import Any, NamedTuple
@@ -13,11 +13,11 @@ from scipy import stats
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from ordstat import options
-from ordstat.data.columns import Labels, label_key, read_labels, read_numbers
+from ordstat.data.columns import Labels, label_key, read_labels, read_numbers, sort_key
 from ordstat.data.levels import order_labels
 from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution, statistics
-from ordstat.distribution.names import is_unnamed
+from ordstat.distribution.names import is_number, is_unnamed, levels_of_columns, positions_by_name
 from ordstat.exceptions import DataWarning, MissingDataError, SizeError, warn
 
 __all__ = [
@@ -32,7 +32,7 @@ __all__ = [
     "spearman",
 ]
 
-MAX_KAPPA_LEVELS = 5_000
+MAX_TABLE_LEVELS = 5_000
 
 
 def mean_absolute_rank_error(
@@ -47,11 +47,26 @@ def mean_absolute_rank_error(
     class_order : list or str, optional
         Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         0 is best.
+
+    Notes
+    -----
+    The mean of ``abs(i - j)``, for the true label's rank i and the predicted label's rank j.
+
+    References
+    ----------
+    Baccianella, S., Esuli, A. and Sebastiani, F. (2009). Evaluation measures for ordinal
+    regression. *Ninth International Conference on Intelligent Systems Design and Applications*.
+
+    Examples
+    --------
+    >>> mean_absolute_rank_error(["low", "high"], ["mid", "low"], class_order="low, mid, high")
+    1.5
     """
     ranks = _Ranks.read(y_true, y_pred, class_order, sample_weight)
     return float(np.average(ranks.distances(), weights=ranks.weights))
@@ -67,12 +82,23 @@ def macro_mean_absolute_rank_error(
     y_true, y_pred : array_like
         Labels. A level with no true row is left out of the average.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         0 is best.
+
+    Notes
+    -----
+    The mean of ``abs(i - j)`` within each true rank i, and then the plain mean of those.
+
+    References
+    ----------
+    Baccianella, S., Esuli, A. and Sebastiani, F. (2009). Evaluation measures for ordinal
+    regression. *Ninth International Conference on Intelligent Systems Design and Applications*.
     """
     ranks = _Ranks.read(y_true, y_pred, class_order, sample_weight)
     sizes = np.bincount(ranks.true, ranks.weights)
@@ -92,12 +118,18 @@ def accuracy_within(
     t : int, default 1
         0 gives plain accuracy.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         1 is best.
+
+    Notes
+    -----
+    The mean of ``abs(i - j) <= t``, for the true rank i and the predicted rank j.
     """
     t = options.whole_number("t", t, 0)
     ranks = _Ranks.read(y_true, y_pred, class_order, sample_weight)
@@ -114,12 +146,24 @@ def linear_kappa(
     y_true, y_pred : array_like
         Labels.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         1 is best and 0 is chance. NaN if both hold one and the same level throughout.
+
+    Notes
+    -----
+    ``1 - sum(w * O) / sum(w * E)``, with ``w[i, j] = abs(i - j)``. O is the table of true
+    against predicted ranks, and E is what its margins give under independence.
+
+    References
+    ----------
+    Cohen, J. (1968). Weighted kappa: nominal scale agreement with provision for scaled
+    disagreement or partial credit. *Psychological Bulletin*, 70, 213-220.
     """
     return _Ranks.read(y_true, y_pred, class_order, sample_weight).kappa("linear")
 
@@ -134,17 +178,31 @@ def quadratic_kappa(
     y_true, y_pred : array_like
         Labels.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         1 is best and 0 is chance. NaN if both hold one and the same level throughout.
+
+    Notes
+    -----
+    ``1 - sum(w * O) / sum(w * E)``, with ``w[i, j] = (i - j)**2``. O is the table of true
+    against predicted ranks, and E is what its margins give under independence.
+
+    References
+    ----------
+    Cohen, J. (1968). Weighted kappa: nominal scale agreement with provision for scaled
+    disagreement or partial credit. *Psychological Bulletin*, 70, 213-220.
     """
     return _Ranks.read(y_true, y_pred, class_order, sample_weight).kappa("quadratic")
 
 
-def kendall_tau(y_true: Any, y_pred: Any, *, class_order: Any = None) -> float:
+def kendall_tau(
+    y_true: Any, y_pred: Any, *, class_order: Any = None, sample_weight: Any = None
+) -> float:
     """Return Kendall's tau-b, which allows for ties.
 
     Parameters
@@ -152,16 +210,30 @@ def kendall_tau(y_true: Any, y_pred: Any, *, class_order: Any = None) -> float:
     y_true, y_pred : array_like
         Labels.
     class_order : list or str, optional
+        Every level, lowest first.
+    sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         From -1 to 1. NaN if either holds only one level.
+
+    Notes
+    -----
+    ``(C - D) / sqrt(U * V)``, where C and D count the concordant and discordant pairs of rows,
+    and U and V the pairs that are not tied in `y_true` and in `y_pred`.
+
+    References
+    ----------
+    Kendall, M. G. (1945). The treatment of ties in ranking problems. *Biometrika*, 33, 239-251.
     """
-    return _Ranks.read(y_true, y_pred, class_order).correlation(stats.kendalltau)
+    return _Ranks.read(y_true, y_pred, class_order, sample_weight).kendall_tau()
 
 
-def spearman(y_true: Any, y_pred: Any, *, class_order: Any = None) -> float:
+def spearman(
+    y_true: Any, y_pred: Any, *, class_order: Any = None, sample_weight: Any = None
+) -> float:
     """Return Spearman's rank correlation, with tied rows at their mean rank.
 
     Parameters
@@ -169,13 +241,25 @@ def spearman(y_true: Any, y_pred: Any, *, class_order: Any = None) -> float:
     y_true, y_pred : array_like
         Labels.
     class_order : list or str, optional
+        Every level, lowest first.
+    sample_weight : array_like, optional
+        How many times each row counts.
 
     Returns
     -------
     float
         From -1 to 1. NaN if either holds only one level.
+
+    Notes
+    -----
+    Pearson's correlation between the midranks of the rows in `y_true` and in `y_pred`.
+
+    References
+    ----------
+    Spearman, C. (1904). The proof and measurement of association between two things. *American
+    Journal of Psychology*, 15, 72-101.
     """
-    return _Ranks.read(y_true, y_pred, class_order).correlation(stats.spearmanr)
+    return _Ranks.read(y_true, y_pred, class_order, sample_weight).spearman()
 
 
 def ranked_probability_score(
@@ -193,10 +277,12 @@ def ranked_probability_score(
     y_true : array_like
         Labels.
     y_prob : array_like, DataFrame or OrdinalDistribution
-        A column per level. An array's are lowest first. A DataFrame's are matched by name,
-        and give the order if nothing else does.
+        A column per level. An array's are lowest first. A DataFrame's are matched by name.
+        For a classifier, pass :func:`ordstat.sklearn.predict_distribution`.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
     normalize : bool, default False
         Divide by the number of cuts, so that the worst score is 1.
 
@@ -204,6 +290,20 @@ def ranked_probability_score(
     -------
     float
         0 is best.
+
+    Notes
+    -----
+    A row with true rank i scores the sum over k of ``(P(y <= k) - (i <= k))**2``.
+
+    References
+    ----------
+    Epstein, E. S. (1969). A scoring system for probability forecasts of ranked categories.
+    *Journal of Applied Meteorology*, 8, 985-987.
+
+    Examples
+    --------
+    >>> ranked_probability_score(["low"], [[0.5, 0.5, 0.0]], class_order="low, mid, high")
+    0.25
     """
     true, p, weights = _read_forecast(y_true, y_prob, class_order, sample_weight)
     errors = statistics.at_most(p) - (true[:, None] <= np.arange(p.shape[1]))
@@ -226,10 +326,12 @@ def log_loss(
     y_true : array_like
         Labels.
     y_prob : array_like, DataFrame or OrdinalDistribution
-        A column per level. An array's are lowest first. A DataFrame's are matched by name,
-        and give the order if nothing else does.
+        A column per level. An array's are lowest first. A DataFrame's are matched by name.
+        For a classifier, pass :func:`ordstat.sklearn.predict_distribution`.
     class_order : list or str, optional
+        Every level, lowest first.
     sample_weight : array_like, optional
+        How many times each row counts.
     floor : float, default 0
         The least probability to count. Without one, a true level that was given probability
         0 makes the loss infinite.
@@ -238,8 +340,12 @@ def log_loss(
     -------
     float
         0 is best.
+
+    Notes
+    -----
+    A row with true rank i scores ``-log(max(p[i], floor))``. The order plays no part.
     """
-    true, p, weights = _read_forecast(y_true, y_prob, class_order, sample_weight)
+    true, p, weights = _read_forecast(y_true, y_prob, class_order, sample_weight, needs_order=False)
     given = np.maximum(p[np.arange(len(p)), true], options.non_negative("floor", floor))
     with np.errstate(divide="ignore"):
         return float(np.average(-np.log(given[weights > 0]), weights=weights[weights > 0]))
@@ -255,7 +361,7 @@ class _Ranks(NamedTuple):
     @classmethod
     def read(cls, y_true: Any, y_pred: Any, class_order: Any, weights: Any = None) -> "_Ranks":
         true, rows = _read_truth(y_true)
-        predicted = _complete("y_pred", read_labels("y_pred", rows.align("y_pred", y_pred)))
+        predicted = _complete("y_pred", read_labels("y_pred", _align(rows, "y_pred", y_pred)))
         if class_order is None:
             class_order = _common_order(true, predicted)
         return cls(
@@ -267,21 +373,66 @@ class _Ranks(NamedTuple):
     def distances(self) -> np.ndarray:
         return np.abs(self.true - self.predicted)
 
-    def kappa(self, weighting: str) -> float:
+    def table(self) -> np.ndarray:
+        """Add up the weights by true and predicted rank."""
         size = max(self.true.max(), self.predicted.max()) + 1
-        if size > MAX_KAPPA_LEVELS:
+        if size > MAX_TABLE_LEVELS:
             raise SizeError(
-                f"Kappa takes at most {MAX_KAPPA_LEVELS:,} levels, not {size:,}. Group them."
+                f"Kappa and a weighted tau take at most {MAX_TABLE_LEVELS:,} levels, not "
+                f"{size:,}. Group them."
             )
-        table = np.bincount(self.true * size + self.predicted, self.weights, size * size)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return float(
-                cohens_kappa(table.reshape(size, size), wt=weighting, return_results=False)
-            )
+        cells = np.bincount(self.true * size + self.predicted, self.weights, size * size)
+        return cells.reshape(size, size)
 
-    def correlation(self, measure: Any) -> float:
-        both_vary = np.ptp(self.true) and np.ptp(self.predicted)
-        return float(measure(self.true, self.predicted).statistic) if both_vary else np.nan
+    def kappa(self, weighting: str) -> float:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return float(cohens_kappa(self.table(), wt=weighting, return_results=False))
+
+    def both_vary(self) -> bool:
+        counted = self.weights > 0
+        return bool(np.ptp(self.true[counted]) and np.ptp(self.predicted[counted]))
+
+    def kendall_tau(self) -> float:
+        if not self.both_vary():
+            return np.nan
+        if not np.ptp(self.weights):  # SciPy takes no weights, but any number of levels.
+            return float(stats.kendalltau(self.true, self.predicted).statistic)
+        table = self.table() / self.weights.sum()
+        # Both sides of the ratio count each pair twice.
+        concordance = np.sum(table * _below_less_above(_below_less_above(table).T).T)
+        untied = [1 - np.sum(table.sum(axis=axis) ** 2) for axis in (0, 1)]
+        return float(concordance / np.sqrt(np.prod(untied)))
+
+    def spearman(self) -> float:
+        if not self.both_vary():
+            return np.nan
+        shares = self.weights / self.weights.sum()
+        # These are the midranks, centred and rescaled.
+        a, b = (_below_less_above(np.bincount(x, shares))[x] for x in (self.true, self.predicted))
+        return float(np.clip(shares @ (a * b) / np.sqrt((shares @ a**2) * (shares @ b**2)), -1, 1))
+
+
+def _below_less_above(weights: np.ndarray) -> np.ndarray:
+    """Return the weight before each position on the first axis, less the weight after it."""
+    return 2 * weights.cumsum(axis=0) - weights - weights.sum(axis=0)
+
+
+def _align(rows: Table, name: str, predicted: Any) -> Any:
+    """Match predictions to the true labels, where an index of 0, 1, ... may label nothing.
+
+    That is the index that pandas gives to a classifier's output when it is wrapped.
+    """
+    index = rows.index
+    is_numbered = isinstance(predicted, pd.Series | pd.DataFrame) and is_unnamed(predicted.index)
+    if index is None or not is_numbered or len(predicted) != len(index):
+        return rows.align(name, predicted)
+    if not index.equals(predicted.index) and index.isin(predicted.index).all():
+        raise ValueError(
+            f"y_true's rows are shuffled, but {name} has the default index 0, 1, ..., so the rows "
+            "could match by position or by label. If they are in the same order, pass "
+            f"{name}.set_axis(y_true.index). If not, pass {name}.loc[y_true.index]."
+        )
+    return predicted
 
 
 def _read_truth(y_true: Any) -> tuple[Labels, Table]:
@@ -346,43 +497,64 @@ def _numbers(name: str, column: Labels) -> set[Any]:
 
 
 def _read_forecast(
-    y_true: Any, y_prob: Any, class_order: Any, sample_weight: Any
+    y_true: Any, y_prob: Any, class_order: Any, sample_weight: Any, needs_order: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the true positions, the probabilities in the levels' order, and the weights."""
     true, rows = _read_truth(y_true)
-    names = None
+    names = own_order = None
     if isinstance(y_prob, OrdinalDistribution):
-        names, y_prob = y_prob.levels, y_prob.probabilities
+        names = own_order = y_prob.levels
+        y_prob = y_prob.probabilities
         y_prob = y_prob if isinstance(y_prob, pd.DataFrame) else np.atleast_2d(y_prob)
-    elif isinstance(y_prob, pd.DataFrame) and not is_unnamed(y_prob.columns):
-        names = list(y_prob.columns)
+    elif hasattr(y_prob, "columns") and not is_unnamed(y_prob.columns):
+        names = y_prob.columns
     if np.ndim(y_prob) != 2:
         raise ValueError("y_prob must have a row for each label and a column for each level.")
-    y_prob = rows.align("y_prob", y_prob)
-    if names is not None:
-        y_prob = pd.DataFrame(np.asarray(y_prob), columns=names)
-        if class_order is None and not (true.ordered and len(true.labels) == len(names)):
-            class_order = names
+    y_prob = np.asarray(_align(rows, "y_prob", y_prob))
+    if names is not None and class_order is None:
+        if not (true.ordered and positions_by_name(names, true.labels)):
+            class_order = own_order or _order_of_columns(names, needs_order)
+        elif len(names) < len(true.labels):
+            # A category that neither side uses is not a level.
+            used = {*map(label_key, names), *map(label_key, true.without_unused().labels)}
+            class_order = [label for label in true.labels if label_key(label) in used]
     ordered = order_labels("y_true", true, class_order)[0]
-    if len(ordered.labels) != np.shape(y_prob)[1]:
+    if names is not None:
+        y_prob = pd.DataFrame(y_prob, columns=pd.Index(list(names), object))
+    elif len(ordered.labels) != y_prob.shape[1]:
         raise ValueError(
-            f"y_prob has {np.shape(y_prob)[1]} columns, but {len(ordered.labels)} level(s) are "
+            f"y_prob has {y_prob.shape[1]} columns, but {len(ordered.labels)} level(s) are "
             f"known: {options.listing(ordered.labels)}. Pass class_order, with a level per column."
         )
     p = np.asarray(OrdinalDistribution(y_prob, ordered.labels))
     _refuse_missing("y_prob", np.isnan(p[:, 0]))
-    if names is None and all(isinstance(label, str) for label in ordered.labels):
-        _warn_if_alphabetical(ordered, p)
+    if names is None:
+        _warn_if_sorted(ordered, p)
     return ordered.codes, p, _read_weights(rows, sample_weight)
 
 
-def _warn_if_alphabetical(true: Labels, p: np.ndarray) -> None:
+def _order_of_columns(columns: Any, needs_order: bool) -> list:
+    """Take the order of a frame's columns, unless a classifier may merely have sorted them."""
+    labels = levels_of_columns(columns)
+    are_words = all(isinstance(x, str) for x in labels) and not all(map(is_number, labels))
+    if needs_order and are_words and len(labels) > 2 and labels == sorted(labels):
+        raise ValueError(
+            f"y_prob's columns ({options.listing(labels)}) are in alphabetical order, as a "
+            "classifier's are, which need not be the order of the levels. Pass class_order."
+        )
+    return labels
+
+
+def _warn_if_sorted(true: Labels, p: np.ndarray) -> None:
     """Catch scikit-learn's column order, by the truth being clearly likelier under it."""
-    rows, ranks = np.arange(len(p)), np.argsort(np.argsort(true.labels))
+    ranks = np.argsort(sorted(range(p.shape[1]), key=lambda level: sort_key(true.labels[level])))
+    if len(p) < 20 or (np.diff(ranks) > 0).all():
+        return
+    rows = np.arange(len(p))
     gains = p[rows, ranks[true.codes]] - p[rows, true.codes]
-    if len(p) >= 20 and gains.mean() > 2 * gains.std() / np.sqrt(len(p)):
+    if gains.mean() > 2 * gains.std() / np.sqrt(len(p)):
         warn(
             "y_prob's columns are read lowest level first, but look alphabetical, as those of "
-            "predict_proba are. Pass pd.DataFrame(y_prob, columns=classifier.classes_).",
+            "predict_proba are. Pass ordstat.sklearn.predict_distribution(classifier, X).",
             DataWarning,
         )

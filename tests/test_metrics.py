@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics as reference
 
 from ordstat import OrdinalDistribution, metrics
@@ -57,9 +58,7 @@ def test_relabelling_and_row_order_change_nothing(seed, words, metric):
     assert metric(true, shuffled, class_order=words) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "metric", [m for m in LABEL_METRICS if "sample_weight" in m.__kwdefaults__]
-)
+@pytest.mark.parametrize("metric", LABEL_METRICS)
 def test_weights_are_repeats(metric):
     weights = [2, 1, 3, 0, 1]
     expected = metric(np.repeat(TRUE, weights), np.repeat(PREDICTED, weights), class_order=ORDER)
@@ -134,3 +133,41 @@ def test_an_impossible_truth():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@quick
+@given(st.integers(0, 999), st.sampled_from([1, 1e-3]))
+def test_weighted_correlations_are_scipys_on_repeated_rows(seed, unit):
+    rng = np.random.default_rng(seed)
+    true, predicted, weights = rng.integers(4, size=(3, 30))
+    repeated = np.repeat(true, weights), np.repeat(predicted, weights)
+    options = {"class_order": range(4), "sample_weight": unit * weights}
+    tau, rho = stats.kendalltau(*repeated).statistic, stats.spearmanr(*repeated).statistic
+    assert metrics.kendall_tau(true, predicted, **options) == pytest.approx(tau)
+    assert metrics.spearman(true, predicted, **options) == pytest.approx(rho)
+
+
+@pytest.mark.parametrize(
+    ("metric", "predicted", "expected"),
+    [
+        (metrics.log_loss, P, -np.log(0.4)),
+        (metrics.log_loss, OrdinalDistribution(P), -np.log(0.4)),
+        (metrics.mean_absolute_rank_error, pd.Series(["low", "high"]), 0),
+    ],
+)
+def test_a_default_index_is_never_aligned_with_shuffled_labels(metric, predicted, expected):
+    held_out = pd.Series(["low", "high"], [7, 0])
+    assert metric(held_out, predicted, class_order=ORDER) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="by position or by label"):
+        metric(held_out.set_axis([1, 0]), predicted, class_order=ORDER)
+
+
+def test_sorted_columns_do_not_pass_for_an_order():
+    true, named = ["low", "high"], P[sorted(ORDER)]
+    with pytest.raises(ValueError, match=r"alphabetical.*class_order"):
+        metrics.ranked_probability_score(true, named)
+    assert metrics.log_loss(true, named) == pytest.approx(-np.log(0.4))
+    wider = pd.Categorical(true, [*ORDER, "top"], ordered=True)
+    assert metrics.ranked_probability_score(wider, named) == pytest.approx(0.39)
+    as_text = P.set_axis(["2", "9", "10"], axis=1).sort_index(axis=1)
+    assert metrics.ranked_probability_score([2, 10], as_text) == pytest.approx(0.39)
