@@ -202,6 +202,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
     training_data = property(lambda self: self._definition.sample, doc="The training set.")
     formula = property(lambda self: self._definition.sample.formula, doc="The formula, if any.")
     levels = property(lambda self: self._definition.levels, doc="The outcome's levels.")
+    training_data = property(lambda self: self._definition.sample, doc="The clean rows.")
     nobs = property(lambda self: self._definition.sample.nobs, doc="Rows, by frequency weight.")
     link = property(lambda self: self._definition.spec.link, doc="The link's name.")
     loss = property(lambda self: self._definition.spec.loss, doc="The loss's name.")

@@ -6,6 +6,7 @@ import_extra("sklearn", "sklearn")
 
 from ordstat.sklearn.classifiers import NeuralOrdinalClassifier, OrdinalClassifier  # noqa: E402
 from ordstat.sklearn.kriging import WarpedKrigingRegressor  # noqa: E402
+from ordstat.sklearn.prediction import predict_distribution  # noqa: E402
 from ordstat.sklearn.scorers import get_scorer, get_scorer_names  # noqa: E402
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "WarpedKrigingRegressor",
     "get_scorer",
     "get_scorer_names",
+    "predict_distribution",
 ]

@@ -1,29 +1,57 @@
-"""What the ordinal classifiers share: scikit-learn's conventions around a fitted model."""
+"""What the estimators share: scikit-learn's conventions around a fitted model."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ordstat.data.columns import label_key, read_labels
+from ordstat import metrics
+from ordstat.data.columns import label_key, read_labels, read_numbers
+from ordstat.data.levels import order_labels
+from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution
-from ordstat.distribution.names import read_levels
 from ordstat.exceptions import MissingDataError
-from ordstat.options import choose, listing
+from ordstat.options import choose, listing, non_negative
+from ordstat.sklearn.target import Target, label_array
+
+
+def validate_features(estimator: BaseEstimator, X: Any, *, reset: bool, **checks: Any) -> Any:
+    """Check `X` as scikit-learn does, but let a frame keep its names and its categories."""
+    if not reset:
+        check_is_fitted(estimator)
+    is_frame = hasattr(X, "columns")
+    X = validate_data(estimator, X, reset=reset, skip_check_array=is_frame, **checks)
+    # Without feature names scikit-learn matches by position, where the model would try names.
+    return (
+        np.asarray(X) if is_frame and not (reset or hasattr(estimator, "feature_names_in_")) else X
+    )
+
+
+def refuse_missing(predicted: np.ndarray) -> np.ndarray:
+    """Return predictions, unless the model left some out for a missing feature."""
+    if pd.isna(predicted).any():
+        raise MissingDataError("X has missing values (NaN). Impute them, or drop those rows.")
+    return predicted
 
 
 class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass has the parameters below, and writes ``_fit_model``."""
+    """A subclass has the parameters below, and writes ``_make_model`` and ``_fit_model``."""
 
     class_order: Any
+    class_weight: Any = None
     prediction: str
+    _is_clone = False
 
-    def _fit_model(self, y: np.ndarray, X: Any, **data: Any) -> Any:
-        """Return the results of the model, whose constructor also takes `data`."""
+    def _make_model(self, y: np.ndarray, X: Any, **data: Any) -> Any:
+        """Return the model, whose constructor also takes `data`."""
+        raise NotImplementedError
+
+    def _fit_model(self, model: Any) -> Any:
+        """Return the model's results, and set any attributes that only this classifier has."""
         raise NotImplementedError
 
     def _has_probabilities(self) -> bool:
@@ -33,55 +61,52 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         """Return the model's own name for the point prediction."""
         return choose("prediction", self.prediction, ("median", "mode"))
 
+    def __sklearn_clone__(self) -> Self:
+        # Every tool that renumbers the labels fits a clone, so an original can trust its y.
+        clone: Self = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. Rows are matched by position, as everywhere in scikit-learn.
 
         Parameters
         ----------
         X : array_like or DataFrame of shape (n_samples, n_features)
-            A DataFrame may have text and categorical columns.
+            The features. A DataFrame may have text and categorical columns.
         y : array_like of shape (n_samples,)
+            Numbers, or the labels that `class_order` lists.
         sample_weight : array_like of shape (n_samples,), optional
-            Frequency weights: a weight of 2 is the same as two equal rows.
+            Multiplies each row's loss: a weight of 2 is the same as two equal rows.
 
         Returns
         -------
         self
+            The fitted classifier.
         """
         self._which()
-        X = self._validate(X, reset=True)
-        order = self.class_order
-        if order is None and isinstance(getattr(y, "dtypes", None), pd.Series):
-            y = y.squeeze(axis=1)
-        if order is None and hasattr(y, "dtype") and not isinstance(y, np.ndarray):
-            column = read_labels("y", y)
-            order = column.labels if column.ordered else None
-        y = column_or_1d(y, warn=True)
-        if order is not None:
-            _refuse_encoded(y, read_levels(order))
-        elif not (pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any())):
-            check_classification_targets(y)  # The model itself reports missing and infinite y.
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        self.results_ = self._fit_model(y, X, class_order=order, freq_weights=weights)
-        # Predictions must equal y, even where class_order spells a level in another way.
-        spellings = {label_key(label): label for label in pd.unique(y)}
-        labels = [spellings.get(label_key(label), label) for label in self.results_.levels.labels]
-        self.levels_ = np.array(labels, dtype=object if y.dtype == object else None)
-        self.classes_ = np.sort(self.levels_)
+        X = validate_features(self, X, reset=True)
+        target = Target.read(y, self.class_order, may_be_encoded=self._is_clone)
+        weights = _row_weights(target, sample_weight, self.class_weight)
+        model = self._make_model(target.values, X, class_order=target.order, freq_weights=weights)
+        target.refuse_scrambled(model.training_data)
+        self.results_ = self._fit_model(model)
+        self.levels_ = target.spell(self.results_.levels.labels)
+        self.classes_ = target.classes(self.levels_)
         return self
 
-    def _validate(self, X: Any, reset: bool = False) -> Any:
-        if not reset:
-            check_is_fitted(self)
-        # A frame goes to the model as it is, which keeps its names and its categories.
-        return validate_data(self, X, reset=reset, skip_check_array=hasattr(X, "columns"))
-
     def _predict(self, X: Any, which: str) -> np.ndarray:
-        X = self._validate(X)
-        predicted = np.asarray(self.results_.predict(X, which=which))
-        if pd.isna(predicted).any():
-            raise MissingDataError("X has missing values (NaN). Impute them, or drop those rows.")
-        return predicted
+        X = validate_features(self, X, reset=False)
+        return refuse_missing(np.asarray(self.results_.predict(X, which=which)))
+
+    def _by_class(self, by_level: np.ndarray) -> np.ndarray:
+        """Take the columns of a table in the order of ``classes_``."""
+        positions = {label: position for position, label in enumerate(self.levels_.tolist())}
+        return by_level[:, [positions[label] for label in self.classes_.tolist()]]
+
+    def _support(self, X: Any) -> np.ndarray:
+        """Return a share for each level, of which ``decision_function`` is the logarithm."""
+        return self._predict(X, "prob")
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row.
@@ -89,10 +114,12 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array_like or DataFrame of shape (n_samples, n_features)
+            The features.
 
         Returns
         -------
         ndarray of shape (n_samples,)
+            The mode or the median, as `prediction` says.
         """
         which = self._which()
         if which == "mode":
@@ -109,12 +136,14 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array_like or DataFrame of shape (n_samples, n_features)
+            The features.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
+            Each class's probability. :meth:`predict_distribution` has them lowest first.
         """
-        return self._predict(X, "prob")[:, np.argsort(self.levels_)]
+        return self._by_class(self._predict(X, "prob"))
 
     @available_if(lambda self: self._has_probabilities())
     def predict_distribution(self, X: Any) -> OrdinalDistribution:
@@ -123,22 +152,98 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array_like or DataFrame of shape (n_samples, n_features)
+            The features.
 
         Returns
         -------
         OrdinalDistribution
+            With the index of `X`, if that is a DataFrame.
         """
-        X = self._validate(X)
-        return self.results_.predict_distribution(X)
+        features = validate_features(self, X, reset=False)
+        p = np.asarray(self.results_.predict(features, which="prob"))
+        index = Table(X).output_index if hasattr(X, "columns") else None
+        return OrdinalDistribution.from_valid(p, self.results_.levels.labels, index)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each class, so that the most probable has the highest score.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+            Log probabilities in the order of ``classes_``, or the log odds of ``classes_[1]``.
+
+        Notes
+        -----
+        Scores are at least -708.4, the logarithm of the smallest normal float. Under a threshold
+        loss, the scores of adjacent levels differ by the row's signed distance from their cut.
+        """
+        scores = np.log(np.maximum(self._by_class(self._support(X)), np.finfo(float).tiny))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, for fractional and partly labelled outcomes too.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame of shape (n_samples, n_features)
+            The features.
+        y : array_like of shape (n_samples,)
+            The true labels.
+        sample_weight : array_like of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The share of rows whose label is predicted exactly.
+        """
+        predicted, true = self.predict(X), label_array(y)
+        # The order plays no part, but y may have a label that the training rows lacked.
+        labels = [*read_labels("y", true).labels, *self.levels_.tolist()]
+        order = list({label_key(label): label for label in labels}.values())
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return metrics.accuracy_within(true, predicted, 0, class_order=order, sample_weight=weights)
 
 
-def _refuse_encoded(y: np.ndarray, order: list) -> None:
-    """Explain the integers that some of scikit-learn's tools pass in place of word labels."""
-    if y.dtype.kind in "iu" and all(isinstance(label_key(label), str) for label in order):
-        alphabetical = sorted(order)
-        raise ValueError(
-            f"y holds integers, but class_order holds words: {listing(order)}. cross_val_predict "
-            "with probabilities, and the voting, stacking and bagging ensembles, number the labels "
-            "alphabetically. Inside those, pass "
-            f"class_order={[alphabetical.index(label) for label in order]}."
+def _row_weights(target: Target, sample_weight: Any, class_weight: Any) -> np.ndarray | None:
+    """Multiply each row's own weight by that of its class."""
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    if class_weight is None:
+        return weights
+    column = order_labels("y", target.values, target.order)[0]
+    if weights is not None:
+        weights = read_numbers(
+            "sample_weight", Table(column.codes, "y").align("sample_weight", weights)
         )
+    if isinstance(class_weight, Mapping):
+        by_level = _weights_by_name(class_weight, target, column.labels)
+    else:
+        choose("class_weight", class_weight, ("balanced",))
+        totals = column.counts(weights)
+        by_level = totals.sum() / np.where(totals > 0, np.count_nonzero(totals) * totals, 1)
+    return column.recode(by_level, 1.0) * (1 if weights is None else weights)
+
+
+def _weights_by_name(class_weight: Mapping, target: Target, levels: list) -> list[float]:
+    """Look up each level's weight under the label that the user knows it by."""
+    if target.names is None and target.n_codes is not None:
+        raise ValueError(
+            "class_weight names its classes, but y holds numbers that a scikit-learn tool may have "
+            "put in their place, and too few to tell which is which. Use "
+            'class_weight="balanced", or pass the weights as sample_weight.'
+        )
+    given = {label_key(k): non_negative("A class's weight", v) for k, v in class_weight.items()}
+    keys = [label_key(label) for label in target.names or levels]
+    unknown = [label for label in class_weight if label_key(label) not in keys]
+    # Without a stated order, a fold may simply lack a class.
+    if unknown and (target.names is not None or not set(keys) <= set(given)):
+        raise ValueError(
+            f"class_weight has {listing(unknown)}, which the classes "
+            f"({listing(target.names or levels)}) do not. List every class in class_order."
+        )
+    return [given.get(key, 1.0) for key in keys]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 from sklearn.utils import Tags
 
 from ordstat.estimation.problem import LOSSES
@@ -19,17 +20,37 @@ class OrdinalClassifier(BaseOrdinalClassifier):
     Parameters
     ----------
     class_order : list or str, optional
-        Every level, lowest first. Not needed for numbers or an ordered Categorical.
-    link, loss, margin, free_features, allow_crossing, threshold_structure
-        As in the model.
+        Every level, lowest first, written as in `y`. It is needed unless sorting the labels
+        gives their order, as it does for numbers.
+    class_weight : dict or "balanced", optional
+        A weight for each label, by default 1, which multiplies ``sample_weight``. "balanced"
+        gives every class the same total weight.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default "logit"
+        The link of the cumulative probabilities.
+    loss : str, default "cumulative_link"
+        The likelihood or threshold loss, as in the model.
+    margin : str, default "logistic"
+        The cost that a threshold loss puts on a margin.
+    free_features : list or str, optional
+        The features that get a slope at each cut.
     alpha : float, default 1
         The strength of the L2 penalty. Unlike the model's, it is positive by default, so
         that a separated fold still has a fit. 0 gives maximum likelihood.
+    allow_crossing : bool, default True
+        Whether free slopes may make the cumulative curves cross.
+    threshold_structure : str, default "flexible"
+        A pattern for the cut points, as in the model.
     prediction : {"mode", "median"}, default "mode"
         The mode has the best accuracy, and the median the least rank error. A threshold
         loss has no probabilities, and always predicts by its cuts.
-    method, max_iter, tol, learning_rate
-        As in the model's ``fit``, where `max_iter` is ``maxiter``.
+    method : str, optional
+        The solver, as in the model's ``fit``.
+    max_iter : int, optional
+        The most iterations, which is ``maxiter`` in the model's ``fit``.
+    tol : float, optional
+        The solver's tolerance.
+    learning_rate : float, optional
+        The step size of Adam.
 
     Attributes
     ----------
@@ -39,16 +60,38 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         The labels sorted, as scikit-learn expects: the columns of ``predict_proba``.
     coef_ : ndarray of shape (n_cuts, n_features)
         Each column's slope at each cut.
-    results_ : results of GeneralizedOrdinalModel
+    results_ : GeneralizedOrdinalResults
+        The model's own results.
     n_iter_ : int
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+        The number of iterations.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray
+        Their names, if `X` had names that are all text.
+
+    Notes
+    -----
+    By default ``P(y <= k) = F(cut[k] - x @ b)``, for the inverse link F. The fit minimises the
+    weighted sum of the rows' losses plus ``alpha / 2 * sum(b**2)``.
+
+    References
+    ----------
+    McCullagh, P. (1980). Regression models for ordinal data. *Journal of the Royal Statistical
+    Society, Series B*, 42, 109-142.
+
+    Examples
+    --------
+    >>> X, y = np.arange(9.0)[:, None], np.repeat(["low", "mid", "high"], 3)
+    >>> classifier = OrdinalClassifier(class_order=["low", "mid", "high"]).fit(X, y)
+    >>> classifier.predict([[0], [4], [8]]).tolist()
+    ['low', 'mid', 'high']
     """
 
     def __init__(
         self,
         *,
         class_order: Any = None,
+        class_weight: Any = None,
         link: str = "logit",
         loss: str = "cumulative_link",
         margin: str = "logistic",
@@ -63,6 +106,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         learning_rate: float | None = None,
     ) -> None:
         self.class_order = class_order
+        self.class_weight = class_weight
         self.link = link
         self.loss = loss
         self.margin = margin
@@ -89,8 +133,18 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         which = super()._which()
         return which if self._has_probabilities() else "label"
 
-    def _fit_model(self, y: np.ndarray, X: Any, **data: Any) -> Any:
-        model = GeneralizedOrdinalModel(
+    def _support(self, X: Any) -> np.ndarray:
+        if self._has_probabilities():
+            return super()._support(X)
+        predictor = self._predict(X, "linpred")
+        margins = predictor.reshape(len(predictor), -1) - self.results_.thresholds.to_numpy()
+        # In falling order, the running sum peaks at the number of cuts passed, which is the label.
+        falling = np.sort(margins, axis=1)[:, ::-1]
+        totals = np.pad(falling.cumsum(axis=1), ((0, 0), (1, 0)))
+        return self.results_.levels.widen(special.softmax(totals, axis=1))
+
+    def _make_model(self, y: np.ndarray, X: Any, **data: Any) -> GeneralizedOrdinalModel:
+        return GeneralizedOrdinalModel(
             y,
             X,
             link=self.link,
@@ -102,6 +156,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             threshold_structure=self.threshold_structure,
             **data,
         )
+
+    def _fit_model(self, model: GeneralizedOrdinalModel) -> Any:
         results = model.fit(
             method=self.method,
             maxiter=self.max_iter,
@@ -109,7 +165,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             learning_rate=self.learning_rate,
         )
         self.n_iter_ = results.mle_retvals["iterations"]
-        slopes = results.effective_coefficients.reindex(columns=model._definition.names.columns)
+        slopes = results.effective_coefficients.reindex(columns=model.training_data.design.names)
         self.coef_ = slopes.fillna(0).to_numpy()
         return results
 
@@ -120,13 +176,37 @@ class NeuralOrdinalClassifier(BaseOrdinalClassifier):
     Parameters
     ----------
     class_order : list or str, optional
-        Every level, lowest first. Not needed for numbers or an ordered Categorical.
-    head, hidden, activation, alpha
-        As in the model.
+        Every level, lowest first, written as in `y`. It is needed unless sorting the labels
+        gives their order, as it does for numbers.
+    class_weight : dict or "balanced", optional
+        A weight for each label, by default 1, which multiplies ``sample_weight``. "balanced"
+        gives every class the same total weight.
+    head : {"coral", "corn", "cheng"}, default "coral"
+        What the network's output for each cut means.
+    hidden : int or sequence of int, default 32
+        The size of each hidden layer.
+    activation : str, default "tanh"
+        The function of the hidden units.
+    alpha : float, default 1
+        The strength of the L2 penalty on the network's weights.
     prediction : {"mode", "median"}, default "mode"
         The mode has the best accuracy, and the median the least rank error.
-    max_iter, tol, learning_rate, batch_size, early_stopping, folds, patience, random_state
-        As in the model's ``fit``, where `max_iter` is ``maxiter``.
+    max_iter : int, default 300
+        The most epochs, which is ``maxiter`` in the model's ``fit``.
+    tol : float, default 0.001
+        The relative fall in the loss that counts as progress.
+    learning_rate : float, default 0.03
+        The step size of Adam.
+    batch_size : int, optional
+        The number of rows in each step.
+    early_stopping : bool, default True
+        Whether to stop by the loss on rows that are held out.
+    folds : int, default 5
+        With early stopping, the number of networks, each with one fold held out.
+    patience : int, default 10
+        How many epochs in a row may pass without progress.
+    random_state : int, Generator or RandomState, optional
+        The seed of the initial weights, the folds and the batches.
     verbose : bool, default False
         Show progress.
 
@@ -137,15 +217,37 @@ class NeuralOrdinalClassifier(BaseOrdinalClassifier):
     classes_ : ndarray
         The labels sorted, as scikit-learn expects: the columns of ``predict_proba``.
     results_ : NeuralOrdinalResults
+        The model's own results.
     n_iter_ : int
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+        The number of iterations.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray
+        Their names, if `X` had names that are all text.
+
+    Notes
+    -----
+    The network has a logit for each cut. The fit minimises the weighted sum over rows and cuts
+    of the logistic loss of ``y > k``, plus ``alpha / 2`` times the sum of the squared weights.
+
+    References
+    ----------
+    Cao, W., Mirjalili, V. and Raschka, S. (2020). Rank consistent ordinal regression for neural
+    networks with application to age estimation. *Pattern Recognition Letters*, 140, 325-331.
+
+    Examples
+    --------
+    >>> X, y = np.arange(90.0)[:, None], np.repeat(["low", "mid", "high"], 30)
+    >>> network = NeuralOrdinalClassifier(class_order="low, mid, high", random_state=0)
+    >>> network.fit(X, y).predict([[0], [45], [89]]).tolist()
+    ['low', 'mid', 'high']
     """
 
     def __init__(
         self,
         *,
         class_order: Any = None,
+        class_weight: Any = None,
         head: str = "coral",
         hidden: int | Sequence[int] = 32,
         activation: str = "tanh",
@@ -162,6 +264,7 @@ class NeuralOrdinalClassifier(BaseOrdinalClassifier):
         verbose: bool = False,
     ) -> None:
         self.class_order = class_order
+        self.class_weight = class_weight
         self.head = head
         self.hidden = hidden
         self.activation = activation
@@ -177,8 +280,8 @@ class NeuralOrdinalClassifier(BaseOrdinalClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_model(self, y: np.ndarray, X: Any, **data: Any) -> Any:
-        model = NeuralOrdinalModel(
+    def _make_model(self, y: np.ndarray, X: Any, **data: Any) -> NeuralOrdinalModel:
+        return NeuralOrdinalModel(
             y,
             X,
             head=self.head,
@@ -187,6 +290,8 @@ class NeuralOrdinalClassifier(BaseOrdinalClassifier):
             alpha=self.alpha,
             **data,
         )
+
+    def _fit_model(self, model: NeuralOrdinalModel) -> Any:
         results = model.fit(
             random_state=self.random_state,
             maxiter=self.max_iter,

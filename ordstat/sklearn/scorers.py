@@ -3,15 +3,18 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from ordstat import metrics
 from ordstat.data.columns import read_labels
 from ordstat.data.levels import order_labels
 from ordstat.options import choose, reject_unknown
+from ordstat.sklearn.prediction import decoded_order, predict_distribution, stated_order
+from ordstat.sklearn.target import label_array
 
 _METRICS: dict[str, Callable[..., float]] = {
     "neg_mean_absolute_rank_error": metrics.mean_absolute_rank_error,
@@ -27,11 +30,17 @@ _METRICS: dict[str, Callable[..., float]] = {
 
 
 def get_scorer_names() -> list[str]:
-    """Return the names that :func:`get_scorer` takes."""
+    """Return the names that :func:`get_scorer` takes.
+
+    Returns
+    -------
+    list of str
+        A name for each function of :mod:`ordstat.metrics`.
+    """
     return list(_METRICS)
 
 
-def get_scorer(name: str, *, class_order: Any = None, **options: Any) -> Callable[..., float]:
+def get_scorer(name: str, *, class_order: Any = None, **options: Any) -> "_Scorer":
     """Make a scorer for ``scoring=``, which works with any classifier.
 
     Parameters
@@ -40,15 +49,24 @@ def get_scorer(name: str, *, class_order: Any = None, **options: Any) -> Callabl
         A function of :mod:`ordstat.metrics`, with ``neg_`` before those that are losses,
         since scikit-learn maximises a score.
     class_order : list or str, optional
-        Every level, lowest first. The default is the order of an ordstat classifier, or of
-        an ordered Categorical, or of the numbers among the classes and the labels.
+        Every level, lowest first. The default is the order of an ordstat classifier in the
+        estimator, or of an ordered Categorical, or of the numbers among the classes and labels.
     **options
         For the metric, such as ``t`` for ``accuracy_within``.
 
     Returns
     -------
     callable
-        ``scorer(estimator, X, y, sample_weight=None)``.
+        ``scorer(estimator, X, y, sample_weight=None)``. Like scikit-learn's own scorers, it
+        has ``set_score_request`` for metadata routing.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, ["low", "low", "mid", "high"]
+    >>> scorer = get_scorer("neg_mean_absolute_rank_error", class_order="low, mid, high")
+    >>> scorer(DummyClassifier().fit(X, y), X, y)
+    -0.75
     """
     name = choose("name", name, _METRICS)
     accepted = set(inspect.signature(_METRICS[name]).parameters)
@@ -61,47 +79,68 @@ def get_scorer(name: str, *, class_order: Any = None, **options: Any) -> Callabl
     return _Scorer(name, class_order, options)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Scorer:
     name: str
     class_order: Any
     options: dict[str, Any]
+    weight_request: bool | str | None = None
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        metric = _METRICS[self.name]
-        order = _order(estimator, y) if self.class_order is None else self.class_order
+        metric, order = _METRICS[self.name], self._order(estimator, y)
         if "y_prob" in inspect.signature(metric).parameters:
-            predicted = _probabilities(estimator, X, order)
+            predicted: Any = predict_distribution(estimator, X, class_order=order)
         else:
             predicted = np.asarray(estimator.predict(X))
-        weights = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
-        score = metric(np.asarray(y), predicted, class_order=order, **weights, **self.options)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        score = metric(
+            label_array(y), predicted, class_order=order, sample_weight=weights, **self.options
+        )
         return -score if self.name.startswith("neg_") else score
 
+    def _order(self, estimator: Any, y: Any) -> list:
+        column = read_labels("y", y)
+        # Either fold may lack a level that the other has.
+        seen = label_array([*column.without_unused().labels, *getattr(estimator, "classes_", [])])
+        if self.class_order is not None:
+            return decoded_order(self.class_order, seen)
+        if stated := stated_order(estimator, seen):
+            return stated
+        return column.labels if column.ordered else order_labels("y", seen)[0].labels
 
-def _final(estimator: Any) -> Any:
-    """Return the classifier inside any pipelines and searches."""
-    inner = getattr(estimator, "best_estimator_", None)
-    inner = estimator[-1] if isinstance(estimator, Pipeline) else inner
-    return estimator if inner is None else _final(inner)
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether metadata routing is to pass weights to this scorer.
 
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            True takes them and False declines them. Text takes the metadata of that name.
+            None, the initial state, makes passing weights an error.
 
-def _order(estimator: Any, y: Any) -> list:
-    final = _final(estimator)
-    if hasattr(final, "levels_") and final.results_.levels.ordering == "explicit":
-        return final.levels_.tolist()
-    column = read_labels("y", y)
-    if column.ordered:
-        return column.labels
-    # Either fold may lack a level that the other has.
-    seen = [*column.labels, *getattr(estimator, "classes_", [])]
-    return order_labels("y", seen)[0].labels
+        Returns
+        -------
+        self
+            The scorer.
+        """
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self.weight_request = sample_weight
+        return self
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Tell scikit-learn's routers what this scorer takes.
 
-def _probabilities(estimator: Any, X: Any, order: Any) -> np.ndarray:
-    """Put the columns in the levels' order, with zeros for any that the classifier lacks."""
-    given = np.asarray(estimator.predict_proba(X))
-    classes = order_labels("classes_", estimator.classes_, order)[0]
-    probabilities = np.zeros((len(given), len(classes.labels)))
-    np.add.at(probabilities.T, classes.codes, given.T)
-    return probabilities
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            The request for ``sample_weight``.
+        """
+        request = MetadataRequest(owner=f"get_scorer({self.name!r})")
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Answer a search with several scorers, which asks each of them by this name."""
+        return True

@@ -1,20 +1,31 @@
 import importlib
+import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel, metrics
 from ordstat.exceptions import EmptyLevelWarning
-from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier, get_scorer, get_scorer_names
+from ordstat.sklearn import (
+    NeuralOrdinalClassifier,
+    OrdinalClassifier,
+    WarpedKrigingRegressor,
+    get_scorer,
+    get_scorer_names,
+    predict_distribution,
+)
 
 ORDER = ["low", "medium", "high"]
 RNG = np.random.default_rng(0)
@@ -69,7 +80,7 @@ def test_scikit_learns_log_loss_is_right_with_words(classifier):
 
 
 def test_a_search_over_a_pipeline_with_an_ordered_categorical(classifier):
-    pipeline = make_pipeline(StandardScaler(), classifier.set_params(class_order=None))
+    pipeline = make_pipeline(StandardScaler(), classifier)
     grid = {f"{pipeline.steps[-1][0]}__alpha": [1e5, 1]}
     scorer = get_scorer("neg_ranked_probability_score")
     y = pd.Series(pd.Categorical(Y, ORDER, ordered=True))
@@ -135,14 +146,92 @@ def test_a_threshold_loss_has_labels_but_no_probabilities():
     assert_array_equal(classifier.predict(X), classifier.results_.predict(X))
 
 
-def test_the_remedy_for_encoded_labels_works():
-    options = {"method": "predict_proba", "cv": KFold(2)}
-    with pytest.raises(ValueError, match=r"class_order=\[1, 2, 0\]"):
-        cross_val_predict(OrdinalClassifier(class_order=ORDER), X, Y, **options)
-    remedied = cross_val_predict(OrdinalClassifier(class_order=[1, 2, 0]), X, Y, **options)
-    assert_allclose(
-        remedied[:, [1, 2, 0]], cross_val_predict(OrdinalClassifier(), X, CODES, **options)
+def test_decisions_are_log_probabilities(classifier):
+    classifier.fit(X, Y)
+    assert_allclose(np.exp(classifier.decision_function(X)), classifier.predict_proba(X))
+    # "high" sorts first, so the positive class is the lower level.
+    classifier.set_params(class_order=["low", "high"]).fit(X[CODES != 1], Y[CODES != 1])
+    low = classifier.predict_distribution(X).probabilities[:, 0]
+    assert_allclose(expit(classifier.decision_function(X)), low)
+
+
+@pytest.mark.parametrize("free_features", [None, ["x2"]])
+def test_decisions_of_a_threshold_loss_agree_with_its_labels(free_features):
+    classifier = OrdinalClassifier(
+        class_order=ORDER, loss="all_threshold", free_features=free_features
+    ).fit(X, Y)
+    far = np.vstack([X, 50 * X])  # where free boundaries have crossed
+    assert_array_equal(
+        classifier.classes_[classifier.decision_function(far).argmax(axis=1)],
+        classifier.predict(far),
     )
+
+
+def test_class_weights_multiply_sample_weights(classifier):
+    weights = np.linspace(0.5, 2, len(Y))
+    shares = np.bincount(CODES, weights) / weights.sum()
+    for class_weight, by_level in [({"high": 2.5}, [1, 1, 2.5]), ("balanced", 1 / (3 * shares))]:
+        expected = clone(classifier).fit(X, Y, weights * np.take(by_level, CODES))
+        weighted = clone(classifier).set_params(class_weight=class_weight).fit(X, Y, weights)
+        assert_allclose(weighted.predict_proba(X), expected.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "message"),
+    [({"hihg": 2}, "has 'hihg'"), ({"low": -1}, "non-negative"), ("even", "'balanced'")],
+)
+def test_bad_class_weights(class_weight, message):
+    with pytest.raises(ValueError, match=message):
+        OrdinalClassifier(class_order=ORDER, class_weight=class_weight).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("order", "form"),
+    [
+        ([0.5, 1, 1.5], np.array),
+        (np.float32([0.1, 0.2, 0.3]), np.array),
+        (["Disagree", 2, "Agree"], list),
+        (["Disagree", 2, "Agree"], lambda y: pd.Series(y, dtype="category")),
+    ],
+)
+def test_fractional_and_partly_labelled_outcomes(order, form):
+    y = form([order[code] for code in CODES])
+    class_order = order if "Agree" in list(order) else None
+    classifier = OrdinalClassifier(class_order=class_order).fit(X, y)
+    reference = OrdinalClassifier().fit(X, CODES)
+    assert list(classifier.predict(X)) == [order[code] for code in reference.predict(X)]
+    assert classifier.score(X, y) == pytest.approx(np.mean(reference.predict(X) == CODES))
+    for scorer in map(get_scorer, ["linear_kappa", "neg_log_loss"]):
+        assert scorer(classifier, X, y) == pytest.approx(scorer(reference, X, CODES))
+
+
+@pytest.mark.parametrize("estimator", [OrdinalClassifier(), WarpedKrigingRegressor(n_starts=1)])
+def test_a_fit_without_names_matches_a_frame_by_position(estimator):
+    expected = estimator.fit(X[:40], CODES[:40]).predict(X)
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert_array_equal(estimator.predict(pd.DataFrame(X, columns=["x2", "x1"])), expected)
+    estimator.fit(pd.DataFrame(X[:40], columns=[1, 0]), CODES[:40])
+    assert_allclose(estimator.predict(pd.DataFrame(X)), expected, atol=1e-6)
+
+
+def test_a_distribution_keeps_the_rows_of_a_shuffled_frame():
+    frame = pd.DataFrame(X, columns=["a", "b"]).sample(frac=1, random_state=0)
+    y = pd.Series(Y)[frame.index]
+    pipeline = make_pipeline(StandardScaler(), OrdinalClassifier(class_order=ORDER)).fit(frame, y)
+    distribution = predict_distribution(pipeline, frame)
+    assert distribution.levels == ORDER
+    expected = log_loss(y, pipeline.predict_proba(frame))
+    assert metrics.log_loss(y.sort_index(), distribution) == pytest.approx(expected)
+
+
+def test_the_pickles_of_the_first_release_still_work():
+    saved = pickle.loads(Path(__file__).with_name("release_1.pickle").read_bytes())
+    rows, y = saved["X"], saved["y"]
+    for classifier, probabilities, score in saved["classifiers"]:
+        assert_allclose(classifier.predict_proba(rows), probabilities, atol=1e-6)
+        assert saved["scorer"](classifier, rows, y) == pytest.approx(score, abs=1e-6)
+        assert clone(classifier).fit(rows, y).levels_.tolist() == ORDER
+    assert saved["distribution"].to_answer()["x_level_fit"] == {"0": 0.15, "1": 0.75, "2": 0.6}
 
 
 def test_the_extra_is_named_when_scikit_learn_is_absent(monkeypatch):
