@@ -519,13 +519,13 @@ def _read_forecast(
             used = {*map(label_key, names), *map(label_key, true.without_unused().labels)}
             class_order = [label for label in true.labels if label_key(label) in used]
     ordered = order_labels("y_true", true, class_order)[0]
-    if names is not None:
-        y_prob = pd.DataFrame(y_prob, columns=pd.Index(list(names), object))
-    elif len(ordered.labels) != y_prob.shape[1]:
+    if names is None and len(ordered.labels) != y_prob.shape[1]:
         raise ValueError(
             f"y_prob has {y_prob.shape[1]} columns, but {len(ordered.labels)} level(s) are "
             f"known: {options.listing(ordered.labels)}. Pass class_order, with a level per column."
         )
+    if names is not None and list(names) != ordered.labels:
+        y_prob = pd.DataFrame(y_prob, columns=pd.Index(list(names), object))
     p = np.asarray(OrdinalDistribution(y_prob, ordered.labels))
     _refuse_missing("y_prob", np.isnan(p[:, 0]))
     if names is None:

@@ -77,7 +77,8 @@ class Grid:
         values = table.copy_numbers()
         if values is None:
             values = np.array([read_numbers(name, table[each]) for each in table.names]).T
-        refuse_infinite(name, values[values != absent] if np.isinf(absent) else values)
+        if (infinite := np.isinf(values)).any():
+            refuse_infinite(name, values[infinite & (values != absent)])
         gaps = np.isnan(values)
         if nan_is_absent and not is_unnamed(columns):
             values[gaps], missing = absent, gaps.all(axis=1)
@@ -164,7 +165,7 @@ def _holds_mappings(given: Any) -> bool:
 
 def _tabulate(name: str, rows: Any, levels: Any, absent: float) -> pd.DataFrame:
     """Give mappings a column for every key that any of them has. An empty one is missing."""
-    mappings = [{} if pd.isna(row) is True else row for row in rows]
+    mappings: list = [{} if pd.isna(row) is True else row for row in rows]
     if not all(isinstance(row, Mapping) for row in mappings):
         raise ValueError(f"Some rows of {name} are mappings and others are not. Use one form.")
     keys = dict.fromkeys(key for row in mappings for key in row)

@@ -27,16 +27,16 @@ def is_unnamed(names: Any) -> bool:
     return isinstance(names, pd.RangeIndex) and (names.start, names.step) == (0, 1)
 
 
-def read_levels(levels: Any) -> list:
+def read_levels(levels: Any, name: str = "levels") -> list:
     """Read labels, lowest first: a list, text with commas, or a mapping from numbers."""
     if isinstance(levels, Levels):
         levels = levels.labels
     elif isinstance(levels, Mapping):
-        levels = by_numeric_key("levels", levels).values()
+        levels = by_numeric_key(name, levels).values()
     elif isinstance(levels, str):
         levels = [label.strip() for label in levels.split(",")]
     elif isinstance(levels, Set) or not np.iterable(levels):
-        raise ValueError(f"levels must be a list of labels, lowest first, not {levels!r}.")
+        raise ValueError(f"{name} must be a list of labels, lowest first, not {levels!r}.")
     labels = [label.item() if isinstance(label, np.generic) else label for label in levels]
     for label in labels:
         if not isinstance(label, Hashable) or pd.isna(label):

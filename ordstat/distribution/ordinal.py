@@ -158,7 +158,8 @@ class OrdinalDistribution:
         reject_unknown(unknown, cls.from_logits)
         isolated = flag("isolated", isolated)
         grid = _read_logits(logits, levels, isolated)
-        scaled = grid.values / non_negative("temperature", temperature, zero=False)
+        with np.errstate(over="ignore"):  # Some libraries mask with the lowest float.
+            scaled = grid.values / non_negative("temperature", temperature, zero=False)
         probabilities = np.exp(statistics.from_logits(scaled, isolated))
         return cls._of(grid.holding(probabilities), special.expit(scaled) if isolated else None)
 
@@ -504,7 +505,7 @@ def _read_logits(logits: Any, levels: Any, isolated: bool) -> Grid:
     # Levels that are scored together fail together, so a lone NaN is one outside the top k.
     grid = Grid.read("logits", logits, levels, absent=-np.inf, nan_is_absent=not isolated)
     remedy = "No level is possible, so there is no distribution. Use NaN to mark a row as missing."
-    grid.refuse(np.isneginf(grid.values).all(axis=1), "Every logit is -inf", remedy)
+    grid.refuse((grid.values == -np.inf).all(axis=1), "Every logit is -inf", remedy)
     return grid
 
 

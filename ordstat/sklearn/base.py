@@ -16,7 +16,7 @@ from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution
 from ordstat.exceptions import MissingDataError
 from ordstat.options import choose, listing, non_negative
-from ordstat.sklearn.target import Target, label_array
+from ordstat.sklearn.target import Target
 
 
 def validate_features(estimator: BaseEstimator, X: Any, *, reset: bool, **checks: Any) -> Any:
@@ -202,9 +202,9 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         float
             The share of rows whose label is predicted exactly.
         """
-        predicted, true = self.predict(X), label_array(y)
+        predicted, true = self.predict(X), read_labels("y", y)
         # The order plays no part, but y may have a label that the training rows lacked.
-        labels = [*read_labels("y", true).labels, *self.levels_.tolist()]
+        labels = [*true.labels, *self.levels_.tolist()]
         order = list({label_key(label): label for label in labels}.values())
         weights = None if sample_weight is None else np.asarray(sample_weight)
         return metrics.accuracy_within(true, predicted, 0, class_order=order, sample_weight=weights)
@@ -231,7 +231,7 @@ def _row_weights(target: Target, sample_weight: Any, class_weight: Any) -> np.nd
 
 def _weights_by_name(class_weight: Mapping, target: Target, levels: list) -> list[float]:
     """Look up each level's weight under the label that the user knows it by."""
-    if target.names is None and target.n_codes is not None:
+    if target.names is None and target.known_codes is not None:
         raise ValueError(
             "class_weight names its classes, but y holds numbers that a scikit-learn tool may have "
             "put in their place, and too few to tell which is which. Use "

@@ -50,8 +50,11 @@ def predict_distribution(estimator: Any, X: Any, *, class_order: Any = None) -> 
 def stated_order(estimator: Any, labels: np.ndarray) -> list | None:
     """Return the order of `labels` by an ordstat classifier in `estimator`, if it has one."""
     final = _final(estimator)
-    parameters = final.get_params() if hasattr(final, "get_params") else {}
-    orders = [value for name, value in parameters.items() if name.endswith("class_order")]
+    if hasattr(final, "levels_"):
+        parts = [final]
+    else:
+        parts = list(final.get_params().values()) if hasattr(final, "get_params") else []
+    orders = [getattr(part, "class_order", None) for part in parts]
     orders = [order for order in orders if order is not None]
     for order in [*orders, getattr(final, "levels_", [])]:
         if positions_by_name(labels.tolist(), read_levels(order)):

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ordstat import metrics
-from ordstat.data.columns import read_labels
+from ordstat.data.columns import Labels, read_labels
 from ordstat.data.levels import order_labels
 from ordstat.options import choose, reject_unknown
 from ordstat.sklearn.prediction import decoded_order, predict_distribution, stated_order
-from ordstat.sklearn.target import label_array
 
 _METRICS: dict[str, Callable[..., float]] = {
     "neg_mean_absolute_rank_error": metrics.mean_absolute_rank_error,
@@ -87,21 +87,20 @@ class _Scorer:
     weight_request: bool | str | None = None
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        metric, order = _METRICS[self.name], self._order(estimator, y)
+        column = read_labels("y", y)
+        metric, order = _METRICS[self.name], self._order(estimator, column)
         if "y_prob" in inspect.signature(metric).parameters:
             predicted: Any = predict_distribution(estimator, X, class_order=order)
         else:
             predicted = np.asarray(estimator.predict(X))
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        score = metric(
-            label_array(y), predicted, class_order=order, sample_weight=weights, **self.options
-        )
+        score = metric(column, predicted, class_order=order, sample_weight=weights, **self.options)
         return -score if self.name.startswith("neg_") else score
 
-    def _order(self, estimator: Any, y: Any) -> list:
-        column = read_labels("y", y)
+    def _order(self, estimator: Any, column: Labels) -> list:
         # Either fold may lack a level that the other has.
-        seen = label_array([*column.without_unused().labels, *getattr(estimator, "classes_", [])])
+        labels = [*column.without_unused().labels, *getattr(estimator, "classes_", [])]
+        seen = pd.Index(labels, tupleize_cols=False).to_numpy()
         if self.class_order is not None:
             return decoded_order(self.class_order, seen)
         if stated := stated_order(estimator, seen):

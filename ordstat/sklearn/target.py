@@ -2,9 +2,10 @@
 
 Bagging, voting, stacking, calibration and ``cross_val_predict`` sort the labels of all their
 rows, and pass on each row's position in that list, here called its code. A fold may lack some
-codes. One-against-rest and its kin pass 0 and 1.
+codes. One-against-rest and one-against-one pass 0 and 1, and output codes pass -1 and 1.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -35,8 +36,8 @@ class Target:
         Those labels or codes, lowest first. None stands for numeric order.
     names : list or None
         The user's own label for each of `order`, if that is certain.
-    n_codes : int or None
-        If the values may be codes, how many codes their tool is sure to know.
+    known_codes : sequence of int or None
+        If the values may be codes, those that their tool is sure to know.
     is_inferred : bool
         Whether the values are codes whose order nobody has stated outright.
     """
@@ -44,7 +45,7 @@ class Target:
     values: np.ndarray
     order: list | None = None
     names: list | None = None
-    n_codes: int | None = None
+    known_codes: Sequence[int] | None = None
     is_inferred: bool = False
 
     @classmethod
@@ -65,15 +66,18 @@ class Target:
         Target
             The values, with their order.
         """
-        values = label_array(y)
+        values = _label_array(y)
         if class_order is None:
             return cls._read_without_order(y, values)
-        levels = read_levels(class_order)
+        levels = read_levels(class_order, "class_order")
         if may_be_encoded and resembles_codes(y, len(levels)):
             codes = np.flatnonzero(np.bincount(values))
             order, names = decode(codes, class_order)
             is_inferred = positions_by_name(codes.tolist(), levels) is None
-            return cls(values, order, names, codes[-1] + 1, is_inferred)
+            return cls(values, order, names, range(codes[-1] + 1), is_inferred)
+        if may_be_encoded and _is_index_array(y) and (np.abs(y) == 1).all():
+            order = levels if positions_by_name([-1, 1], levels) else [-1, 1]
+            return cls(values, order, known_codes=[-1, 1])
         if values.dtype.kind in "iu" and all(isinstance(label_key(x), str) for x in levels):
             raise ValueError(
                 f"y holds integers, but class_order holds words: {listing(levels)}. Pass the words "
@@ -115,7 +119,7 @@ class Target:
         shown = [data.levels.labels[level] for level in data.levels.fitted[suggested]]
         remedy = (
             "Pass class_order, with the original labels lowest first."
-            if self.n_codes is None
+            if self.known_codes is None
             else "The numbers were read as positions among the sorted labels of class_order. "
             "Give y the labels themselves, exactly as class_order has them."
         )
@@ -160,13 +164,15 @@ class Target:
             Without any empty level that a tool would mistake for another code.
         """
         labels = levels.tolist()
-        if self.n_codes is not None:
-            return np.flatnonzero([code in labels for code in range(self.n_codes)])
+        if self.known_codes is not None:
+            return np.array([code for code in self.known_codes if code in labels])
         return levels[sorted(range(len(labels)), key=lambda i: sort_key(labels[i]))]
 
 
-def label_array(y: Any) -> np.ndarray:
+def _label_array(y: Any) -> np.ndarray:
     """Return one column of labels, without turning numbers or NaN among words into text."""
+    if isinstance(y, np.ndarray) and y.ndim == 1:
+        return y
     values = column_or_1d(y, warn=True)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         return np.array(y, object).ravel()
@@ -184,8 +190,11 @@ def _refuse_continuous(labels: list, n_rows: int) -> None:
 
 def resembles_codes(y: Any, n_levels: int) -> bool:
     """Tell whether `y` has the type and the range of a tool's codes."""
-    is_typed = isinstance(y, np.ndarray) and y.dtype in (np.intp, np.int_) and y.size > 0
-    return bool(is_typed and y.min() >= 0 and y.max() < n_levels)
+    return _is_index_array(y) and bool(y.min() >= 0 and y.max() < n_levels)
+
+
+def _is_index_array(y: Any) -> bool:
+    return isinstance(y, np.ndarray) and y.dtype in (np.intp, np.int_) and y.size > 0
 
 
 def decode(codes: np.ndarray, class_order: Any) -> tuple[list, list | None]:

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -110,7 +110,7 @@ def test_a_level_absent_from_training_keeps_its_column(classifier):
 
 
 def test_scorers_serve_other_classifiers():
-    other = LogisticRegression().fit(X, Y)
+    other = GaussianNB().fit(X, Y)
     ordered = other.predict_proba(X)[:, [1, 2, 0]]
     expected = metrics.ranked_probability_score(CODES, ordered)
     score = get_scorer("neg_ranked_probability_score", class_order=ORDER)(other, X, Y)

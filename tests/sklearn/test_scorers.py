@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.exceptions import UnsetMetadataPassedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.naive_bayes import GaussianNB
 
 from ordstat.sklearn import OrdinalClassifier, get_scorer, get_scorer_names
 
@@ -74,7 +74,7 @@ def test_the_order_is_found_inside_an_ensemble(order):
 
 def test_a_scorers_own_order_is_decoded_inside_a_tool():
     def search(scoring):
-        return GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, cv=KFold(2))
+        return GridSearchCV(GaussianNB(), {"priors": [None]}, scoring=scoring, cv=KFold(2))
 
     vote = VotingClassifier([("search", search(get_scorer(ERROR, class_order=ORDER)))])
     inside = vote.fit(X, np.take(ORDER, RANKS)).estimators_[0]

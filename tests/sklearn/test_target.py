@@ -18,7 +18,7 @@ from sklearn.ensemble import (
     VotingClassifier,
 )
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
-from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 
 from ordstat.exceptions import EmptyLevelWarning
 from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier, get_scorer
@@ -76,6 +76,17 @@ def test_two_class_tools_and_votes_by_label(order):
         expected = tool(OrdinalClassifier()).fit(X, RANKS).predict(X)
         fitted = tool(OrdinalClassifier(class_order=order)).fit(X, np.take(order, RANKS))
         assert_array_equal(fitted.predict(X), np.take(order, expected))
+
+
+@lacks_a_level
+@pytest.mark.parametrize("order", [WORDS, [-1, 0, 1, 2]], ids=str)
+def test_output_codes_need_no_order(order):
+    y = np.take(order, RANKS)
+    stated, plain = (
+        OutputCodeClassifier(OrdinalClassifier(class_order=each), random_state=0).fit(X, y)
+        for each in (order, None)
+    )
+    assert_array_equal(stated.predict(X), plain.predict(X))
 
 
 def test_the_network_decodes_too():
