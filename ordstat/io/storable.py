@@ -112,6 +112,7 @@ class Storable:
     def __reduce__(self) -> tuple:
         """Pickle the schema's record, so that later releases can read it, and what it omits."""
         schema = _schema_of(self)
+        restore: Callable
         if isinstance(self, schema.model_class):
             record = schema.write_model(self)
             plain = schema.read_model(record)

@@ -17,6 +17,7 @@ from ordstat.exceptions import (
     SpecificationWarning,
     warn,
 )
+from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.kriging.descent import METHODS
 from ordstat.kriging.inputs import Input, Warping, encode, read_inputs
@@ -179,7 +180,15 @@ class WarpedKriging(Storable):
         return model
 
     def remove_data(self) -> None:
-        """Drop every training row. The model keeps its names, but cannot be fitted."""
+        """Drop every training row. The model keeps its names, but cannot be fitted.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual. Nothing is then removed.
+        """
+        levels = {j: each.labels for j, each in enumerate(self.structure.inputs) if each.labels}
+        refuse_disclosure(self.training_data, coded_columns=levels)
         self.training_data, self._data = self.training_data.without_rows(), None
 
     @property

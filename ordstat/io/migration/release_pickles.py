@@ -90,7 +90,7 @@ def upgrade_model(kind: str, attributes: Record) -> tuple[Record, Record | None,
         state["specification"] = {name: attributes[name] for name in _NETWORK_OPTIONS}
         record = version1.network_model(state)
     else:
-        state["structure"] = _structure(vars(attributes["_structure"]))
+        state["structure"] = _structure(dict(vars(attributes["_structure"])))
         record = version1.kriging_model(state)
     source = None
     if table is not None:

@@ -1,0 +1,272 @@
+"""Whether a model without its rows would still tell about an individual.
+
+``remove_data`` keeps the levels and their counts, the names of categories, whatever the formula
+took from its caller or learned, and the estimates with their covariance. These describe groups,
+unless a group is one observation.
+"""
+
+from collections.abc import Iterator, Mapping, Set
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.columns import Labels
+from ordstat.data.expression import Expression
+from ordstat.data.training import TrainingData
+from ordstat.exceptions import StorageError
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
+from ordstat.options import listing
+
+# A scale may have a rare level at each end. More than that are individuals' own values.
+MAX_SINGLE_LEVELS = 2
+# A list of more than MAX_LIST entries, with under MIN_GROUP rows to each, is a list of individuals.
+MAX_LIST = 20
+MIN_GROUP = 5
+
+
+def refuse_disclosure(
+    training: TrainingData,
+    *,
+    has_freed_columns: bool = False,
+    n_clusters: int | None = None,
+    coded_columns: Mapping[int, list] | None = None,
+) -> None:
+    """Raise if a model would still tell about an individual once its rows are gone.
+
+    Parameters
+    ----------
+    training : TrainingData
+        The training set, before its rows are removed.
+    has_freed_columns : bool, default False
+        Whether some slopes differ by cut.
+    n_clusters : int, optional
+        The fewest clusters that a covariance was estimated from.
+    coded_columns : dict of int to list, optional
+        The labels that the model keeps for columns whose distinct values it takes as levels.
+
+    Raises
+    ------
+    StorageError
+        Naming the outcome or the term, and the remedy.
+    """
+    blocks = training.partitions if training.rows is None else MemoryBlocks(training.rows.block())
+    reasons = [
+        *_outcome_reasons(training, blocks, has_freed_columns),
+        *_formula_reasons(training),
+        *_coded_column_reasons(training, coded_columns or {}),
+    ]
+    if n_clusters == 2:
+        reasons.append(
+            "The covariance of two clusters is each one's own influence on the estimates. Use "
+            "another cov_type."
+        )
+    if not reasons and blocks is not None:  # last, since it costs as much as a step of the fit
+        reasons += _leverage_reasons(training, blocks)
+    if reasons:
+        raise StorageError(f"remove_data would leave data on individuals. {reasons[0]}")
+
+
+def _n_observations(block: Block) -> np.ndarray:
+    """Count the observations in each row. A weight that is no whole number is not a count."""
+    weights = block.weigh(np.ones(block.n_rows))
+    frequencies = weights if block.sampling is None else weights / block.sampling
+    return np.where(np.isclose(frequencies, frequencies.round(), 1e-12, 0), frequencies.round(), 1)
+
+
+# The outcome
+
+
+def _outcome_reasons(
+    training: TrainingData, blocks: Blocks | None, has_freed_columns: bool
+) -> Iterator[str]:
+    if training.levels is None:
+        return
+    name, fitted = repr(training.response_name), training.levels.fitted
+    counts = training.levels.counts[fitted]
+    if blocks is not None:
+        n_rows, sizes = blocks.total(partial(_count_by_level, len(fitted)))
+    else:  # as loaded from a file without rows
+        is_sampled = "sampling_weights" in training.extra_names
+        sizes = np.full(len(fitted), training.nobs / len(fitted)) if is_sampled else counts
+        n_rows = sizes * training.n_rows / training.nobs
+    is_single = sizes == 1
+    if is_single.sum() > MAX_SINGLE_LEVELS or (n_rows < MIN_GROUP).sum() > MAX_LIST:
+        yield (
+            f"The outcome {name} has {len(fitted):,} levels in {training.n_rows:,} rows. The "
+            "labels of the rarest are individuals' values, and a covariance gives those "
+            "individuals' predictors. Group the outcome, as with pd.qcut."
+        )
+    singles = listing([training.levels.labels[position] for position in fitted[is_single]])
+    remedy = "Merge the level with a neighbour."
+    if (counts[is_single] != 1).any():
+        yield f"The outcome {name} has one row at {singles}, so that count is its weight. {remedy}"
+    if has_freed_columns and is_single.any():
+        yield (
+            f"The outcome {name} has one row at {singles}, whose freed columns can be computed "
+            f"from the covariance. {remedy}"
+        )
+
+
+def _count_by_level(n_levels: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    assert block.levels is not None
+    count = partial(np.bincount, block.levels, minlength=n_levels)
+    return count(), count(_n_observations(block))
+
+
+# What the formula keeps
+
+
+def _formula_reasons(training: TrainingData) -> Iterator[str]:
+    for design in training.designs.values():
+        for name, template in design.variables.items():
+            yield from _id_reasons(training, name, [] if template is None else template.labels)
+        for name, factor in design.factors.items():
+            yield from _id_reasons(training, name, factor.categories or [])
+            # The levels= and contrasts of C(x) are the categories and their coding over again.
+            coding = [piece for recipe in design.recipes for key, piece in recipe if key == name]
+            yield from _expression_reasons(training, factor.expression, [factor.categories, coding])
+
+
+def _id_reasons(training: TrainingData, name: str, labels: list) -> Iterator[str]:
+    if len(labels) > max(MAX_LIST, training.nobs / MIN_GROUP):
+        yield (
+            f"{name!r} has {len(labels):,} categories for {training.nobs:,.0f} observations, so "
+            "their names are individuals'. Leave the term out, or merge its categories."
+        )
+
+
+def _expression_reasons(
+    training: TrainingData, expression: Expression, known: Any
+) -> Iterator[str]:
+    for name, value in expression.captured.items():
+        entries = set(_contents(value))
+        if expression.wrapped_variable:
+            entries -= set(_contents(known))
+        is_long = len(entries) > min(MAX_LIST, training.nobs / 2)
+        if is_long or _looks_up_an_individual(training, expression, value):
+            yield (
+                f"The formula's {expression.code} needs {name!r}, a table that would be kept "
+                "whole. Compute the term as a column of the data."
+            )
+    if len(set(_contents(expression.transforms))) > training.nobs / 3:
+        yield (
+            f"The formula's {expression.code} has learned almost a value for each row. Use fewer "
+            "knots, or compute the term as a column of the data."
+        )
+
+
+def _looks_up_an_individual(training: TrainingData, expression: Expression, table: Any) -> bool:
+    """Tell whether a short table has an entry that applies to just one row."""
+    is_lookup = isinstance(table, Mapping | Set | pd.Series) or "isin" in expression.code
+    if not is_lookup or training.rows is None:
+        return False
+    keys = set(_contents(list(table.keys()) if hasattr(table, "keys") else table))
+    variables, sizes = training.variables(""), _n_observations(training.rows.block())
+    for column in map(variables.get, expression.variables):
+        values = column.to_series() if isinstance(column, Labels) else column
+        totals = pd.Series(sizes).groupby(np.asarray(values)).sum()
+        if keys.intersection(totals.index[totals == 1]):
+            return True
+    return False
+
+
+def _contents(value: Any, seen: dict[int, Any] | None = None) -> Iterator[Any]:
+    """Yield every number and label that saving or pickling a value would keep."""
+    seen = {} if seen is None else seen
+    if value is None or isinstance(value, ModuleType | type | np.ufunc) or id(value) in seen:
+        return
+    if pd.api.types.is_scalar(value):
+        yield value
+        return
+    seen[id(value)] = value
+    match value:
+        case Mapping():
+            parts = [*value.keys(), *value.values()]
+        case pd.Series() | pd.DataFrame():
+            parts = [value.index, value.to_numpy()]
+        case np.ndarray():
+            parts = value.ravel().tolist()
+        case FunctionType():
+            parts = [value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())]
+        case partial():
+            parts = [value.func, value.args, value.keywords]
+        case object(__self__=_):
+            parts = [value.__self__]
+        case object(__len__=_, __iter__=_):
+            parts = list(value)
+        case object(__dict__=attributes):
+            parts = list(attributes.values())
+        case _:
+            yield repr(value)
+            return
+    for part in parts:
+        yield from _contents(part, seen)
+
+
+# Rows that the columns single out
+
+
+def _coded_column_reasons(training: TrainingData, columns: Mapping[int, list]) -> Iterator[str]:
+    for position, labels in columns.items():
+        name = training.design.names[position]
+        yield from _id_reasons(training, name, labels)
+        if training.rows is not None:
+            values = training.rows.matrices["exog"][:, position]
+            if 1 in np.unique(values, return_counts=True)[1]:
+                yield (
+                    f"{name!r} has a level with one row, whose label and position are that row's "
+                    "own. Merge its rare levels."
+                )
+
+
+def _leverage_reasons(training: TrainingData, blocks: Blocks) -> Iterator[str]:
+    """Find a row of leverage 1, such as the only one in its category.
+
+    Some combination d of the columns is 1 in that row and 0 in all others. The information
+    matrix times d is then proportional to the row itself.
+    """
+    terms = [term for design in training.designs.values() for term in design.terms]
+    if not terms:
+        return
+    nobs, sums = blocks.total(_sums)
+    mean = sums / nobs
+    gram = blocks.total(partial(_gram, mean), at_least=len(terms))
+    norms = np.sqrt(gram.diagonal())
+    norms[norms == 0] = 1
+    inverse = np.linalg.pinv(gram / np.outer(norms, norms), 1e-10, hermitian=True)
+    highest = blocks.map(partial(_highest_leverage, mean, norms, inverse))
+    leverage, position = max(highest)
+    if leverage + 1 / nobs > 1 - 1e-5:
+        yield (
+            f"The term {terms[position]!r} singles out one row, as a category with one row does. "
+            "Its coefficient tells that row's outcome, and its covariance the row's other "
+            "predictors. Merge rare categories, or use fewer columns."
+        )
+
+
+def _columns(block: Block) -> np.ndarray:
+    return block.exog if block.scale is None else np.vstack([block.exog, block.scale])
+
+
+def _sums(block: Block) -> tuple[float, np.ndarray]:
+    sizes = _n_observations(block)
+    return sizes.sum(), _columns(block) @ sizes
+
+
+def _gram(mean: np.ndarray, block: Block) -> np.ndarray:
+    deviations = (_columns(block) - mean[:, None]) * np.sqrt(_n_observations(block))
+    return deviations @ deviations.T
+
+
+def _highest_leverage(
+    mean: np.ndarray, norms: np.ndarray, inverse: np.ndarray, block: Block
+) -> tuple[float, int]:
+    """Return the most leverage of one observation, and the column that gives most of it."""
+    deviations = (_columns(block) - mean[:, None]) / norms[:, None]
+    combinations = inverse @ deviations
+    leverages = np.einsum("ji,ji->i", combinations, deviations)
+    row = leverages.argmax()
+    return leverages[row], int(np.abs(combinations[:, row]).argmax())
