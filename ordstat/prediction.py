@@ -18,7 +18,25 @@ OUTPUTS = ("prob", "cumprob", "exceedance", "label", "mode", "median")
 
 
 def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None) -> Any:
-    """Return one of `OUTPUTS`, which may share memory with `probabilities`."""
+    """Turn level probabilities into one kind of prediction.
+
+    Parameters
+    ----------
+    probabilities : ndarray of shape (n_rows, n_fitted_levels)
+        The model's probabilities.
+    which : {"prob", "cumprob", "exceedance", "label", "mode", "median"}
+        ``P(y = level)``, ``P(y <= level)`` or ``P(y >= level)`` for every declared level; the
+        most probable label (also "mode"); or the median label.
+    levels : Levels
+        The outcome's levels.
+    index : Index or None
+        The rows' labels.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        It may share memory with `probabilities`.
+    """
     which = choose("which", which, OUTPUTS)
     if which in ("label", "mode"):
         return levels.decode(statistics.mode(probabilities), index)
@@ -37,5 +55,20 @@ def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Ind
 def distribution(
     probabilities: np.ndarray, levels: Levels, index: pd.Index | None
 ) -> OrdinalDistribution:
-    """Return the distribution over every declared level, taking over `probabilities`."""
+    """Make the distribution over every declared level.
+
+    Parameters
+    ----------
+    probabilities : ndarray of shape (n_rows, n_fitted_levels)
+        The model's probabilities, which the result takes over.
+    levels : Levels
+        The outcome's levels.
+    index : Index or None
+        The rows' labels.
+
+    Returns
+    -------
+    OrdinalDistribution
+        A distribution for each row.
+    """
     return OrdinalDistribution.from_valid(levels.widen(probabilities), levels.labels, index)

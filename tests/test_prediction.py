@@ -29,6 +29,13 @@ def test_cumulative_probabilities_end_at_exactly_one(probabilities):
     assert (table[[0, 2], -1] == 1).all()
 
 
+def test_exceedance_starts_at_exactly_one_and_keeps_a_small_tail(probabilities):
+    probabilities[2] = [1, 1e-30, 1e-40]
+    table = present(probabilities, "exceedance", LEVELS, None)
+    assert_allclose(table, [[1, 0.6, 0.6, 0.4], [np.nan] * 4, [1, 1e-30, 1e-30, 1e-40]])
+    assert (table[[0, 2], 0] == 1).all()
+
+
 @pytest.mark.parametrize(("which", "first"), [("label", "low"), ("median", "mid")])
 def test_labels(probabilities, which, first):
     labels = present(probabilities, which, LEVELS, INDEX)

@@ -1,7 +1,6 @@
 """The three heads: what a network's logit at each cut means, and what it is trained on.
 
-Logits have a row per cut and a column per case. In training, a further axis of networks may
-come first.
+Logits are arrays of cuts by rows. In training, a further axis of networks may come first.
 """
 
 from dataclasses import dataclass
@@ -18,10 +17,12 @@ class Head:
 
     Attributes
     ----------
+    description : str
+        What a summary says of it.
     shares_score : bool
         Whether the cuts have one score between them, and differ only in their bias.
     is_conditional : bool
-        Whether logit k is for y > k given y >= k, so that lower cases are masked out.
+        Whether logit k is for y > k given y >= k, so that lower rows are masked out.
     """
 
     description: str
@@ -29,42 +30,94 @@ class Head:
     is_conditional: bool = False
 
     def loss(self, logits: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each cut's term of the loss, and its derivative by the logit."""
+        """Compute each cut's term of the loss.
+
+        Parameters
+        ----------
+        logits : ndarray of shape (..., n_cuts, n_rows)
+            The network's outputs.
+        codes : ndarray of shape (n_rows,)
+            The position of each row's level.
+
+        Returns
+        -------
+        loss, gradient : ndarray
+            Each term and its derivative by its logit, in the shape of `logits`.
+        """
         cuts = np.arange(logits.shape[-2])[:, None]
         sign = np.where(codes > cuts, -1, 1).astype(logits.dtype)
-        cost, slope = logistic(sign * logits, 1)
+        loss, gradient = logistic(sign * logits, 1)
         if self.is_conditional:
             reached = (codes >= cuts).astype(logits.dtype)
-            cost *= reached
+            loss *= reached
             sign *= reached
-        return cost, slope * sign
+        return loss, gradient * sign
 
     def null_logits(self, counts: np.ndarray) -> np.ndarray:
-        """Return the best logits without predictors, given the weight at each level."""
+        """Find the best logits without predictors.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (n_levels,)
+            The weight at each level.
+
+        Returns
+        -------
+        ndarray of shape (n_cuts,)
+            The log odds of passing each cut.
+        """
         above = np.cumsum(counts[::-1])[::-1][1:]
         return np.log(above / (counts if self.is_conditional else np.cumsum(counts))[:-1])
 
-    def exceedance(self, logits: np.ndarray) -> np.ndarray:
-        """Return the head's own P(y > k), before any repair."""
-        outputs = expit(logits)
-        return np.cumprod(outputs, axis=0) if self.is_conditional else outputs
+    def outputs(self, logits: np.ndarray) -> np.ndarray:
+        """Compute the head's own P(y > k), before any repair.
 
-    def codes(self, logits: np.ndarray) -> np.ndarray:
-        """Return the level below the first output under 0.5, or -1 for a missing case."""
-        passed = np.logical_and.accumulate(self.exceedance(logits) >= 0.5, axis=0)
-        return np.where(np.isnan(logits[0]), -1, passed.sum(axis=0))
+        Parameters
+        ----------
+        logits : ndarray of shape (n_cuts, n_rows)
+            The network's outputs.
+
+        Returns
+        -------
+        ndarray of shape (n_cuts, n_rows)
+            The chance of passing each cut.
+        """
+        passes = expit(logits)
+        return np.cumprod(passes, axis=0) if self.is_conditional else passes
 
     def crosses(self, logits: np.ndarray) -> np.ndarray:
-        """Mark the cases whose P(y > k) rises somewhere with k."""
-        return np.diff(self.exceedance(logits), axis=0).max(axis=0, initial=0) > 1e-12
+        """Mark the rows whose P(y > k) rises somewhere with k.
+
+        Parameters
+        ----------
+        logits : ndarray of shape (n_cuts, n_rows)
+            The network's outputs.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            True where the outputs cross.
+        """
+        return np.diff(self.outputs(logits), axis=0).max(axis=0, initial=0) > 1e-12
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Return valid probabilities, with a row per level."""
+        """Compute valid probabilities, sorting any outputs that cross.
+
+        Parameters
+        ----------
+        logits : ndarray of shape (n_cuts, n_rows)
+            The network's outputs.
+
+        Returns
+        -------
+        ndarray of shape (n_levels, n_rows)
+            Each level's probability.
+        """
         edge = np.ones((1, logits.shape[1]))
         if not self.is_conditional:
             # Clipping outputs that cross would make a level impossible; sorting them does not.
             logits = -np.sort(-logits, axis=0)
-        reaches = np.vstack([edge, self.exceedance(logits)])
+        reaches = np.vstack([edge, self.outputs(logits)])
         probabilities = reaches * np.vstack([expit(-logits), edge])
         if not self.is_conditional:
             # expit(a) - expit(b) = expit(a) expit(-b) (1 - exp(b - a)), which does not cancel.

@@ -12,7 +12,7 @@ _LINEAR_RANGE = 5.0
 
 
 @dataclass(frozen=True)
-class Cases:
+class DistinctRows:
     """The distinct rows of a training set.
 
     They are sorted, so that a fit depends neither on the order of the rows nor on whether
@@ -20,10 +20,12 @@ class Cases:
 
     Attributes
     ----------
+    exog, codes : ndarray
+        The design's matrix, and the position of each row's level.
     weights : ndarray
         Frequency weights times sampling weights, the latter rescaled to average 1.
     repeats : ndarray
-        How many observations each case stands for, and so can be spread over the folds.
+        How many observations each row stands for, and so can be spread over the folds.
     """
 
     exog: np.ndarray
@@ -33,7 +35,18 @@ class Cases:
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Sort and merge training rows."""
+        """Sort and merge training rows.
+
+        Parameters
+        ----------
+        rows : Rows
+            The training rows.
+
+        Returns
+        -------
+        DistinctRows
+            One row for each combination of columns and level.
+        """
         exog, codes = rows.matrices["exog"], rows.response
         frequencies = rows.extras.get("freq_weights", np.ones(len(codes)))
         weights = frequencies
@@ -61,7 +74,20 @@ class Scaling:
 
     @classmethod
     def learn(cls, exog: np.ndarray, weights: np.ndarray) -> Self:
-        """Measure each column, without letting a far outlier flatten the rest of it."""
+        """Measure each column, without letting a far outlier flatten the rest of it.
+
+        Parameters
+        ----------
+        exog : ndarray of shape (n_rows, n_columns)
+            The design's matrix.
+        weights : ndarray of shape (n_rows,)
+            The rows' weights.
+
+        Returns
+        -------
+        Scaling
+            Weighted means and standard deviations, after winsorising far outliers.
+        """
         # Variation in the last few bits is the rounding error of a constant.
         columns = np.flatnonzero(np.ptp(exog, axis=0) > 1e-15 * np.abs(exog[0]))
         centre, spread = np.empty((2, len(columns)))
@@ -77,7 +103,18 @@ class Scaling:
         return cls(columns, centre, spread)
 
     def apply(self, exog: np.ndarray) -> np.ndarray:
-        """Return the standardised inputs, with far values drawn in."""
+        """Standardise the columns, and compress far values logarithmically.
+
+        Parameters
+        ----------
+        exog : ndarray of shape (n_rows, n_columns)
+            The design's matrix.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_inputs)
+            The network's inputs.
+        """
         inputs = exog[:, self.columns]
         inputs -= self.centre
         inputs /= self.spread

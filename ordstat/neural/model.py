@@ -8,10 +8,12 @@ import numpy as np
 from ordstat.data.levels import Levels
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
+from ordstat.distribution import statistics
 from ordstat.exceptions import ConvergenceWarning, SizeError, warn
+from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.neural.heads import HEADS
-from ordstat.neural.inputs import Cases, Scaling
+from ordstat.neural.inputs import DistinctRows, Scaling
 from ordstat.neural.network import ACTIVATIONS, Architecture
 from ordstat.neural.results import NeuralOrdinalResults, TrainingLog
 from ordstat.neural.training import Schedule, default_batch_size, train
@@ -23,10 +25,10 @@ MAX_BATCH_CELLS = 200_000_000
 
 
 class NeuralOrdinalModel(Storable):
-    """A multilayer network for an ordered outcome.
+    r"""A multilayer network for an ordered outcome.
 
-    The objective is the sum over rows of one logistic loss per cut, plus ``alpha / 2`` times
-    the sum of the squared weights. Inputs are standardised, so their units do not matter.
+    Use it to predict where effects are curved or interact. It has no coefficients or standard
+    errors. Inputs are standardised, so their units do not matter.
 
     Parameters
     ----------
@@ -42,6 +44,7 @@ class NeuralOrdinalModel(Storable):
     hidden : int or sequence of int, default 32
         The number of units in each hidden layer. ``()`` gives a linear model.
     activation : {"tanh", "relu"}, default "tanh"
+        The hidden layers' activation.
     alpha : float, default 1
         The strength of the penalty.
     freq_weights : array_like, optional
@@ -49,6 +52,47 @@ class NeuralOrdinalModel(Storable):
     sampling_weights : array_like, optional
         The relative importance of each row. Their scale does not matter.
     missing : {"raise", "drop"}, default "raise"
+        What to do with rows that have a missing value.
+    **unknown : dict
+        Refused, with the nearest valid name.
+
+    Attributes
+    ----------
+    training_data : TrainingData
+        The clean rows, and what describes them.
+
+    See Also
+    --------
+    GeneralizedOrdinalModel : The linear model, with coefficients and tests.
+
+    Notes
+    -----
+    The network gives row :math:`i` a logit :math:`a_{ik}` for each cut :math:`k`, and minimises
+
+    .. math::
+
+        \sum_i w_i \sum_k m_{ik} \log(1 + e^{-s_{ik} a_{ik}})
+        + \frac{\alpha}{2} \lVert W \rVert^2,
+
+    where :math:`s_{ik}` is 1 if :math:`y_i > k` and -1 otherwise, :math:`w_i` is the row's weight,
+    and :math:`W` holds the layers' weights but not their biases. With :math:`\sigma` the logistic
+    function:
+
+    - "cheng" has :math:`m_{ik} = 1` and :math:`P(y_i > k) = \sigma(a_{ik})`.
+    - "coral" is the same with :math:`a_{ik} = f(x_i) + b_k`, so that the cuts never cross.
+    - "corn" has :math:`m_{ik} = 1` only where :math:`y_i \ge k`, and
+      :math:`P(y_i > k) = \prod_{j \le k} \sigma(a_{ij})`.
+
+    References
+    ----------
+    Cheng, J., Wang, Z. and Pollastri, G. (2008). A neural network approach to ordinal regression.
+    *IEEE International Joint Conference on Neural Networks*.
+
+    Cao, W., Mirjalili, V. and Raschka, S. (2020). Rank consistent ordinal regression for neural
+    networks with application to age estimation. *Pattern Recognition Letters*, 140.
+
+    Shi, X., Cao, W. and Raschka, S. (2023). Deep neural networks for rank-consistent ordinal
+    regression based on conditional probabilities. *Pattern Analysis and Applications*, 26.
 
     Examples
     --------
@@ -81,8 +125,8 @@ class NeuralOrdinalModel(Storable):
         widths: Any = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
         self._hidden = tuple(whole_number("Each width in hidden", width) for width in widths)
         if not isinstance(endog, TrainingData):
-            reading = _reading(missing, class_order, freq_weights, sampling_weights)
-            endog = read_arrays(endog, exog, reading)
+            read_options = _read_options(missing, class_order, freq_weights, sampling_weights)
+            endog = read_arrays(endog, exog, read_options)
         self.training_data: TrainingData = endog
         _refuse_unsuitable(endog)
 
@@ -107,24 +151,35 @@ class NeuralOrdinalModel(Storable):
         formula : str
             Such as ``"rating ~ age + region"``. The network finds interactions by itself.
         data : DataFrame
+            From pandas or polars, or a mapping of columns.
         subset : array_like, optional
             A boolean mask, or the index labels of the rows to use.
         class_order : list or str, optional
+            The labels, lowest first.
         freq_weights, sampling_weights : str or array_like, optional
             A column's name, or its values.
         missing : {"drop", "raise"}, default "drop"
+            What to do with rows that have a missing value.
         eval_env : int or mapping, default 0
             Where the formula's functions are found: frames above the caller, or a namespace.
-        **options
+        **options : dict
             The constructor's other options.
 
         Returns
         -------
         NeuralOrdinalModel
+            The model, ready to be fitted.
+
+        Examples
+        --------
+        >>> data = {"x": np.arange(90.0), "zone": np.repeat(["low", "high", "low"], 30)}
+        >>> model = NeuralOrdinalModel.from_formula("zone ~ x", data, class_order="low, high")
+        >>> model.fit(random_state=0).predict({"x": [10, 45, 80]}, which="label").tolist()
+        ['low', 'high', 'low']
         """
-        reading = _reading(missing, class_order, freq_weights, sampling_weights)
-        sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
-        return cls(sample, **options)
+        read_options = _read_options(missing, class_order, freq_weights, sampling_weights)
+        training = read_formula(formula, data, read_options, caller_namespace(eval_env), subset)
+        return cls(training, **options)
 
     # The options are read-only, because results predict by them.
     head = property(lambda self: self._head, doc="The head's name.")
@@ -181,57 +236,73 @@ class NeuralOrdinalModel(Storable):
             the least held-out loss, and averages the networks' logits. False trains one
             network on every row, and monitors the objective.
         folds : int, default 5
+            The number of folds, and so of networks.
         patience : int, default 10
             Training stops after this many epochs in a row without progress.
         disp : bool, default False
             Show progress.
+        **unknown : dict
+            Refused, with the nearest valid name.
 
         Returns
         -------
         NeuralOrdinalResults
+            The trained network.
+
+        References
+        ----------
+        Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization.
+        *International Conference on Learning Representations*.
         """
         reject_unknown(unknown, self.fit)
         seed = _seed(random_state)
-        cases = Cases.of(self.training_data.require_rows("Fitting"))
+        distinct = DistinctRows.of(self.training_data.require_rows("Fitting"))
         if batch_size is None:
-            batch_size = default_batch_size(len(cases.codes))
+            batch_size = default_batch_size(len(distinct.codes))
         schedule = Schedule(
             maxiter=whole_number("maxiter", maxiter),
             tol=non_negative("tol", tol),
             learning_rate=non_negative("learning_rate", learning_rate, zero=False),
-            batch_size=min(whole_number("batch_size", batch_size), len(cases.codes)),
+            batch_size=min(whole_number("batch_size", batch_size), len(distinct.codes)),
             patience=whole_number("patience", patience),
             folds=whole_number("folds", folds, 2) if flag("early_stopping", early_stopping) else 1,
         )
         head, n_cuts = HEADS[self.head], len(self.levels.fitted) - 1
-        scaling = Scaling.learn(cases.exog, cases.weights)
+        scaling = Scaling.learn(distinct.exog, distinct.weights)
         widths = [len(scaling.columns), *self.hidden, 1 if head.shares_score else n_cuts]
         architecture = Architecture(widths, n_cuts, self.activation)
         _refuse_too_large(architecture, schedule)
 
-        inputs, rng = scaling.apply(cases.exog), np.random.default_rng(seed)
-        ensemble, losses, fault = train(
-            architecture, head, inputs, cases, self.alpha, schedule, rng, flag("disp", disp)
+        inputs, rng = scaling.apply(distinct.exog), np.random.default_rng(seed)
+        ensemble, losses, warning = train(
+            architecture, head, inputs, distinct, self.alpha, schedule, rng, flag("disp", disp)
         )
-        if fault:
-            warn(fault, ConvergenceWarning)
+        if warning:
+            warn(warning, ConvergenceWarning)
         logits = ensemble.logits(inputs)
-        errors = np.abs(head.codes(logits) - cases.codes)
+        errors = np.abs(statistics.quantile(head.probabilities(logits).T, 0.5) - distinct.codes)
         log = TrainingLog(
             random_state=seed,
             losses=losses,
-            converged=not fault,
-            crossing_rate=float(np.average(head.crosses(logits), weights=cases.weights)),
-            rank_error=float(np.average(errors, weights=cases.weights)),
+            converged=not warning,
+            crossing_rate=float(np.average(head.crosses(logits), weights=distinct.weights)),
+            rank_error=float(np.average(errors, weights=distinct.weights)),
         )
         return NeuralOrdinalResults(self, scaling, ensemble, log)
 
     def remove_data(self) -> None:
-        """Drop every training row. The model keeps its names, but cannot be fitted."""
+        """Drop every training row. The model keeps its names, but cannot be fitted.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual. Nothing is then removed.
+        """
+        refuse_disclosure(self.training_data)
         self.training_data = self.training_data.without_rows()
 
 
-def _reading(
+def _read_options(
     missing: str, class_order: Any, freq_weights: Any, sampling_weights: Any
 ) -> ReadOptions:
     weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
@@ -247,14 +318,14 @@ def _seed(random_state: Any) -> int:
     return whole_number("random_state", random_state, 0)
 
 
-def _refuse_unsuitable(sample: TrainingData) -> None:
-    assert sample.levels is not None
-    if len(sample.levels.fitted) > MAX_LEVELS:
+def _refuse_unsuitable(training: TrainingData) -> None:
+    assert training.levels is not None
+    if len(training.levels.fitted) > MAX_LEVELS:
         raise SizeError(
-            f"{sample.response_name!r} has {len(sample.levels.fitted):,} levels, and the network "
-            f"takes at most {MAX_LEVELS:,}. Group them, or use GeneralizedOrdinalModel."
+            f"{training.response_name!r} has {len(training.levels.fitted):,} levels, and the "
+            f"network takes at most {MAX_LEVELS:,}. Group them, or use GeneralizedOrdinalModel."
         )
-    monotone = [name for name, factor in sample.design.factors.items() if factor.monotone]
+    monotone = [name for name, factor in training.design.factors.items() if factor.monotone]
     if monotone:
         raise ValueError(
             f"A network cannot keep the effect of {listing(monotone)} monotone. Leave out mo(), "

@@ -1,6 +1,6 @@
 """Several networks of one shape, evaluated side by side, and their gradient.
 
-Arrays are indexed by member network, then unit, then case. One batched product serves every
+Arrays are indexed by member network, then unit, then row. One batched product serves every
 member, so that on small batches five networks cost little more than one.
 """
 
@@ -16,10 +16,10 @@ from ordstat.threads import row_slices, thread_map
 
 
 class Activation(NamedTuple):
-    """A function applied in place, and its slope in terms of its output."""
+    """A function applied in place, and its derivative in terms of its output."""
 
     apply: Callable[[np.ndarray], np.ndarray]
-    slope: Callable[[np.ndarray], np.ndarray]
+    derivative: Callable[[np.ndarray], np.ndarray]
 
 
 ACTIVATIONS = {
@@ -45,6 +45,8 @@ class Architecture:
         The numbers of inputs, of units in each hidden layer, and of scores.
     n_cuts : int
         The number of output biases. A single score is shared by them all.
+    activation : str
+        The name of the hidden layers' activation.
     """
 
     widths: Sequence[int]
@@ -64,12 +66,20 @@ class Architecture:
 
     @property
     def n_units(self) -> int:
-        """The number of values that a forward pass holds for each case."""
+        """The number of values that a forward pass holds for each row."""
         return sum(self.widths) + self.n_cuts
 
 
 class Ensemble:
-    """Member networks, whose `parameters` are a row each and whose `layers` are views of them."""
+    """Member networks of one shape.
+
+    Parameters
+    ----------
+    architecture : Architecture
+        Their shape.
+    parameters : ndarray of shape (n_members, n_parameters)
+        Their weights and biases, of which the attribute `layers` holds views.
+    """
 
     def __init__(self, architecture: Architecture, parameters: np.ndarray) -> None:
         self.architecture, self.parameters = architecture, parameters
@@ -84,12 +94,34 @@ class Ensemble:
     def __len__(self) -> int:
         return len(self.parameters)
 
-    def holding(self, parameters: np.ndarray) -> Self:
-        """Return an ensemble of the same shape around other parameters."""
+    def with_parameters(self, parameters: np.ndarray) -> Self:
+        """Make an ensemble of the same architecture.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (n_members, n_parameters)
+            Its weights and biases, which are not copied.
+
+        Returns
+        -------
+        Ensemble
+            The new ensemble.
+        """
         return type(self)(self.architecture, parameters)
 
     def forward(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """Return the values of every layer, from `inputs` (a column per case) to the logits."""
+        """Run the forward pass.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (n_inputs, n_rows)
+            The standardised columns.
+
+        Returns
+        -------
+        list of ndarray
+            The values of every layer, from the inputs to the logits.
+        """
         values = [inputs]
         for weights, biases in self.layers[:-1]:
             units = weights @ values[-1]
@@ -98,22 +130,43 @@ class Ensemble:
         weights, biases = self.layers[-1]
         return [*values, weights @ values[-1] + biases]
 
-    def backward(self, values: list[np.ndarray], slope: np.ndarray, gradient: "Ensemble") -> None:
-        """Fill `gradient` from a forward pass and the loss's `slope` by each logit."""
+    def backward(self, values: list[np.ndarray], delta: np.ndarray, gradient: "Ensemble") -> None:
+        """Backpropagate the loss's gradient.
+
+        Parameters
+        ----------
+        values : list of ndarray
+            What :meth:`forward` returned.
+        delta : ndarray of shape (n_members, n_cuts, n_rows)
+            The loss's derivative by each logit.
+        gradient : Ensemble
+            Its parameters are overwritten with the derivative by each of this ensemble's.
+        """
         for depth in reversed(range(len(self.layers))):
             weights = self.layers[depth].weights
-            gradient.layers[depth].biases[:] = slope.sum(axis=2, keepdims=True)
+            gradient.layers[depth].biases[:] = delta.sum(axis=2, keepdims=True)
             has_one_row = weights.shape[1] == 1
             if has_one_row:
-                slope = slope.sum(axis=1, keepdims=True)
-            gradient.layers[depth].weights[:] = slope @ values[depth].swapaxes(-1, -2)
+                delta = delta.sum(axis=1, keepdims=True)
+            gradient.layers[depth].weights[:] = delta @ values[depth].swapaxes(-1, -2)
             if depth:
                 # An outer product is several times faster by broadcasting than by matmul.
-                slope = (np.multiply if has_one_row else np.matmul)(weights.swapaxes(1, 2), slope)
-                slope *= self._activation.slope(values[depth])
+                delta = (np.multiply if has_one_row else np.matmul)(weights.swapaxes(1, 2), delta)
+                delta *= self._activation.derivative(values[depth])
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the members' mean logits for `inputs` with a row per case, as cuts by cases."""
+        """Average the members' logits.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (n_rows, n_inputs)
+            The standardised columns.
+
+        Returns
+        -------
+        ndarray of shape (n_cuts, n_rows)
+            The mean logit at each cut.
+        """
         blocks = row_slices(len(inputs), len(self) * self.architecture.n_units)
         means = thread_map(lambda rows: self.forward(inputs[rows].T)[-1].mean(axis=0), blocks)
         return np.hstack(list(means))

@@ -164,7 +164,7 @@ class NeuralOrdinalResults(Storable):
             A column for each cut. With the "cheng" head, a row need not decrease.
         """
         matrix, index = self.training_data.new_rows(exog)
-        outputs = HEADS[self.head].exceedance(self._logits(matrix)).T
+        outputs = HEADS[self.head].outputs(self._logits(matrix)).T
         return outputs if index is None else pd.DataFrame(outputs, index, self.levels.cut_names)
 
     def level_probabilities(self, block: Block) -> np.ndarray:
@@ -195,13 +195,13 @@ class NeuralOrdinalResults(Storable):
         statsmodels.iolib.summary.Summary
             A report that renders as text, HTML, LaTeX and CSV.
         """
-        sample, architecture = self.training_data, self.ensemble.architecture
+        formula, architecture = self.model.formula, self.ensemble.architecture
         layers = f"{' + '.join(map(str, self.hidden))} {self.activation} units"
         data = {
-            "Formula" if sample.formula else "Response": sample.formula or sample.response_name,
+            "Formula" if formula else "Response": formula or self.endog_names,
             "Levels": self.levels.describe(),
-            "Observations": sample.describe_rows(),
-            "Weights": ", ".join(sample.extra_names) or "none",
+            "Observations": self.training_data.describe_rows(),
+            "Weights": ", ".join(self.training_data.extra_names) or "none",
             "Inputs": f"{architecture.widths[0]:,}, standardised",
             "Hidden layers": layers if self.hidden else "none",
             "Head": f"{self.head}: {HEADS[self.head].description}",
@@ -237,7 +237,13 @@ class NeuralOrdinalResults(Storable):
         return notes
 
     def remove_data(self) -> None:
-        """Drop every training row, keeping what ``summary`` and ``predict`` need."""
+        """Drop every training row, keeping what ``summary`` and ``predict`` need.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual. Nothing is then removed.
+        """
         model = copy.copy(self.model)
         model.remove_data()
         self.model = model

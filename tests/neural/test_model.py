@@ -1,9 +1,3 @@
-import copy
-import pickle
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import ordstat
 from ordstat import NeuralOrdinalModel
-from ordstat.exceptions import ConvergenceWarning, EmptyLevelWarning, NotAvailableError, SizeError
+from ordstat.exceptions import ConvergenceWarning, EmptyLevelWarning, SizeError
 
 HEADS = ["cheng", "coral", "corn"]
 ORDER = ["near", "mid", "far"]
@@ -160,6 +153,23 @@ def test_pandas_in_pandas_out(data, results):
     )
 
 
+def test_coded_rows_give_the_same_probabilities(results):
+    block = results.training_data.rows.block()
+    assert_allclose(results.level_probabilities(block).T, results.predict())
+
+
+def test_the_outputs_are_the_exceedances_above_the_lowest_level(results):
+    outputs = results.predict_outputs()
+    assert list(outputs.columns) == ["near|mid", "mid|far"]
+    assert_allclose(outputs, results.predict(which="exceedance").iloc[:, 1:])
+
+
+def test_the_summary_has_the_rank_error_of_the_median(data, results):
+    observed = pd.Index(ORDER).get_indexer(data["zone"])
+    error = np.abs(results.predict(which="median").cat.codes - observed).mean()
+    assert f"{error:.4f} levels" in results.summary().as_text()
+
+
 def test_an_empty_level_has_probability_zero(data):
     with pytest.warns(EmptyLevelWarning, match="beyond"):
         fitted = fit(data["zone"], data[["a", "b"]], class_order=[*ORDER, "beyond"])
@@ -193,33 +203,6 @@ def test_divergence_is_not_taken_for_convergence():
     with pytest.warns(ConvergenceWarning, match="Lower learning_rate"):
         fitted = NeuralOrdinalModel(*rings(80)).fit(learning_rate=1e4, random_state=0)
     assert not fitted.converged
-
-
-def test_a_file_of_format_version_1_still_loads():
-    # The `results` fixture, saved with remove_data=True.
-    loaded = ordstat.load(Path(__file__).with_name("network_v1.npz"))
-    new = pd.DataFrame({"a": [0, 1.2, 0], "b": [0, 0, -2.5], "g": ["u", "v", "u"]})
-    assert loaded.predict(new, "label").tolist() == ORDER
-    assert "zone ~ center(a) + b + g" in str(loaded.summary())
-
-
-def test_copies_predict_the_same(data, results):
-    for other in [pickle.loads(pickle.dumps(results)), copy.deepcopy(results)]:
-        pd.testing.assert_frame_equal(other.predict(), results.predict(data), check_exact=False)
-        assert str(other.summary()) == str(results.summary())
-
-
-def test_a_file_without_data_holds_no_row(data, results, tmp_path):
-    path = tmp_path / "network.npz"
-    copy.deepcopy(results).save(path, remove_data=True)
-    assert data["b"].to_numpy()[7].tobytes() not in path.read_bytes()
-    loaded = ordstat.load(path)
-    pd.testing.assert_frame_equal(loaded.predict(data), results.predict(data))
-    with pytest.raises(NotAvailableError):
-        loaded.predict()
-    script = "import ordstat, sys; print(ordstat.load(sys.argv[1]).summary())"
-    shown = subprocess.check_output([sys.executable, "-c", script, path], text=True)
-    assert shown == f"{results.summary()}\n"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 
 from ordstat.neural.heads import HEADS
-from ordstat.neural.inputs import Cases
+from ordstat.neural.inputs import DistinctRows
 from ordstat.neural.network import ACTIVATIONS, Architecture, Ensemble
 from ordstat.neural.training import Objective
 
@@ -30,10 +30,10 @@ def test_gradient_against_finite_differences(name, activation, hidden, n_cuts, s
     )
     ensemble = Ensemble(architecture, rng.normal(size=(1, architecture.n_parameters)))
     exog, codes = rng.normal(size=(9, 2)), rng.integers(n_cuts + 1, size=9)
-    cases = Cases(exog, codes, rng.random(9), np.ones(9, int))
-    objective = Objective(head, exog, cases, np.zeros((1, 9)), 0.7, ensemble)
+    distinct = DistinctRows(exog, codes, rng.random(9), np.ones(9, int))
+    objective = Objective(head, exog, distinct, np.zeros((1, 9)), 0.7, ensemble)
     expected = approx_fprime(
-        ensemble.parameters[0], lambda x: objective.monitor(ensemble.holding(x[None]))
+        ensemble.parameters[0], lambda x: objective.monitor(ensemble.with_parameters(x[None]))
     )
     assert_allclose(objective.gradient(ensemble, np.arange(9))[0], expected, atol=1e-5)
 
@@ -45,8 +45,8 @@ def test_a_member_learns_nothing_from_its_held_out_rows():
     exog, held_out = rng.normal(size=(4, 2)), np.array([[1, 1, 0, 0], [0, 0, 1, 1]])
 
     def gradient(codes):
-        cases = Cases(exog, np.array(codes), np.ones(4), np.ones(4, int))
-        objective = Objective(HEADS["cheng"], exog, cases, held_out, 1, ensemble)
+        distinct = DistinctRows(exog, np.array(codes), np.ones(4), np.ones(4, int))
+        objective = Objective(HEADS["cheng"], exog, distinct, held_out, 1, ensemble)
         return objective.gradient(ensemble, np.arange(4))
 
     changed = (gradient([0, 1, 2, 0]) != gradient([2, 0, 2, 0])).any(axis=1)
@@ -61,9 +61,8 @@ def test_probabilities_are_always_valid(name, logits):
     assert p.sum() == pytest.approx(1)
 
 
-def test_cheng_stops_at_the_first_output_under_a_half_and_sorts_for_probabilities():
+def test_cheng_sorts_outputs_that_cross():
     head, logits = HEADS["cheng"], logit([[0.9, 0.9], [0.4, 0.7], [0.7, 0.4]])
-    assert head.codes(logits).tolist() == [1, 2]
     assert head.crosses(logits).tolist() == [True, False]
     assert_allclose(head.probabilities(logits).T, [[0.1, 0.2, 0.3, 0.4]] * 2)
 
