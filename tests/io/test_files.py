@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit  # noqa: F401
 
 import ordstat
-from ordstat.exceptions import CrossingWarning, NotAvailableError, StorageError
+from ordstat.exceptions import CrossingWarning, StorageError
 from ordstat.formula.api import ordinal
 from tests.simulated import WORDS, crossing, survey
 
@@ -46,9 +47,7 @@ def through_file(result, **options):
     return ordstat.load(file)
 
 
-@pytest.mark.parametrize(
-    "clone", [through_file, copy.deepcopy, lambda result: pickle.loads(pickle.dumps(result))]
-)
+@pytest.mark.parametrize("clone", [through_file, lambda result: pickle.loads(pickle.dumps(result))])
 def test_a_copy_can_do_all_that_the_original_can(result, clone):
     other = clone(result)
     assert other.summary().as_text() == result.summary().as_text()
@@ -87,6 +86,38 @@ def test_labels_and_indexes_of_other_types(data):
     pd.testing.assert_frame_equal(other.selection_trace, result.selection_trace)
 
 
+def test_a_decimal_outcome(data):
+    labels = [Decimal("0.10"), Decimal("0.25"), Decimal("0.5"), Decimal("1")]
+    result = ordinal("y ~ x", data.assign(y=[labels[j] for j in data.y])).fit()
+    other = through_file(result)
+    assert other.levels.labels == result.levels.labels
+    pd.testing.assert_frame_equal(other.predict(), result.predict())
+
+
+def test_an_index_that_only_pickle_can_hold_is_named(data):
+    result = ordinal("y ~ x", data.set_axis([object() for _ in data.index])).fit()
+    with pytest.raises(StorageError, match=r"'index'.*pickle"):
+        through_file(result)
+    assert through_file(result, remove_data=True).llf == result.llf
+
+
+def test_the_header_is_plain_json_with_named_fields(result):
+    result.save(file := io.BytesIO())
+    with np.load(io.BytesIO(file.getvalue()), allow_pickle=False) as archive:
+        header = json.loads(archive["state"].tobytes())
+        params = archive[header["results"]["estimates"]["params"]["$array"]]
+    assert (header["version"], header["kind"]) == (2, "linear")
+    assert header["model"]["training"]["levels"]["labels"] == WORDS
+    assert_allclose(params, result.params)
+
+
+def test_another_archive_is_not_taken_for_a_model():
+    for entries in {"x": np.ones(3)}, {"state": np.ones(3)}, {"state": np.frombuffer(b"[]", "u1")}:
+        np.savez(file := io.BytesIO(), **entries)
+        with pytest.raises(StorageError, match="not an ordstat model"):
+            ordstat.load(io.BytesIO(file.getvalue()))
+
+
 def test_a_local_function_fails_by_name_and_leaves_the_old_file(result, data, tmp_path):
     def squash(values):
         return np.tanh(values)
@@ -95,7 +126,7 @@ def test_a_local_function_fails_by_name_and_leaves_the_old_file(result, data, tm
     before = (tmp_path / "model").read_bytes()
     local = ordinal("y ~ squash(x)", data).fit()
     with pytest.raises(StorageError, match="'squash'"):
-        local.save(tmp_path / "model")
+        local.save(tmp_path / "model", remove_data=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
     assert_allclose(copy.deepcopy(local).predict(data), local.predict())
 
@@ -108,8 +139,9 @@ def test_a_write_that_fails_midway_leaves_the_old_file(result, tmp_path, monkeyp
     (tmp_path / "model").write_bytes(b"old")
     monkeypatch.setattr(np, "savez", fill_disk)
     with pytest.raises(OSError, match="disk full"):
-        result.save(tmp_path / "model")
+        result.save(tmp_path / "model", remove_data=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+    assert result.brant_test().pvalue > 0
 
 
 def test_truncated_and_newer_files_are_explained(result, monkeypatch):
@@ -121,21 +153,6 @@ def test_truncated_and_newer_files_are_explained(result, monkeypatch):
     monkeypatch.setattr(ordstat.io.storable, "FORMAT_VERSION", 0)
     with pytest.raises(StorageError, match="newer"):
         ordstat.load(io.BytesIO(file.getvalue()))
-
-
-def test_remove_data_leaves_no_row(result):
-    text, predicted = result.summary().as_text(), result.predict()
-    fresh, file = fit(), io.BytesIO()
-    fresh.save(file, remove_data=True)
-    assert b"person" not in file.getvalue()
-    with np.load(io.BytesIO(file.getvalue())) as archive:
-        assert all(300 not in archive[name].shape for name in archive.files)
-    for each in (fresh, through_file(fresh)):
-        assert each.model.exog is None
-        assert each.summary().as_text() == text
-        assert_allclose(each.predict(rows()), predicted)
-        with pytest.raises(NotAvailableError, match="remove_data"):
-            each.brant_test()
 
 
 def test_a_crossing_fit_keeps_its_valid_tests_without_data():

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import ordstat
 from tests.io.release_figures import figures_of, new_rows, read_rows
@@ -71,6 +72,13 @@ def test_an_unfitted_model_is_a_model_of_today(case):
     # New rows go through the transforms that the release learned.
     fitted = fit.predict()
     assert_allclose(fit.predict(ROWS.loc[fitted.index]), fitted, atol=1e-9)
+
+
+@pytest.mark.parametrize("case", ["classifier, numbers", "neural classifier", "regressor"])
+def test_an_estimator_can_be_cloned_and_fitted_again(case):
+    estimator, rows = opened(f"{case}.pickle"), ROWS[:30]
+    assert repr(clone(estimator)) == repr(estimator)
+    assert len(estimator.fit(rows[["x", "z"]], rows["y"]).predict(ROWS[["x", "z"]])) == len(ROWS)
 
 
 def test_a_process_that_has_not_imported_ordstat_opens_a_pickle():
