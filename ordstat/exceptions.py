@@ -17,7 +17,9 @@ __all__ = [
     "EmptyLevelWarning",
     "MissingDataError",
     "NotAvailableError",
+    "NotEstimableWarning",
     "SeparationError",
+    "SeparationWarning",
     "SizeError",
     "SpecificationWarning",
     "StorageError",
@@ -46,8 +48,11 @@ class MissingDataError(sm_exceptions.MissingDataError, ValueError):
     """The data have missing values and ``missing="raise"``."""
 
 
-class NotAvailableError(ValueError):
-    """The figure asked for does not exist for this fit. The message says why."""
+class NotAvailableError(ValueError, AttributeError):
+    """The figure asked for does not exist for this fit. The message says why.
+
+    It is an ``AttributeError`` too, so that ``hasattr`` tells whether a fit has the figure.
+    """
 
 
 class SizeError(ValueError):
@@ -63,7 +68,15 @@ class CrossingWarning(sm_exceptions.ModelWarning):
 
 
 class CovarianceWarning(sm_exceptions.ModelWarning):
-    """A covariance needed repair, or some bootstrap replicates were left out."""
+    """A covariance needed repair, or some replicates did not determine every parameter."""
+
+
+class SeparationWarning(sm_exceptions.PerfectSeparationWarning):
+    """All the rows of some category lie at an end level, so its slope is infinite."""
+
+
+class NotEstimableWarning(sm_exceptions.ModelWarning):
+    """The data do not determine a figure, or it does not exist, so it is NaN."""
 
 
 class CollinearityWarning(sm_exceptions.CollinearityWarning):

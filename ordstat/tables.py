@@ -9,10 +9,9 @@ from statsmodels.base.model import Results
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.iolib import summary2
 
-from ordstat.linear.results import GeneralizedOrdinalResults
-from ordstat.linear.summary import caveats, table_statistics
 from ordstat.options import flag, listing, suggestion
 from ordstat.report import FrameSummary, count
+from ordstat.results.parametric import ParametricResults
 
 # Each row's key among our table statistics, its attribute in statsmodels' results, and its format.
 _STATISTICS: dict[str, tuple[str, str, Callable[[Any], str]]] = {
@@ -53,6 +52,7 @@ def summary_col(
         For the estimates and their standard errors, such as "%.3f". By default four decimals,
         with an exponent for a figure that those would show as 0.
     stars : bool, default True
+        Mark the estimates with p below 0.1, 0.05 and 0.01.
     info_dict : dict of str to callable, optional
         The rows under the estimates, each a function of a result. By default the observations,
         log-likelihood, pseudo-R2, AIC, BIC and covariance type, where a fit has them.
@@ -64,6 +64,7 @@ def summary_col(
     labels : dict of str to str, optional
         Names to print for parameters, or for a column in all its slopes.
     title : str, optional
+        Printed above the table.
 
     Returns
     -------
@@ -112,8 +113,8 @@ def summary_col(
     notes = ["Standard errors in parentheses."]
     notes[0] += " * p < 0.1, ** p < 0.05, *** p < 0.01." if stars else ""
     for name, fit in zip(names, fits, strict=True):
-        if isinstance(fit, GeneralizedOrdinalResults):
-            notes += [f"{name}: {note}" for note in caveats(fit._findings)]
+        if isinstance(fit, ParametricResults):
+            notes += [f"{name}: {note}" for note in fit.caveats]
     return FrameSummary(title, [estimates, statistics] if len(statistics) else [estimates], notes)
 
 
@@ -121,10 +122,10 @@ def _columns_of_parameters(fits: list) -> dict[str, str]:
     """Map each parameter, in the table's order, to its name without the cut."""
     found: dict[str, tuple[int, str]] = {}
     for fit in fits:
-        if isinstance(fit, GeneralizedOrdinalResults):
-            for name, kind, cut in fit.summary_frame()[["kind", "cut"]].itertuples():
-                column = name.removesuffix(f"[{cut}]") if kind in ("freed", "cut") else name
-                found.setdefault(name, (_BLOCKS[kind], column))
+        if isinstance(fit, ParametricResults):
+            for name, kind, *_, cut in fit.parameter_table.parameters:
+                column = name if cut is None else name.removesuffix(f"[{cut}]")
+                found.setdefault(name, (_BLOCKS.get(kind, len(_BLOCKS)), column))
         else:
             found |= {name: (0, name) for name in fit.model.data.param_names}
     first_seen = {group: place for place, group in enumerate(dict.fromkeys(found.values()))}
@@ -174,8 +175,8 @@ def _label(name: str, labels: Mapping[str, str]) -> str:
 def _statistics(fit: Any, info_dict: Mapping[str, Callable[[Any], Any]] | None) -> dict[str, str]:
     if info_dict is not None:
         return {name: str(function(fit)) for name, function in info_dict.items()}
-    if isinstance(fit, GeneralizedOrdinalResults):
-        values = table_statistics(fit._findings)
+    if isinstance(fit, ParametricResults):
+        values = fit.table_statistics()
     else:
         values = {key: getattr(fit, a) for key, a, _ in _STATISTICS.values() if hasattr(fit, a)}
     return {

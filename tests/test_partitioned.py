@@ -149,10 +149,10 @@ def test_the_rest_says_that_it_needs_memory(frame):
 
 
 def test_separation_is_named(frame):
-    frame = frame.assign(rare=(frame.y == "top") & (frame.firm < 15))
+    frame = frame.assign(rare=frame.z * (frame.y == "top") * (frame.firm < 15))
     with pytest.raises(SeparationError) as error:
         ordinal("y ~ x + rare + z", split(frame), class_order=ORDER).fit()
-    assert error.value.columns == ["rare[T.True]"]
+    assert error.value.columns == ["rare"]
 
 
 # A cluster's own shutdown leaves sockets for the garbage collector.

@@ -4,18 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 from scipy.linalg import lapack
 
-from ordstat.linalg.arrow import upper_root
+from ordstat.linalg import rank
+from ordstat.linalg.dense import upper_root
 from ordstat.linalg.products import inner, weighted_gram
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Whitening
 
-# A column is collinear if less than this share of its spread is its own, as in R's lm.
-_COLLINEAR = 1e-7
-# It is constant if its spread is this small beside its size, which is rounding.
-_CONSTANT = 1e-14
 # With a Gram matrix better conditioned than this, columns are used as they are.
 _CONDITION = 1e7
 
@@ -47,20 +44,11 @@ class ColumnMoments:
         """Return the columns that are neither constant nor combinations of earlier ones."""
         if self.is_well_conditioned:
             return list(range(len(self.mean)))
-        kept: list[int] = []
-        basis = np.empty_like(self.root.T)
-        floors = np.maximum(_COLLINEAR * self.spread, _CONSTANT * np.abs(self.mean))
-        for position, column in enumerate(self.root.T):
-            for _ in range(2):  # twice makes Gram-Schmidt accurate
-                column = column - (basis[: len(kept)] @ column) @ basis[: len(kept)]
-            if (length := np.linalg.norm(column)) > floors[position]:
-                basis[len(kept)] = column / length
-                kept.append(position)
-        return kept
+        return rank.independent_columns(self.root, self.mean)
 
-    def whitening(self, columns: tuple[int, ...], alpha: float = 0.0) -> Whitening:
+    def whitening(self, columns: tuple[int, ...], penalty: float = 0.0) -> Whitening:
         """Return the map that gives these columns unit covariance, counting the penalty."""
-        ridge = np.sqrt(alpha / self.total) * np.eye(len(columns))
+        ridge = np.sqrt(penalty / self.total) * np.eye(len(columns))
         root = upper_root(np.vstack([self.root[:, columns], ridge]))
         return Whitening(self.mean[list(columns)], lapack.dtrtri(root)[0])
 
@@ -76,6 +64,9 @@ class DataMoments:
         None without an offset.
     score_covariance, offset_covariance : ndarray
         Of each column with a standardised score of the level, and with any offset.
+    level_shares : ndarray
+        A row for a column of ones, and then one for each column. It has their weighted sums
+        over all rows, the bottom level's and the top level's, divided by the total weight.
     """
 
     exog: ColumnMoments
@@ -83,32 +74,42 @@ class DataMoments:
     offset_mean: float | None
     score_covariance: np.ndarray
     offset_covariance: np.ndarray | None
+    level_shares: np.ndarray
 
 
-def survey(blocks: Blocks, scores: np.ndarray) -> DataMoments:
-    """Take the moments, given a score for each level with mean 0 and variance 1."""
-    total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
-    mean = sums[:, 0] / total
+def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
+    """Take the moments, scoring each level by the normal quantile of its middle rank."""
+    shares = counts / counts.sum()
+    scores = special.ndtri((np.cumsum(shares) - shares / 2).clip(1e-15, 1 - 1e-15))
+    scores -= shares @ scores
+    scores /= np.sqrt(shares @ scores**2)
+    ends = np.zeros((2, len(counts)))
+    ends[0, 0] = ends[1, -1] = 1
+    by_level = np.vstack([np.ones(len(counts)), ends, scores])
+    offset, sums, gram, scale_sums = blocks.total(partial(_sums, by_level))
     if not np.isfinite(gram).all():
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
+    total = float(counts.sum())
+    means = sums / total
+    mean, level_shares = means[:, 0], np.vstack([[1, shares[0], shares[-1]], means[:, :3]])
     exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
     if offset is None:
-        return DataMoments(exog, scale, None, sums[:, 1] / total, None)
-    return DataMoments(
-        exog, scale, offset / total, sums[:, 1] / total, (sums[:, 2] - offset * mean) / total
-    )
+        return DataMoments(exog, scale, None, means[:, 3], None, level_shares)
+    offset /= total
+    return DataMoments(exog, scale, offset, means[:, 3], means[:, 4] - offset * mean, level_shares)
 
 
-def _sums(scores: np.ndarray, block: Block) -> tuple:
+def _sums(by_level: np.ndarray, block: Block) -> tuple:
+    """Add up the columns times each function of the level, of which the first is constant."""
     assert block.levels is not None
-    weights = block.weigh(np.ones(block.n_rows))
-    targets = [weights, block.weigh(scores.take(block.levels))]
-    targets += [] if block.offset is None else [block.weigh(block.offset)]
+    targets = block.weigh(by_level.take(block.levels, axis=1))
+    weights = targets[0]
+    if block.offset is not None:
+        targets = np.vstack([targets, block.weigh(block.offset)])
     return (
-        weights.sum(),
         None if block.offset is None else block.offset @ weights,
-        inner(block.exog, np.array(targets)),
+        inner(block.exog, targets),
         weighted_gram(block.exog, block.weights),
         None if block.scale is None else block.scale @ weights,
     )
@@ -134,9 +135,8 @@ def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> Col
     for part in blocks.map(partial(_centred_root, role, mean), at_least=4 * len(mean)):
         root = upper_root(np.vstack([root, part]))
     # The column of ones has absorbed the rounding error of the mean.
-    return ColumnMoments(
-        total, mean + root[0, 1:] / root[0, 0], root[1:, 1:] / np.sqrt(total), False
-    )
+    mean = mean + root[0, 1:] / root[0, 0]
+    return ColumnMoments(total, mean, root[1:, 1:] / np.sqrt(total), is_well_conditioned=False)
 
 
 def _centred_root(role: str, mean: np.ndarray, block: Block) -> np.ndarray:

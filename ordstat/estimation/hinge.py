@@ -1,14 +1,15 @@
-"""The exact fit under the hinge margin, and its smoothed stand-in for Adam."""
+"""The exact fit under the hinge margin, and its smoothed form for Adam."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ordstat.estimation.ordering import TIE, gaps_at_means
+from ordstat.estimation.ordering import gaps_at_means
 from ordstat.estimation.problem import Problem
-from ordstat.families.losses import ThresholdLoss, wrong_side
-from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.families.base import TIE
+from ordstat.families.threshold import AllThreshold
+from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.objective.function import Objective
 from ordstat.objective.predictor import Predictor
@@ -24,16 +25,18 @@ class HingeTerms:
         assert isinstance(problem.blocks, MemoryBlocks)
         block, layout = problem.blocks.whole, problem.spec.layout
         assert block.levels is not None
-        adjacent = problem.spec.loss_function.adjacent
-        self._coordinates = problem.coordinates
-        self._predictor = Predictor(block, self._coordinates, np.zeros(layout.size), adjacent)
+        family = problem.spec.family
+        self._free = problem.coordinates.free
+        self._predictor = Predictor(
+            block, problem.coordinates, np.zeros(layout.size), family.adjacent
+        )
         t = self._predictor.t
         exists = np.isfinite(t).ravel()
         self._terms = slice(None) if exists.all() else np.flatnonzero(exists)
-        self.signs = self._flat(wrong_side(adjacent, layout.n_cuts, block.levels))
+        self.signs = self._flat(family.signs(layout.n_cuts, block.levels))
         self.weights = self._flat(block.weigh(np.ones(1)))
         self.constant = 1 + self.signs * self._flat(t)
-        self.penalty = problem.objective.penalty
+        self.penalty = self._free.contract_hessian(problem.objective.penalty_hessian)
 
     def _flat(self, values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values, self._predictor.t.shape).ravel()[self._terms]
@@ -45,20 +48,20 @@ class HingeTerms:
 
     def apply(self, point: np.ndarray) -> np.ndarray:
         """Return how much each term's excess moves with `point`."""
-        return self.signs * self._flat(self._predictor.linear(self._coordinates.expand(point)))
+        return self.signs * self._flat(self._predictor.linear(self._free.expand_directions(point)))
 
     def adjoint(self, values: np.ndarray) -> np.ndarray:
         """Return the gradient of the sum of `values` times the excesses."""
-        return self._coordinates.contract(self._predictor.gradient(self._grid(self.signs * values)))
+        return self._free.contract(self._predictor.gradient(self._grid(self.signs * values)))
 
-    def gram(self, values: np.ndarray) -> ArrowMatrix:
+    def gram(self, values: np.ndarray) -> Hessian:
         """Return the Hessian of half the sum of `values` times the squared excesses."""
         grid = self._grid(values)
-        return self._coordinates.contract_hessian(self._predictor.hessian(grid, grid))
+        return self._free.contract_hessian(self._predictor.hessian(grid, grid))
 
     def cuts(self) -> np.ndarray:
         """Return the cut of each term."""
-        n_cuts = self._coordinates.layout.n_cuts
+        n_cuts = self._predictor.layout.n_cuts
         numbers = np.arange(n_cuts, dtype=float)[:, None]
         return self._flat(self._predictor.cuts.gather(numbers, np.empty(0), 0)).astype(np.intp)
 
@@ -120,14 +123,15 @@ def _flat_stretch(kinks: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> 
 def smoothed(problem: Problem, round_number: int) -> Objective:
     """Return the objective with each kink rounded off, more narrowly in each round."""
     width = max(0.5 * 0.6**round_number, 1e-7)
-    loss = ThresholdLoss(partial(_soft_hinge, width), problem.spec.loss_function.adjacent)
-    return replace(problem.objective, row_loss=replace(problem.objective.row_loss, loss=loss))
+    assert isinstance(problem.spec.family, AllThreshold)
+    family = replace(problem.spec.family, margin=partial(_soft_hinge, width))
+    return replace(problem.objective, row_loss=replace(problem.objective.row_loss, family=family))
 
 
 def _soft_hinge(width: float, u: np.ndarray, order: int) -> list[np.ndarray]:
     """Return (e + hypot(e, width)) / 2 for the excess e, whose curvature never vanishes."""
     excess = np.maximum(u + 1, -1e30)
     radius = np.sqrt(excess * excess + width**2)
-    cost = (excess + radius) / 2
-    terms = [cost, cost / radius]
+    loss = (excess + radius) / 2
+    terms = [loss, loss / radius]
     return [*terms, width**2 / 2 / radius**3] if order > 1 else terms[: order + 1]

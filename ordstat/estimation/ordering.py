@@ -5,33 +5,36 @@ from functools import partial
 import numpy as np
 
 from ordstat.estimation.problem import Problem
+from ordstat.families.base import TIE
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.solvers.constraints import SLACK, Constraints
-
-# Cut predictors closer than this are tied, and further out of order than this cross.
-TIE = 1e-7
 
 
 def build_constraints(
     problem: Problem, directions: tuple[int, ...] = (), coordinates: Coordinates | None = None
 ) -> Constraints:
-    """Return the constraints, with each ``mo()`` term rising (1) or falling (-1)."""
+    """Return the constraints, with each ``mo()`` term rising (1) or falling (-1).
+
+    A step's constraint is labelled by the step's position among the reported parameters. Those
+    that keep the cuts in order are found as they are violated.
+    """
     spec, coordinates = problem.spec, coordinates or problem.coordinates
-    rows = [np.empty((0, coordinates.size))]
-    for direction, columns in zip(directions, spec.monotone, strict=False):
-        rows.append(direction * coordinates.shared_slope_rows(columns))
+    rows, labels = [np.empty((0, coordinates.size))], []
+    for number, direction in enumerate(directions):
+        rows.append(direction * coordinates.shared_slope_rows(spec.monotone[number]))
+        labels += spec.step_positions[number]
     find = None
-    if spec.layout.n_cuts > 1 and spec.layout.freed and not spec.allow_crossing:
+    if spec.can_cross and not spec.allow_crossing:
         find = partial(_crossing_rows, problem.blocks, coordinates)
-    elif spec.layout.n_cuts > 1 and not spec.is_likelihood:
+    elif spec.layout.n_cuts > 1 and spec.family.needs_order_constraints:
         find = partial(_rows_at_means, coordinates, _means(problem, coordinates))
-    return Constraints(np.vstack(rows), find)
+    return Constraints(np.vstack(rows), find, labels)
 
 
 def _gaps(coordinates: Coordinates, point: np.ndarray) -> np.ndarray:
     """Return the coefficients of each cut's lead over the one below it."""
-    by_cut = coordinates.layout.split(coordinates.expand(point))[2]
+    by_cut = coordinates.layout.split(coordinates.free.expand(point))[2]
     return by_cut[1:] - by_cut[:-1]
 
 
@@ -40,7 +43,7 @@ def _gap_rows(coordinates: Coordinates, gaps: np.ndarray, places: np.ndarray) ->
     rows = np.zeros((coordinates.layout.size, len(gaps)))
     by_cut, each = coordinates.layout.split(rows)[2], np.arange(len(gaps))
     by_cut[gaps + 1, :, each], by_cut[gaps, :, each] = places, -places
-    return coordinates.contract(rows).T
+    return coordinates.free.contract(rows).T
 
 
 def _means(problem: Problem, coordinates: Coordinates) -> np.ndarray:
@@ -83,7 +86,7 @@ def _narrowest(coordinates: Coordinates, gaps: np.ndarray, block: Block) -> np.n
 def crossing_rate(problem: Problem, point: np.ndarray) -> float:
     """Return the weighted share of rows in which some cut predictors are out of order."""
     layout = problem.spec.layout
-    if not layout.freed or layout.n_cuts < 2:
+    if not problem.spec.can_cross:
         return 0.0
     crossed = partial(_crossed_weight, problem.coordinates, _gaps(problem.coordinates, point))
     return float(problem.blocks.total(crossed, layout.n_cuts) / problem.moments.exog.total)

@@ -12,10 +12,11 @@ from scipy import optimize, sparse
 
 from ordstat.estimation.column_moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
-from ordstat.estimation.problem import MAX_DENSE_PARAMETERS, Problem
+from ordstat.estimation.problem import Problem
 from ordstat.exceptions import SeparationError
-from ordstat.families.losses import wrong_side
-from ordstat.linalg.arrow import Cholesky, upper_root
+from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.linalg.dense import upper_root
+from ordstat.linalg.hessian import Factor
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates, Whitening
 from ordstat.objective.predictor import Predictor
@@ -30,15 +31,15 @@ _MAX_NAMED = 5
 
 
 def check_separation(
-    problem: Problem, factor: Cholesky | None, converged: bool, directions: tuple[int, ...]
+    problem: Problem, factor: Factor | None, converged: bool, directions: tuple[int, ...]
 ) -> None:
     """Raise `SeparationError` if the fit, whose Hessian has this `factor`, ran off to infinity."""
     spec, layout = problem.spec, problem.spec.layout
-    if not layout.scale and (spec.alpha or not layout.columns):
+    if not layout.scale and (spec.penalty or not layout.columns):
         return
     location, scale = _variances(problem, factor)
     is_suspect = not converged or location.max(initial=0) > _SUSPICIOUS
-    if not spec.alpha and (is_suspect or spec.margin != "logistic"):
+    if not spec.penalty and (is_suspect or spec.family.has_flat_regions):
         if isinstance(problem.blocks, MemoryBlocks) and layout.size <= MAX_DENSE_PARAMETERS:
             _Programme(problem, directions).raise_if_separated()
         elif factor is not None and location.max(initial=0) > _UNINFORMED:
@@ -58,11 +59,11 @@ def check_separation(
         )
 
 
-def _uninformed_columns(problem: Problem, factor: Cholesky) -> list[int]:
+def _uninformed_columns(problem: Problem, factor: Factor) -> list[int]:
     layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
     # Without freed columns, the slopes' variances need only the first directions.
     directions = np.eye(coordinates.size, coordinates.size if layout.freed else layout.n_common)
-    errors = np.linalg.norm(coordinates.at_mean_scale(factor.unwhiten(directions)), axis=1)
+    errors = np.linalg.norm(coordinates.moves_at_mean_scale(factor.unwhiten(directions)), axis=1)
     sizes = layout.effective(errors).max(axis=0) * moments.spread[layout.columns]
     return np.array(layout.columns)[sizes > 1e-2 * sizes.max()].tolist()
 
@@ -80,7 +81,7 @@ def _scale_as_exog(block: Block) -> Block:
     return Block(block.scale)
 
 
-def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, np.ndarray]:
+def _variances(problem: Problem, factor: Factor | None) -> tuple[np.ndarray, np.ndarray]:
     """Return rows times the variance of each orthonormalised column's slope, and scale term."""
     layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
     p, q, r = len(layout.shared), len(layout.freed), len(layout.scale)
@@ -99,7 +100,7 @@ def _variances(problem: Problem, factor: Cholesky | None) -> tuple[np.ndarray, n
         by_cut[cut, 1:, cut * q : (cut + 1) * q] = root[:q, :q].T
     shared[:, first : first + p] = root[q:, q:].T
     scale[:, first + p :] = np.eye(r)
-    variances = moments.total * (factor.whiten(coordinates.contract(probes)) ** 2).sum(axis=0)
+    variances = moments.total * (factor.whiten(coordinates.free.contract(probes)) ** 2).sum(axis=0)
     freed = variances[:first].reshape(layout.n_cuts, q).max(axis=0)
     return np.append(freed, variances[first : first + p]), variances[first + p :]
 
@@ -113,9 +114,9 @@ class _Programme:
         ordered = list(self._layout.freed + self._layout.shared)
         centre, spread = problem.robust_moments
         location = Whitening(centre[ordered], np.diag(1 / spread[ordered]))
-        self._coordinates = Coordinates(self._layout, location, None, problem.spec.structure)
+        self._coordinates = Coordinates(self._layout, location, None, problem.coordinates.free)
         self._constraints = build_constraints(problem, directions, self._coordinates)
-        self._width = 0 if problem.spec.loss_function.adjacent else 4 * self._layout.n_cuts
+        self._width = 0 if problem.spec.family.adjacent else 4 * self._layout.n_cuts
         self._gain = problem.blocks.total(self._total_gain, self._width)
         self._rows = sparse.csr_array((0, self._coordinates.size))
         # The column that each entry of a direction belongs to, or -1 for a cut point.
@@ -170,20 +171,20 @@ class _Programme:
     ) -> tuple[Predictor, np.ndarray, np.ndarray]:
         """Return the predictor, each term's gain for a unit rise in it, and the actual gains."""
         assert block.levels is not None
-        adjacent = self._problem.spec.loss_function.adjacent
-        coefficients = self._coordinates.expand(direction)
+        family = self._problem.spec.family
+        coefficients = self._coordinates.free.expand_directions(direction)
         predictor = Predictor(
-            block._replace(offset=None), self._coordinates, coefficients, adjacent
+            block._replace(offset=None), self._coordinates, coefficients, family.adjacent
         )
         # Dividing by a row's size keeps one far row from drowning the others.
         sizes = 1 + np.abs(predictor.shared).sum(axis=0) + np.abs(predictor.freed).sum(axis=0)
-        signs = -wrong_side(adjacent, self._layout.n_cuts, block.levels) / sizes
+        signs = -family.signs(self._layout.n_cuts, block.levels) / sizes
         exists = np.isfinite(predictor.t)
         return predictor, signs * exists, np.where(exists, signs * predictor.t, 0)
 
     def _total_gain(self, block: Block) -> np.ndarray:
         predictor, signs, _ = self._gains(np.zeros(self._coordinates.size), block)
-        return self._coordinates.contract(predictor.gradient(signs))
+        return self._coordinates.free.contract(predictor.gradient(signs))
 
     def _gain_by_cut(self, direction: np.ndarray, block: Block) -> np.ndarray:
         predictor, _, gains = self._gains(direction, block)
@@ -203,7 +204,7 @@ class _Programme:
         predictor, signs, _ = self._gains(direction, block.rows(chosen))
         worst = np.arange(len(gains))[:, None] == gains[:, chosen].argmin(axis=0)
         return sparse.csr_array(
-            self._coordinates.contract(predictor.row_gradients(signs * worst)).T
+            self._coordinates.free.contract(predictor.row_gradients(signs * worst)).T
         )
 
 
@@ -215,7 +216,9 @@ def _error(problem: Problem, columns: list[int], cuts: list[int]) -> SeparationE
     remedies = "Penalise the slopes (alpha=1), merge levels, or leave the column out"
     if set(columns) & set(spec.layout.freed):
         remedies += "; or free fewer columns"
-        remedies += ", or pass allow_crossing=False" if spec.allow_crossing else ""
+        remedies += (
+            ", or pass allow_crossing=False" if spec.can_cross and spec.allow_crossing else ""
+        )
     return SeparationError(
         f"The data are separated: {listing(names)} can split some rows perfectly{where}, so there "
         f"is no finite best slope. {remedies}.",

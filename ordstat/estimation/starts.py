@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from ordstat.estimation.problem import Problem, measure_moments
-from ordstat.families.links import LINKS
-from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.problem import Problem
+from ordstat.families import Likelihood
+from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, Blocks
-from ordstat.objective.function import Evaluation
-from ordstat.solvers.common import Solution
+from ordstat.solvers.common import Evaluation, Solution
 from ordstat.solvers.constraints import Constraints
 from ordstat.solvers.newton import newton
 
@@ -24,43 +24,44 @@ def _start(
     problem: Problem,
     strength: float,
     scale_terms: np.ndarray | float = 0.0,
-    tilt: np.ndarray | None = None,
+    perturbation: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the point with `strength` times the slopes that least squares suggests.
 
-    Its cuts are parallel and in order, so it meets the ordering constraints.
-    `tilt` turns them, by an amount for each whitened column.
+    A latent normal variable with correlations r on the whitened columns has slopes
+    ``r / sqrt(1 - r @ r)``, and cut points spread out by the same factor. The cuts are parallel
+    and in order, so the point meets the ordering constraints. `perturbation` is added to r.
     """
-    spec, layout, found = problem.spec, problem.spec.layout, problem.moments
-    link = LINKS[spec.link]
-    slopes, widening = np.zeros(len(found.exog.mean)), 1.0
+    spec, layout, moments = problem.spec, problem.spec.layout, problem.moments
+    link = spec.family.link
+    slopes, inflation = np.zeros(len(moments.exog.mean)), 1.0
     # The steps of an mo() term start at zero, which suits either direction.
     if strength and (columns := spec.freeable):
-        root = found.exog.root
-        if len(columns) < len(slopes) or not found.exog.is_well_conditioned:
-            whitening = found.exog.whitening(tuple(columns), spec.alpha).matrix
+        root = moments.exog.root
+        if len(columns) < len(slopes) or not moments.exog.is_well_conditioned:
+            whitening = moments.exog.whitening(tuple(columns), spec.penalty.strength).matrix
         else:
             whitening = lapack.dtrtri(root)[0]
-        correlations = found.score_covariance[columns] @ whitening
-        # Few levels hide part of the latent variable's correlation with the columns.
+        correlations = moments.score_covariance[columns] @ whitening
+        # Grouping a normal variable into K equally likely levels keeps about this share of its
+        # variance: exactly 2 / pi for two levels and 0.90 for five, against 0.63 and 0.93 here.
         correlations /= np.sqrt(1 - 1.3 / (layout.n_cuts + 1) ** 1.8)
-        if tilt is not None:
+        if perturbation is not None:
             correlations += (
-                tilt[: len(columns)] * np.linalg.norm(correlations) / np.sqrt(len(columns))
+                perturbation[: len(columns)] * np.linalg.norm(correlations) / np.sqrt(len(columns))
             )
         explained = correlations @ correlations
         correlations *= np.sqrt(0.95 / max(explained, 0.95))
-        widening = strength / np.sqrt(1 - min(explained, 0.95))
-        slopes[columns] = link.spread * widening * whitening @ correlations
-        if found.offset_covariance is not None:  # the columns cancel what they can of the offset
-            slopes[columns] -= whitening @ (found.offset_covariance[columns] @ whitening)
-    shares = (np.cumsum(problem.counts)[:-1] / problem.counts.sum()).clip(1e-15, 1 - 1e-15)
+        inflation = strength / np.sqrt(1 - min(explained, 0.95))
+        slopes[columns] = link.spread * inflation * whitening @ correlations
+        if moments.offset_covariance is not None:  # the columns cancel what they can of the offset
+            slopes[columns] -= whitening @ (moments.offset_covariance[columns] @ whitening)
     params = np.empty(layout.size)
     for column, positions in layout.slope_positions.items():
         params[positions] = slopes[column]
-    cuts = link.mean + widening * (link.quantile(shares) - link.mean)
-    params[layout.cut_positions] = cuts + found.exog.mean @ slopes + (found.offset_mean or 0.0)
-    params[layout.scale_positions] = 0
+    cuts = link.mean + inflation * (spec.family.start(problem.counts) - link.mean)
+    params[layout.blocks.cuts] = cuts + moments.exog.mean @ slopes + (moments.offset_mean or 0.0)
+    params[layout.blocks.scale] = 0
     point = problem.coordinates.locate(params)
     point[len(layout.shared) : layout.n_common] = scale_terms
     return point
@@ -69,13 +70,13 @@ def _start(
 def first_start(problem: Problem, order: int) -> Evaluation:
     """Return the least-squares start, unless the start with no slopes is better."""
     start = problem.objective(_start(problem, 1.0), order)
-    if problem.spec.is_likelihood and problem.moments.offset_mean is None:
+    if isinstance(problem.spec.family, Likelihood) and problem.moments.offset_mean is None:
         shares = problem.counts / problem.counts.sum()
         if start.value < -problem.counts @ np.log(shares):
             return start
     flat = problem.objective(_start(problem, 0.0), 0)
     start = start if start.value < flat.value else flat
-    if problem.moments.offset_mean is not None and (side := np.sign(LINKS[problem.spec.link].mean)):
+    if problem.moments.offset_mean is not None and (side := np.sign(problem.spec.family.link.mean)):
         return _clear_of_thin_tail(problem, start, side)
     return start
 
@@ -87,7 +88,7 @@ def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Eva
     layout.split(direction)[2][:, 0] = side
     best = start
     for power in range(40):
-        trial = problem.objective(start.point + 2**power * coordinates.contract(direction), 0)
+        trial = problem.objective(start.point + 2**power * coordinates.free.contract(direction), 0)
         if trial.value >= best.value != np.inf:
             break
         best = trial
@@ -95,7 +96,7 @@ def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Eva
 
 
 def robust_start(problem: Problem) -> Evaluation:
-    """Return the first start, or that of least squares with far rows pulled in if it is better.
+    """Return the first start, or that of least squares with far rows winsorised if it is better.
 
     One row a million deviations out flattens least squares, and its own tail is then too long
     for a first-order method to walk down.
@@ -108,7 +109,7 @@ def robust_start(problem: Problem) -> Evaluation:
     return min(start, problem.objective(point, 0), key=lambda each: each.value)
 
 
-def curved_hessian(problem: Problem) -> ArrowMatrix:
+def reference_hessian(problem: Problem) -> Hessian:
     """Return the Hessian with no slopes and a logistic loss, to which every row adds curvature."""
     logistic = problem.changed(link="logit", margin="logistic")
     objective = replace(logistic.objective, blocks=_without_far_rows(problem))
@@ -119,7 +120,7 @@ def _without_far_rows(problem: Problem) -> Blocks:
     centre, spread = problem.robust_moments
     limits = _TRIMMING[-1] * spread
     if problem.blocks.total(partial(_count_far, centre, limits)):
-        return problem.blocks.transformed(partial(_pull_in, centre, limits, 1.0))
+        return problem.blocks.transformed(partial(_winsorize, centre, limits, 1.0))
     return problem.blocks
 
 
@@ -129,12 +130,15 @@ def further_starts(problem: Problem) -> list[Evaluation]:
     points = [_start(problem, 0.0)]
     for direction in np.eye(len(layout.scale))[:3]:
         points += [_start(problem, 1.0, direction), _start(problem, 1.0, -direction)]
-    if not LINKS[problem.spec.link].is_log_concave and layout.columns:
+    if not problem.spec.family.is_convex and layout.columns:
         points += [_start(problem, 4.0), *_trimmed_fits(problem)]
         if problem.blocks.n_rows < _FEW_ROWS_EACH * layout.size:
             # With few rows, each choice of which to write off can be an optimum.
             random = np.random.default_rng(0).normal(size=(12, len(layout.columns)))
-            points += [_start(problem, 2.0 ** (j % 4), tilt=tilt) for j, tilt in enumerate(random)]
+            points += [
+                _start(problem, 2.0 ** (j % 4), perturbation=perturbation)
+                for j, perturbation in enumerate(random)
+            ]
     starts = [problem.objective(point, 0) for point in points]
     return [start for start in starts if np.isfinite(start.value)]
 
@@ -165,7 +169,7 @@ def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
         if count not in counts:
             counts.add(count)
             # Not quite no weight, so that every level keeps its cuts apart.
-            blocks = problem.blocks.transformed(partial(_pull_in, centre, limit * spread, 1e-6))
+            blocks = problem.blocks.transformed(partial(_winsorize, centre, limit * spread, 1e-6))
             objective = replace(parallel.objective, blocks=blocks)
             start = objective(_start(parallel, 0.0), 2)
             unconstrained = Constraints(np.empty((0, len(start.point))))
@@ -185,7 +189,7 @@ def _count_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> int:
     return int(_is_far(centre, limits, block).sum())
 
 
-def _pull_in(centre: np.ndarray, limits: np.ndarray, weight: float, block: Block) -> Block:
+def _winsorize(centre: np.ndarray, limits: np.ndarray, weight: float, block: Block) -> Block:
     """Clip the columns to their limits, and multiply the far rows' weights."""
     exog = block.exog.clip((centre - limits)[:, None], (centre + limits)[:, None])
     return block.reweighted(np.where(_is_far(centre, limits, block), weight, 1))._replace(exog=exog)

@@ -7,12 +7,16 @@ from scipy import special
 
 Tails = tuple[np.ndarray, np.ndarray, np.ndarray]
 
+# Rows less probable than this are recomputed in logarithms. No probability is ever floored.
+TAIL_PROBABILITY = 1e-9
+
 
 class Link(ABC):
     """A distribution function F.
 
     Attributes
     ----------
+    name : str
     bounds : tuple of float
         Beyond these, a tail holds less than 1e-70. :meth:`tails` stops there, which keeps it
         free of infinities and of slow subnormal numbers; :meth:`log_tails` goes on.
@@ -24,6 +28,7 @@ class Link(ABC):
         Whether the likelihood has only one optimum.
     """
 
+    name: str
     bounds: tuple[float, float]
     mean = 0.0
     variance: float
@@ -38,13 +43,23 @@ class Link(ABC):
     def tails(self, t: np.ndarray) -> Tails:
         """Return F, 1 - F and the density, at a `t` that has been clipped."""
 
+    def exact_tails(self, t: np.ndarray) -> Tails:
+        """Return F, 1 - F and the density, exact however far out `t` is."""
+        clipped = self.clip(t)
+        tails = self.tails(clipped)
+        far = clipped != t
+        if far.any():
+            for tail, logarithm in zip(tails, self.log_tails(t[far]), strict=True):
+                tail[far] = np.exp(logarithm)
+        return tails
+
     @abstractmethod
     def log_tails(self, t: np.ndarray) -> Tails:
         """Return the logarithms of F, 1 - F and the density, at any finite `t`."""
 
     @abstractmethod
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
-        """Return the slope of the log density, given F."""
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+        """Return the derivative of the log density, given F."""
 
     @abstractmethod
     def quantile(self, p: np.ndarray) -> np.ndarray:
@@ -54,6 +69,7 @@ class Link(ABC):
 class Logit(Link):
     """The logistic distribution."""
 
+    name = "logit"
     bounds, variance, spread = (-170.0, 170.0), np.pi**2 / 3, 1.75
 
     def tails(self, t: np.ndarray) -> Tails:
@@ -67,7 +83,7 @@ class Logit(Link):
         below, above = special.log_expit(t), special.log_expit(-t)
         return below, above, below + above
 
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         return 1 - 2 * cdf
 
     def quantile(self, p: np.ndarray) -> np.ndarray:
@@ -77,6 +93,7 @@ class Logit(Link):
 class Probit(Link):
     """The normal distribution."""
 
+    name = "probit"
     bounds, variance, spread = (-18.0, 18.0), 1.0, 1.0
 
     def tails(self, t: np.ndarray) -> Tails:
@@ -91,7 +108,7 @@ class Probit(Link):
     def log_tails(self, t: np.ndarray) -> Tails:
         return special.log_ndtr(t), special.log_ndtr(-t), -0.5 * (t * t + np.log(2 * np.pi))
 
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         return -t
 
     def quantile(self, p: np.ndarray) -> np.ndarray:
@@ -101,6 +118,7 @@ class Probit(Link):
 class CLogLog(Link):
     """The distribution of a minimum, F = 1 - exp(-e^t)."""
 
+    name = "cloglog"
     bounds, mean, variance, spread = (-170.0, 5.1), -np.euler_gamma, np.pi**2 / 6, 1.15
 
     def tails(self, t: np.ndarray) -> Tails:
@@ -112,7 +130,7 @@ class CLogLog(Link):
         hazard = np.exp(t)
         return np.where(t < -40, t, np.log(-np.expm1(-hazard))), -hazard, t - hazard
 
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         return 1 - np.exp(t)
 
     def quantile(self, p: np.ndarray) -> np.ndarray:
@@ -122,6 +140,7 @@ class CLogLog(Link):
 class LogLog(CLogLog):
     """The distribution of a maximum, F = exp(-e^-t): the mirror image of `CLogLog`."""
 
+    name = "loglog"
     bounds, mean = (-5.1, 170.0), np.euler_gamma
 
     def tails(self, t: np.ndarray) -> Tails:
@@ -132,7 +151,7 @@ class LogLog(CLogLog):
         survival, cdf, density = super().log_tails(-t)
         return cdf, survival, density
 
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         return np.exp(-t) - 1
 
     def quantile(self, p: np.ndarray) -> np.ndarray:
@@ -142,6 +161,7 @@ class LogLog(CLogLog):
 class Cauchit(Link):
     """The Cauchy distribution."""
 
+    name = "cauchit"
     bounds, variance, spread, is_log_concave = (-1e70, 1e70), np.inf, 1.6, False
 
     def tails(self, t: np.ndarray) -> Tails:
@@ -151,17 +171,11 @@ class Cauchit(Link):
         cdf, survival, _ = self.tails(t)
         return np.log(cdf), np.log(survival), -np.log(np.pi) - 2 * np.log(np.hypot(1, t))
 
-    def log_slope(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    def log_density_derivative(self, t: np.ndarray, cdf: np.ndarray) -> np.ndarray:
         return -2 * t / (1 + t * t)
 
     def quantile(self, p: np.ndarray) -> np.ndarray:
         return np.tan(np.pi * (p - 0.5))
 
 
-LINKS: dict[str, Link] = {
-    "logit": Logit(),
-    "probit": Probit(),
-    "cloglog": CLogLog(),
-    "loglog": LogLog(),
-    "cauchit": Cauchit(),
-}
+LINKS = {link.name: link for link in (Logit(), Probit(), CLogLog(), LogLog(), Cauchit())}

@@ -1,7 +1,7 @@
-"""Margins: the cost of one binary decision, as a function of how wrong it is.
+"""Margins: the loss of one binary decision, as a function of how wrong it is.
 
-Each takes `u`, positive on the wrong side of a cut, and returns a list: the cost, and then
-its derivatives up to `order`. `u` keeps its dtype, and may be minus infinity, which costs 0.
+Each takes `u`, positive on the wrong side of a cut, and returns a list: the loss, and then
+its derivatives up to `order`. `u` keeps its dtype, and may be minus infinity, whose loss is 0.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,10 @@ Margin = Callable[[np.ndarray, int], list[np.ndarray]]
 
 def logistic(u: np.ndarray, order: int) -> list[np.ndarray]:
     """log(1 + e^u)."""
-    # Past the bound the cost is u or 0 to within 1e-34, and the exponential is slow.
+    # Past the bound the loss is u or 0 to within 1e-34, and the exponential is slow.
     odds = np.exp(np.clip(u, -80, 80))
-    cost = np.log1p(odds)
-    terms = [np.maximum(cost, u, out=cost)]
+    loss = np.log1p(odds)
+    terms = [np.maximum(loss, u, out=loss)]
     if order:
         complement = np.reciprocal(odds + 1)
         terms.append(np.multiply(odds, complement, out=odds))

@@ -1,193 +1,279 @@
 """Brant's test: are the slopes of the separate binary models for ``y > k`` equal?"""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
+from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.sandwich import square_root
 from ordstat.estimation.fitting import Fit, solve
-from ordstat.estimation.problem import Problem, Specification, refuse_too_many
+from ordstat.estimation.problem import Problem
+from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
-from ordstat.families.links import LINKS
-from ordstat.inference.covariance import bootstrap_root, refit_replicate, square_root
-from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, adjusted, tabulate, wald
-from ordstat.inference.sampling import Sampling
-from ordstat.linalg.arrow import upper_root
+from ordstat.families.links import Link
+from ordstat.inference.equal_slopes import covariance_notes, has_filled_cells, score_of_freeing
+from ordstat.inference.estimand import Estimand
+from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
+from ordstat.inference.reference import Reference
+from ordstat.inference.score import combined_scores, whitened_score_test
+from ordstat.inference.uncertainty import refit_replicate
+from ordstat.limits import refuse_too_many
+from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.products import inner
+from ordstat.linalg.rank import row_space
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.function import RowLoss
-from ordstat.objective.predictor import Predictor
+from ordstat.objective.penalty import Penalty
 from ordstat.options import listing
 
+_TITLE = "Brant test of equal slopes"
+_SCORE_FORM = "This is the score form, taken at the fit with equal slopes"
 
-def brant_test(problem: Problem, sampling: Sampling, cut_names: list[str]) -> EqualSlopesTest:
+
+def brant_test(
+    problem: Problem,
+    estimator: CovarianceEstimator,
+    reference: Reference,
+    cut_names: list[str],
+    form: str | None,
+) -> EqualSlopesTest:
     """Run the test on all of the problem's columns, shared or freed."""
-    layout, names = problem.spec.layout, problem.names
-    size = len(layout.columns) + len(layout.scale) + 1
-    refuse_too_many(size * layout.n_cuts, "Brant's test")
-    fits = _binary_fits(problem, cut_names)
-    coordinates = fits[0].problem.coordinates
-    estimates = np.array([coordinates.at_mean_scale(fit.solution.point) for fit in fits])
-    notes, row_loss = sampling.notes, fits[0].problem.objective.row_loss
-
-    def reported(root: np.ndarray) -> np.ndarray:
-        return np.array([coordinates.at_mean_scale(part) for part in np.split(root, len(fits))])
-
-    own = _model_based_root(problem, row_loss, [fit.solution.point for fit in fits])
-    is_sparse = own is None
-    if own is None:
-        # The binary fits cross badly, as empty cells make them. Parallel fits never do.
-        own = _model_based_root(problem, row_loss, _parallel_points(problem))
-    if own is None:
-        raise NotAvailableError("Brant's test is not computable: its covariance is singular.")
-    root = model_based = reported(own)
-    if sampling.kind == "bootstrap":
-        root = bootstrap_root(problem, sampling, partial(_refit_all, fits))
-        root = root.reshape(len(fits), size, -1)
-    elif sampling.kind != "nonrobust":
-        root = reported(_sandwich_root(problem, fits, sampling))
-    elif is_sparse:
-        notes.append("The binary fits cross, so the covariance is that under equal slopes.")
-    design_effect = np.median((root**2).sum(axis=2) / (model_based**2).sum(axis=2))
-
-    def test(columns: tuple[int, ...]) -> ChiSquareTest:
-        where = np.searchsorted(layout.columns, columns)
-        differences = np.diff(estimates[:, where], axis=0).ravel()
-        spread, expected = (
-            np.diff(each[:, where], axis=0).reshape(len(differences), -1)
-            for each in (root, model_based)
-        )
-        found = adjusted(wald(differences, spread), sampling.design_df)
-        if is_sparse and _least_ratio(spread, expected) < 0.1 * design_effect:
-            raise NotAvailableError(
-                "some cells of level by column have too few rows for this covariance, which would "
-                "reject far too often; merge rare categories or levels"
-            )
-        return found
-
-    labels = [names.columns[column] for column in layout.columns]
-    labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
-    table = np.column_stack([-estimates[:, -1], estimates[:, :-1]])
-    return tabulate(
-        "Brant test of equal slopes",
-        test,
-        layout.columns,
-        layout.freed,
-        names,
-        layout.n_cuts - 1,
-        notes,
-        pd.DataFrame(table, cut_names, ["Intercept", *labels]),
-    )
-
-
-def _least_ratio(root: np.ndarray, reference: np.ndarray) -> float:
-    """Return the least variance of any contrast, relative to that under the reference."""
-    relative = linalg.solve_triangular(upper_root(reference.T), root, trans="T")
-    return linalg.svdvals(relative).min() ** 2
-
-
-def _split_at(cut: int, block: Block) -> Block:
-    assert block.levels is not None
-    return block._replace(levels=(block.levels > cut).astype(np.intp))
-
-
-def _binary_fits(problem: Problem, cut_names: list[str]) -> list[Fit]:
-    spec, moments = problem.spec, problem.moments.exog
-    if spec.alpha and (extra := set(spec.layout.columns) - set(moments.independent_columns())):
+    spec, layout = problem.spec, problem.spec.layout
+    refuse_too_many((layout.n_common + len(layout.freed) + 1) * layout.n_cuts, "Brant's test")
+    if spec.penalty and (
+        extra := set(layout.columns) - {*problem.moments.exog.independent_columns()}
+    ):
         names = listing([problem.names.columns[column] for column in sorted(extra)])
         raise NotAvailableError(
             f"Brant's test is not computable: its fits have no penalty, and {names} is collinear."
         )
-    binary = problem.changed(
-        layout=replace(spec.layout.freeing(()), n_cuts=1),
-        # With one cut and the logit link this is the same objective, in half the work.
-        loss="all_threshold" if spec.link == "logit" else "cumulative_link",
-        margin="logistic",
-        alpha=0.0,
-        monotone=(),
-    )
-    fits = []
+    why = ""
+    if form is None and layout.scale:
+        why = ", since a binary fit can hardly tell a scale from its slopes"
+    elif form is None and not has_filled_cells(problem, layout.columns):
+        why = ", since some cells of level by column have few rows"
+    elif form != "score":
+        try:
+            return _wald_form(problem, estimator, reference, cut_names)
+        except NotAvailableError as error:
+            if form == "wald":
+                raise NotAvailableError(
+                    f'The Wald form of Brant\'s test is not computable: {error}. Use form="score".'
+                ) from None
+            why = f", since {error}"
+    return _score_form(problem, estimator, reference, cut_names, f"{_SCORE_FORM}{why}.")
+
+
+@dataclass(frozen=True, eq=False)
+class _BinaryModels:
+    """The binary model of each cut at its own point, as one set of estimating equations.
+
+    `problem` is that of any one of them, but with the outcome's own levels in its rows.
+    """
+
+    problem: Problem
+    points: list[np.ndarray]
+
+    @cached_property
+    def params(self) -> np.ndarray:
+        return np.concatenate([self.problem.coordinates.at_mean_scale(p) for p in self.points])
+
+    @property
+    def equations(self) -> EstimatingEquations:
+        scores = partial(_stacked_scores, self.problem.objective.row_loss, self.points)
+        size = len(self.points[0])
+        return EstimatingEquations(self.problem.blocks, scores, size * len(self.points), size)
+
+    @cached_property
+    def expected_products(self) -> np.ndarray:
+        """The covariance of the summed scores, if each binary model is right."""
+        link, row_loss = self.problem.spec.family.link, self.problem.objective.row_loss
+        products = partial(_expected_products, link, row_loss, self.points)
+        upper = self.problem.blocks.total(products, 2 * self.equations.size)
+        # Block (l, m) is the transpose of block (m, l).
+        return np.triu(upper) + np.triu(upper, 1).T
+
+    @cached_property
+    def expected_bread(self) -> np.ndarray:
+        """A root of the inverse of each model's expected information, on the diagonal."""
+        n_cuts, size = len(self.points), len(self.points[0])
+        blocks = self.expected_products.reshape(n_cuts, size, n_cuts, size)
+        return _inverse_roots([DenseHessian(blocks[k, :, k]).factor() for k in range(n_cuts)], size)
+
+    def report(self, directions: np.ndarray) -> np.ndarray:
+        parts = np.split(directions, len(self.points))
+        return np.concatenate([self.problem.coordinates.moves_at_mean_scale(p) for p in parts])
+
+    def differences(self, columns: tuple[int, ...]) -> np.ndarray:
+        """Return the rows that compare these columns' slopes between consecutive cuts."""
+        where = np.searchsorted(self.problem.spec.layout.columns, columns)
+        return np.kron(
+            np.diff(np.eye(len(self.points)), axis=0), np.eye(len(self.points[0]))[where]
+        )
+
+
+def _inverse_roots(factors: list, size: int) -> np.ndarray:
+    if not all(factors):
+        raise NotAvailableError("the information of a binary fit is singular")
+    return linalg.block_diag(*(factor.unwhiten(np.eye(size)) for factor in factors))
+
+
+@dataclass(frozen=True, eq=False)
+class _BinaryFits(MEstimate):
+    """The binary models, each at its optimum."""
+
+    models: _BinaryModels
+    fits: list[Fit]
+
+    params = property(lambda self: self.models.params)  # type: ignore[assignment]
+    equations = property(lambda self: self.models.equations)  # type: ignore[assignment]
+
+    def bread(self) -> np.ndarray:
+        return _inverse_roots([fit.factor for fit in self.fits], len(self.models.points[0]))
+
+    def report(self, directions: np.ndarray) -> np.ndarray:
+        return self.models.report(directions)
+
+    def model_based(self) -> Covariance:
+        bread = self.models.expected_bread
+        lower = np.linalg.cholesky(self.models.expected_products)
+        return Covariance(self.report(bread @ (bread.T @ lower)))
+
+    def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
+        params = []
+        for cut, fit in enumerate(self.fits):
+            again = refit_replicate(fit.problem, fit.params, rows.transformed(partial(_split, cut)))
+            if again is None:
+                return None
+            params.append(again.problem.coordinates.at_mean_scale(again.solution.point))
+        return np.concatenate(params)
+
+
+def _binary_problem(problem: Problem) -> Problem:
+    spec = problem.spec
+    # With one cut and the logit link, the threshold loss is the same objective in half the work.
+    loss = "all_threshold" if spec.link == "logit" else "cumulative_link"
+    layout = replace(spec.layout.freeing(()), n_cuts=1)
+    return replace(problem, spec=Specification(layout, spec.link, loss))
+
+
+def _wald_form(
+    problem: Problem, estimator: CovarianceEstimator, reference: Reference, cut_names: list[str]
+) -> EqualSlopesTest:
+    binary, fits = _binary_problem(problem), []
     for cut, name in enumerate(cut_names):
         counts = np.array([problem.counts[: cut + 1].sum(), problem.counts[cut + 1 :].sum()])
-        blocks = problem.blocks.transformed(partial(_split_at, cut))
-        failure = f"Brant's test is not computable: the binary fit at {name}"
+        blocks = problem.blocks.transformed(partial(_split, cut))
         try:
             fits.append(solve(replace(binary, blocks=blocks, counts=counts)))
         except SeparationError as error:
             raise NotAvailableError(
-                f"{failure} is separated by {listing(error.columns)}. Use parallel_test, which "
-                "tests each term on its own, or merge rare levels"
-                + (", or drop the scale terms." if spec.layout.scale else ".")
-            ) from error
-        if not fits[-1].solution.converged or fits[-1].factor is None:
-            raise NotAvailableError(f"{failure} did not converge.")
-    return fits
+                f"the binary fit at {name} is separated by {listing(error.columns)}"
+            ) from None
+        if not fits[-1].solution.converged:
+            raise NotAvailableError(f"the binary fit at {name} did not converge")
+    models = _BinaryModels(binary, [fit.solution.point for fit in fits])
+    if DenseHessian(models.expected_products).factor() is None:
+        raise NotAvailableError("the binary fits cross so far that their covariance is indefinite")
+    covariance = estimator.estimate(_BinaryFits(models, fits))
+
+    def test(columns: tuple[int, ...]) -> ChiSquareTest:
+        differences = Estimand.linear(models.differences(columns), models.params)
+        return wald_test(differences, covariance, reference)
+
+    notes = covariance_notes(estimator, reference)
+    return _tabulate(problem, test, notes, models.params, cut_names)
 
 
-def _parallel_points(problem: Problem) -> list[np.ndarray]:
-    """Return the binary models' points if slopes are equal."""
+def _score_form(
+    problem: Problem,
+    estimator: CovarianceEstimator,
+    reference: Reference,
+    cut_names: list[str],
+    note: str,
+) -> EqualSlopesTest:
+    """Take one scoring step for each binary model from the fit with equal slopes."""
+    fit, binary = _equal_slopes_fit(problem), _binary_problem(problem)
+    blocks, notes = (
+        fit.problem.spec.layout.blocks,
+        covariance_notes(estimator.linearized(), reference),
+    )
+    if problem.spec.layout.scale:
+        # The cuts share one scale, so the scores are those of the joint model.
+        joint = partial(score_of_freeing, fit, estimator=estimator, reference=reference)
+        return _tabulate(problem, joint, [note, *notes], None, cut_names)
+    starts = [np.append(fit.params[blocks.effects], cut) for cut in fit.params[blocks.cuts]]
+    models = _BinaryModels(binary, [binary.coordinates.locate(start) for start in starts])
+    equations, bread = models.equations, models.expected_bread
+    gradient = equations.blocks.total(partial(_total_scores, equations.scores), equations.size)
+    step_by_score = -models.report(bread) @ bread.T
+    root = models.report(bread @ square_root(bread.T @ models.expected_products @ bread))
+
+    def test(columns: tuple[int, ...]) -> ChiSquareTest:
+        differences = models.differences(columns)
+        rows = row_space(differences @ root)[0] @ differences @ step_by_score
+        combined = equations._replace(scores=partial(combined_scores, rows, equations.scores))
+        return whitened_score_test(rows @ gradient, combined, estimator, reference)
+
+    stepped = models.params + step_by_score @ gradient
+    return _tabulate(problem, test, [note, *notes], stepped, cut_names)
+
+
+def _equal_slopes_fit(problem: Problem) -> Fit:
+    """Fit the cumulative model, with a penalty only if it is separated without one."""
     spec = problem.spec
-    point = solve(
-        replace(problem, spec=Specification(spec.layout.freeing(()), spec.link))
-    ).solution.point
-    common, cuts = np.split(point, [spec.layout.n_common])
-    return [np.append(common, cut) for cut in cuts]
+    plain = Specification(spec.layout.freeing(()), spec.link)
+    try:
+        return solve(replace(problem, spec=plain))
+    except SeparationError:
+        penalty = spec.penalty or Penalty(1.0, problem.weight_unit)
+        return solve(replace(problem, spec=replace(plain, penalty=penalty)))
 
 
-def _refit_all(fits: list[Fit], rows: MemoryBlocks) -> np.ndarray:
-    again = [
-        refit_replicate(fit.problem, fit.params, rows.transformed(partial(_split_at, cut)))
-        for cut, fit in enumerate(fits)
-    ]
-    return np.concatenate([f.problem.coordinates.at_mean_scale(f.solution.point) for f in again])
+def _tabulate(
+    problem: Problem, test: Callable, notes: list[str], params: np.ndarray | None, cuts: list[str]
+) -> EqualSlopesTest:
+    layout, names, binary_fits = problem.spec.layout, problem.names, None
+    if params is not None:
+        labels = [names.columns[column] for column in layout.columns]
+        labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
+        by_cut = params.reshape(len(cuts), -1)
+        table = np.column_stack([-by_cut[:, -1], by_cut[:, :-1]])
+        binary_fits = pd.DataFrame(table, cuts, ["Intercept", *labels])
+    df_each = layout.n_cuts - 1
+    return tabulate(_TITLE, test, layout.columns, layout.freed, names, df_each, notes, binary_fits)
 
 
-def _sandwich_root(problem: Problem, fits: list[Fit], sampling: Sampling) -> np.ndarray:
-    """Return a root of the covariance of the stacked estimating equations' solution."""
-    points = [fit.solution.point for fit in fits]
-    scores = partial(_stacked_scores, fits[0].problem.objective.row_loss, points)
-    size = len(points[0])
-    meat = sampling.meat(problem.blocks, scores, size * len(fits), size)
-    whiten = linalg.block_diag(*(f.factor.whiten(np.eye(size)) for f in fits if f.factor))
-    return whiten.T @ square_root(whiten @ meat @ whiten.T)
+def _split(cut: int, block: Block) -> Block:
+    assert block.levels is not None
+    return block._replace(levels=(block.levels > cut).astype(np.intp))
 
 
 def _stacked_scores(row_loss: RowLoss, points: list[np.ndarray], block: Block) -> np.ndarray:
-    return np.vstack([row_loss.row_gradients(p, _split_at(k, block)) for k, p in enumerate(points)])
+    return np.vstack([row_loss.row_gradients(p, _split(k, block)) for k, p in enumerate(points)])
 
 
-def _model_based_root(
-    problem: Problem, row_loss: RowLoss, points: list[np.ndarray]
-) -> np.ndarray | None:
-    """Return a root of Brant's own covariance, or None if that is not positive definite."""
-    size = len(points[0])
-    upper = problem.blocks.total(
-        partial(_expected_products, problem.spec.link, row_loss, points), 2 * size * len(points)
-    )
-    # Block (l, m) is the transpose of block (m, l).
-    meat = np.triu(upper) + np.triu(upper, 1).T
-    try:
-        lower = np.linalg.cholesky(meat)
-    except np.linalg.LinAlgError:
-        return None
-    parts = [slice(first, first + size) for first in range(0, len(meat), size)]
-    return np.vstack([linalg.cho_solve(linalg.cho_factor(meat[p, p]), lower[p]) for p in parts])
+def _total_scores(scores: Callable, block: Block) -> np.ndarray:
+    return block.weigh(scores(block)).sum(axis=1)
 
 
 def _expected_products(
-    link_name: str, row_loss: RowLoss, points: list[np.ndarray], block: Block
+    link: Link, row_loss: RowLoss, points: list[np.ndarray], block: Block
 ) -> np.ndarray:
     """Return the upper blocks of the scores' covariance under the binary models.
 
     For cuts m <= l, the indicators have covariance F_m (1 - F_l). Dividing by their variances
     leaves one factor for each cut, so a row of blocks is one product.
     """
-    link, size = LINKS[link_name], len(points[0])
+    size = len(points[0])
     left, right = [], np.empty((len(points), size, block.n_rows))
     for cut, point in enumerate(points):
-        predictor = Predictor(block, row_loss.coordinates, point, adjacent=False)
+        predictor = row_loss.predictor(point, block, adjacent=False)
         cdf, survival, density = link.tails(link.clip(predictor.t))
         right[cut] = predictor.row_gradients(density / cdf)
         left.append(block.weigh(cdf / survival))

@@ -1,82 +1,51 @@
-"""The cumulative curves and level probabilities of a fitted model, on any rows."""
+"""Probabilities with their Jacobian: what predictions, margins and plots need of any model."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ordstat.estimation.ordering import TIE
-from ordstat.families.links import Link, Tails
+from ordstat.inference.estimability import Changes, Estimability
+from ordstat.inference.estimand import Estimand
 from ordstat.objective.blocks import Block
-from ordstat.objective.coordinates import Coordinates
-from ordstat.objective.layout import Layout
-from ordstat.objective.predictor import Predictor
 
 
-def crosses(t: np.ndarray) -> np.ndarray:
-    """Mark the rows of data whose cut predictors are out of order."""
-    return np.asarray((np.diff(t, axis=0) < -TIE).any(axis=0))
+class Curves(ABC):
+    """A fitted model's distribution of the outcome, as functions of a block of rows.
 
+    They may take every row to be estimable; their callers see to the others.
 
-@dataclass(frozen=True, eq=False)
-class Curves:
-    """Functions of a block. Their results have a row for each cut or level."""
+    Attributes
+    ----------
+    n_levels : int
+        The number of fitted levels.
+    width : int
+        About how many temporary numbers a row takes, which decides the size of blocks.
+    estimability : Estimability
+    """
 
-    layout: Layout
-    link: Link
-    params: np.ndarray
+    n_levels: int
+    width: int
+    estimability: Estimability
 
-    @cached_property
-    def _coefficients(self) -> np.ndarray:
-        return self.layout.from_reported(self.params)
-
-    def predictor(self, block: Block, adjacent: bool = False) -> Predictor:
-        """Return the cut predictor."""
-        return Predictor(block, Coordinates(self.layout), self._coefficients, adjacent)
-
-    def location(self, block: Block) -> np.ndarray:
-        """Return the slopes times the columns, plus the offset: one row, or one for each cut."""
-        slopes = self.layout.effective(self.params)[: None if self.layout.freed else 1]
-        location = slopes @ block.exog[self.layout.columns]
-        location[:, np.isnan(block.exog[:1]).any(axis=0)] = np.nan
-        return location if block.offset is None else location + block.offset
-
-    def tails(self, t: np.ndarray) -> Tails:
-        """Return F, 1 - F and the density, exact however far out `t` is."""
-        clipped = self.link.clip(t)
-        tails = self.link.tails(clipped)
-        far = clipped != t
-        if far.any():
-            for tail, logarithm in zip(tails, self.link.log_tails(t[far]), strict=True):
-                tail[far] = np.exp(logarithm)
-        return tails
-
+    @abstractmethod
     def probabilities(self, block: Block) -> tuple[np.ndarray, int]:
-        """Return the level probabilities, and the number of rows repaired for crossing."""
-        t = self.predictor(block).t
-        cdf, survival, _ = self.tails(t)
-        probabilities = np.empty((len(t) + 1, block.n_rows))
-        probabilities[0], probabilities[-1] = cdf[0], survival[-1]
-        np.subtract(cdf[1:] * survival[:-1], cdf[:-1] * survival[1:], out=probabilities[1:-1])
-        if not self.layout.freed:
-            return probabilities, 0
-        np.maximum(probabilities, 0, out=probabilities)
-        probabilities /= probabilities.sum(axis=0)
-        return probabilities, int(crosses(t).sum())
+        """Return a row for each level, and the number of rows of data repaired for crossing."""
 
+    @abstractmethod
+    def crosses(self, block: Block) -> np.ndarray:
+        """Mark the rows whose cumulative curves cross."""
+
+    @abstractmethod
     def errors(self, root: np.ndarray, cumulative: bool, block: Block) -> np.ndarray:
-        """Return the delta-method standard errors of the level or cumulative probabilities."""
-        predictor = self.predictor(block)
-        density = self.tails(predictor.t)[2]
-        shared, scale, by_cut = self.layout.split(self.layout.from_reported(root))
-        common = shared.T @ predictor.shared
-        errors, below = np.zeros((len(density) + 1, block.n_rows)), 0.0
-        for cut, own in enumerate(by_cut):
-            moves = common + own[0][:, None] + own[1:].T @ predictor.freed
-            if predictor.precision is not None:
-                moves = moves * predictor.precision - predictor.t[cut] * (scale.T @ predictor.scale)
-            moves *= density[cut]
-            errors[cut] = np.linalg.norm(moves if cumulative else moves - below, axis=0)
-            below = moves
-        errors[-1] = 0 * errors[-2] if cumulative else np.linalg.norm(below, axis=0)
-        return errors
+        """Return the standard errors of the level or cumulative probabilities, a row a level.
+
+        `root` is a square root of the parameters' covariance.
+        """
+
+    @abstractmethod
+    def total_cumulative(self, block: Block) -> Estimand:
+        """Return the weighted sum of P(y <= k) over the rows, for each cut."""
+
+    @abstractmethod
+    def total_derivatives(self, block: Block, variables: list[Changes]) -> Estimand:
+        """Return that sum's derivative in each variable, given the derivatives of its columns."""

@@ -1,162 +1,135 @@
-"""Average probabilities and marginal effects, with their gradients for the delta method.
+"""Which effect each of the caller's variables has: a derivative, a finite change, or none."""
 
-Each quantity is an array with a column for each cut. Its first row is the figure for the
-cumulative probability, and the others are that figure's gradient in the reported parameters.
-"""
-
-import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ordstat.data.columns import Column, Labels
-from ordstat.inference.curves import Curves
-from ordstat.inference.scenarios import Changes, Scenario, apply_changes
-from ordstat.objective.blocks import Block
-from ordstat.threads import row_slices, thread_map
+from ordstat.data.factor import Factor
+from ordstat.exceptions import NotAvailableError
+from ordstat.inference.averages import Averager
+from ordstat.inference.estimability import Changes
+from ordstat.inference.estimand import Estimand
+from ordstat.inference.scenarios import Scenario
+from ordstat.inference.smoothness import has_infinite_slope, has_jump
+
+_REMEDY = "Compare chosen values of it with average_prediction"
 
 
-@dataclass(frozen=True, eq=False)
-class Averager:
-    """Averages over a scenario's rows or, with `at_means`, evaluates at its mean columns."""
+class Effect(NamedTuple):
+    """An effect on the cumulative probabilities, or the reason why it is not estimable."""
 
-    curves: Curves
-    scenario: Scenario
-    at_means: bool = False
-
-    def cumulative(self, changes: Changes) -> np.ndarray:
-        """Return the cumulative probabilities with some columns changed."""
-        return self._average(functools.partial(_cumulative, self.curves), [changes])[0]
-
-    def slopes(self, derivatives: list[Changes]) -> np.ndarray:
-        """Return their slope in each variable, given its columns' derivatives."""
-        return self._average(functools.partial(_slopes, self.curves), derivatives)
-
-    def _average(self, function: Callable, changes: list[Changes]) -> np.ndarray:
-        block = self.scenario.block
-        if self.at_means:
-            return function(self._mean_row, [_each(self.scenario.mean, each) for each in changes])
-
-        def on_rows(rows: slice) -> np.ndarray:
-            def cut(values: np.ndarray) -> np.ndarray:
-                return values if len(values) == 1 else values[rows]
-
-            with np.errstate(all="ignore"):
-                return function(block.rows(rows), [_each(cut, each) for each in changes])
-
-        width = len(block.exog) + 8 * self.curves.layout.n_cuts
-        total = block.n_rows if block.weights is None else block.weights.sum()
-        return (
-            functools.reduce(np.add, thread_map(on_rows, row_slices(block.n_rows, width))) / total
-        )
-
-    @functools.cached_property
-    def _mean_row(self) -> Block:
-        block, mean = self.scenario.block, self.scenario.mean
-        scale, offset = (
-            part if part is None else mean(part) for part in (block.scale, block.offset)
-        )
-        return Block(mean(block.exog), scale, offset=offset)
+    name: str
+    figures: Estimand | str
+    is_change: bool = False
 
 
-def _each(function: Callable[[np.ndarray], np.ndarray], changes: Changes) -> Changes:
-    return {role: {j: function(v) for j, v in each.items()} for role, each in changes.items()}
-
-
-def _cumulative(curves: Curves, block: Block, changes: list[Changes]) -> np.ndarray:
-    predictor = curves.predictor(apply_changes(block, changes[0]))
-    cdf, _, density = curves.tails(predictor.t)
-    gradient = curves.layout.to_reported(predictor.gradient_by_cut(block.weigh(density)))
-    return np.vstack([block.weigh(cdf).sum(axis=1), gradient])[None]
-
-
-def _slopes(curves: Curves, block: Block, derivatives: list[Changes]) -> np.ndarray:
-    layout, params, link = curves.layout, curves.params, curves.link
-    predictor = curves.predictor(block)
-    t = link.clip(predictor.t)
-    cdf, _, density = link.tails(t)
-    density = block.weigh(density)
-    bend = density * link.log_slope(t, cdf)
-    precision = 1.0 if predictor.precision is None else predictor.precision
-    pull, cuts = density * precision, np.arange(layout.n_cuts)
-    scale_rows = np.arange(layout.size)[layout.scale_positions]
-    # A variable that only shifts columns by constants is a multiple of these.
-    unit = functools.cache(lambda: predictor.gradient_by_cut(bend * precision))
-    results = np.zeros((len(derivatives), 1 + layout.size, layout.n_cuts))
-    for result, moves in zip(results, derivatives, strict=True):
-        gradient, shift, growth = result[1:], np.zeros((layout.n_cuts, 1)), 0.0
-        for column in moves["exog"].keys() & layout.slope_positions.keys():
-            positions, move = layout.slope_positions[column], moves["exog"][column]
-            shift = shift - params[positions, None] * move
-            gradient[positions, cuts] -= _row_sums(pull, move)
-        for column in moves.get("scale", {}).keys() & layout.scale:
-            position, move = scale_rows[layout.scale.index(column)], moves["scale"][column]
-            growth = growth + params[position] * move
-            gradient[position] -= _row_sums(density * t, move)
-        if shift.shape[1] == 1 and not layout.scale:
-            result[0] = shift[:, 0] * pull.sum(axis=1)
-            gradient += layout.to_reported(unit()) * shift[:, 0]
-            continue
-        rate = precision * shift - t * growth
-        result[0] = (density * rate).sum(axis=1)
-        gradient += layout.to_reported(predictor.gradient_by_cut(bend * rate - density * growth))
-        gradient[scale_rows] -= predictor.scale @ (pull * shift).T
-    return results
-
-
-def _row_sums(values: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    return values.sum(axis=1) * factors if len(factors) == 1 else values @ factors
-
-
-def marginal_effects(
-    averager: Averager, observed: Scenario, dummy: bool
-) -> Iterator[tuple[str, bool, np.ndarray]]:
-    """Yield each effect's name, whether it is a discrete change, and its quantity.
+def marginal_effects(averager: Averager, observed: Scenario, dummy: bool) -> Iterator[Effect]:
+    """Yield each variable's effects, and then those of the categories that the formula derives.
 
     `observed` has the training rows, which say what values each variable takes.
     """
-    scenario, layout = averager.scenario, averager.curves.layout
-    used = {"exog": layout.columns, "scale": layout.scale}
+    scenario, estimability = averager.scenario, averager.curves.estimability
     factors = {
         name: design.factors[name]
         for role, design in scenario.designs.items()
-        for column in used[role]
+        for column in estimability.used_columns(role)
         for name, _ in design.recipes[column]
     }
     for factor in factors.values():
         factor.require_rowwise()
-    smooth = {v for f in factors.values() if f.categories is None for v in f.expression.variables}
+    # A column with an infinite slope has no derivative, but does have a change from 0 to 1.
+    at_an_end = {
+        variable
+        for category in estimability.end_categories
+        for column in category.columns
+        for name, _ in scenario.designs["exog"].recipes[column]
+        for variable in factors[name].expression.variables
+    }
     variables = dict.fromkeys(v for f in factors.values() for v in f.expression.variables)
-    columns = {name: observed.variables[name] for name in variables}
-    discrete = {name for name, column in columns.items() if _is_discrete(column, dummy)}
-    continuous = [name for name in variables if name in smooth - discrete]
-    derivatives = [scenario.derivatives(name, observed.variables[name]) for name in continuous]
-    slopes = dict(zip(continuous, averager.slopes(derivatives), strict=True))
+    discrete = {
+        v for v in variables if _is_discrete(observed.variables[v], dummy or v in at_an_end)
+    }
+    derived = [f for f in factors.values() if not discrete.issuperset(f.expression.variables)]
+    numeric = [factor for factor in derived if factor.categories is None]
+    jumps = {factor.name: _jumping_variables(factor, observed, discrete) for factor in numeric}
+    # A factor that only steps from one value to another is a category in all but its type.
+    steps = {f.name: np.unique(observed.values_of(f)) for f in numeric if jumps[f.name]}
+    steps = {name: v for name, v in steps.items() if len(v) == 2 and factors[name].width == 1}
+    smooth = [factor for factor in numeric if factor.name not in steps]
+
+    derivatives: dict[str, Changes | str] = {}
+    for name in variables.keys() - discrete:
+        if using := [factor for factor in smooth if name in factor.expression.variables]:
+            derivatives[name] = _column_derivatives(name, using, jumps, averager, observed)
+    effects = _derivatives(averager, derivatives)
     for name in variables:
         if name in discrete:
-            yield from _differences(averager, scenario.contrasts(name, columns[name]))
-        elif name in slopes:
-            yield name, False, slopes[name]
-    for factor in factors.values():
-        if factor.categories is not None and not discrete.issuperset(factor.expression.variables):
-            yield from _differences(averager, scenario.factor_contrasts(factor))
+            yield from _changes(averager, scenario.contrasts(name, observed.variables[name]))
+        elif name in effects:
+            yield Effect(name, effects[name])
+    for factor in derived:
+        if factor.categories is not None or factor.name in steps:
+            yield from _changes(averager, scenario.factor_contrasts(factor, steps.get(factor.name)))
 
 
 def _is_discrete(column: Column, dummy: bool) -> bool:
-    return isinstance(column, Labels) or (dummy and bool(np.isin(column, (0, 1)).all()))
+    if isinstance(column, Labels):
+        return True
+    return dummy and bool(((column == 0) | (column == 1) | np.isnan(column)).all())
 
 
-def _differences(
-    averager: Averager, contrasts: Iterator[tuple[str, Changes]]
-) -> Iterator[tuple[str, bool, np.ndarray]]:
-    base = averager.cumulative(next(contrasts)[1])
+def _jumping_variables(factor: Factor, observed: Scenario, discrete: set[str]) -> set[str]:
+    names = set() if factor.expression.is_column else set(factor.expression.variables) - discrete
+    return {name for name in names if has_jump(factor, name, observed.variables)}
+
+
+def _column_derivatives(
+    name: str,
+    factors: list[Factor],
+    jumps: dict[str, set[str]],
+    averager: Averager,
+    observed: Scenario,
+) -> Changes | str:
+    """Return the derivatives of the columns in a variable, or why it has no effect of that kind."""
+    scenario, values = averager.scenario, np.asarray(observed.variables[name])
+    for factor in factors:
+        if name in jumps[factor.name]:
+            return f"{factor.name} moves in steps, so it has no derivative. {_REMEDY}"
+        if not factor.expression.is_column and has_infinite_slope(
+            factor, name, scenario.variables, values
+        ):
+            return f"{factor.name} has an infinite derivative in some rows. {_REMEDY}"
+    moves = scenario.derivatives(name, values, factors)
+    if not all(np.isfinite(move).all() for each in moves.values() for move in each.values()):
+        return f"its terms have no derivative in some rows. {_REMEDY}"
+    if not averager.curves.estimability.has_derivative(scenario.block, moves):
+        return "it is collinear with other columns, so it cannot change while they stay the same"
+    return moves
+
+
+def _derivatives(averager: Averager, variables: dict[str, Changes | str]) -> dict:
+    """Compute, in one pass, the derivatives that exist."""
+    moves = {name: each for name, each in variables.items() if not isinstance(each, str)}
+    try:
+        figures = averager.derivatives(list(moves.values()))
+    except NotAvailableError as error:
+        return variables | dict.fromkeys(moves, str(error))
+    return variables | {name: figures[number] for number, name in enumerate(moves)}
+
+
+def _changes(averager: Averager, contrasts: Iterator[tuple[str, Changes]]) -> Iterator[Effect]:
+    def cumulative(changes: Changes) -> Estimand | str:
+        try:
+            return averager.cumulative(changes)
+        except NotAvailableError as error:
+            return str(error)
+
+    base = cumulative(next(contrasts)[1])
     for name, changes in contrasts:
-        yield name, True, averager.cumulative(changes) - base
-
-
-def by_level(quantity: np.ndarray, total: float) -> np.ndarray:
-    """Difference a quantity across cuts. `total` is its figure for all the levels together."""
-    top = np.zeros((len(quantity), 1))
-    top[0] = total
-    return np.diff(quantity, axis=1, prepend=0, append=top)
+        if isinstance(base, str):
+            yield Effect(name, base, is_change=True)
+        else:
+            other = cumulative(changes)
+            yield Effect(name, other if isinstance(other, str) else other - base, is_change=True)

@@ -1,106 +1,142 @@
 """Tests of equal slopes that use the joint model, and the selection built on them."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
-from ordstat.inference.covariance import Covariance, estimate_covariance, one_step
+from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import (
     ChiSquareTest,
     EqualSlopesTest,
-    adjusted,
-    chi_square,
+    ratio_test,
     tabulate,
-    wald,
+    wald_test,
 )
-from ordstat.inference.sampling import Sampling
-from ordstat.objective.layout import Layout
+from ordstat.inference.reference import Reference
+from ordstat.inference.score import score_test
+from ordstat.inference.uncertainty import ConstrainedEstimate, ratio_design_effects
 from ordstat.options import listing
 
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."
+# Wald and likelihood-ratio tests of equal slopes hold their size from about this many rows a cell.
+_FILLED_CELL = 5
 
 
-def equal_slopes(
-    layout: Layout,
-    params: np.ndarray,
-    covariance: Covariance,
-    design_df: int | None,
-    columns: Iterable[int],
+def covariance_notes(estimator: CovarianceEstimator, reference: Reference) -> list[str]:
+    """Return what a table of tests says of their covariance and distribution."""
+    notes = [f"Covariance: {estimator.description}."]
+    return notes if reference.df is None else [*notes, f"Tests: {reference.description}."]
+
+
+def has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
+    """Tell whether the rarest level has enough rows to estimate these columns' slopes on its own.
+
+    A cell is that level by the rarest category, or by an equal share for each column and the cut.
+    """
+    mean, spread = problem.moments.exog.mean, problem.moments.exog.spread
+    is_dummy = np.isclose(spread**2, mean * (1 - mean), rtol=1e-9, atol=0)
+    shares = [1 / (len(columns) + 1)]
+    for term in problem.names.by_term(columns).values():
+        if is_dummy[term].all():
+            shares += [*mean[term], abs(1 - mean[term].sum()) or 1]
+    return problem.counts.min() / problem.weight_unit * min(shares) >= _FILLED_CELL
+
+
+def refit_freeing(problem: Problem, anchor: Fit | None, freed: Iterable[int]) -> Fit:
+    """Fit, without crossing, the model that frees exactly these columns."""
+    other, start = problem.freeing(freed), None
+    if anchor is not None:
+        if anchor.problem.spec.layout == other.spec.layout and not anchor.crossing_rate:
+            return anchor
+        start = other.spec.layout.embed(anchor.params, anchor.problem.spec.layout)
+    fit = solve(other, start=start)
+    if not fit.solution.converged:
+        raise NotAvailableError("the fit did not converge")
+    return fit
+
+
+def score_of_freeing(
+    fit: Fit, columns: Sequence[int], estimator: CovarianceEstimator, reference: Reference
 ) -> ChiSquareTest:
-    """Return the Wald test that these freed columns have the same slope at every cut."""
-    contrasts = layout.equal_slope_contrasts(columns)
-    return adjusted(wald(contrasts @ params, covariance.project(contrasts)), design_df)
+    """Return the score test of freeing some columns that `fit` shares."""
+    layout = fit.problem.spec.layout
+    wider = fit.problem.freeing({*layout.freed, *columns})
+    params = wider.spec.layout.embed(fit.params, layout)
+    contrasts = wider.spec.layout.equal_slope_contrasts(columns)
+    return score_test(wider, params, contrasts, estimator, reference)
 
 
-def _refitter(problem: Problem, anchor: Fit | None) -> Callable[[frozenset[int]], Fit]:
-    """Return a function that fits, without crossing, the model that frees given columns."""
-
-    @functools.cache
-    def refit(freed: frozenset[int]) -> Fit:
-        other = problem.freeing(freed)
-        start = None
-        if anchor is not None:
-            start = other.spec.layout.embed(anchor.params, anchor.problem.spec.layout)
-        fit = solve(other, start=start)
-        if not fit.solution.converged:
-            raise NotAvailableError("the fit did not converge")
-        return fit
-
-    return refit
+def _ratio_of_freeing(
+    narrow: Fit, wide: Fit, estimator: CovarianceEstimator, reference: Reference
+) -> ChiSquareTest:
+    problem, inner = wide.problem, narrow.problem.spec
+    columns = sorted({*problem.spec.layout.freed} - {*inner.layout.freed})
+    contrasts, df = (
+        problem.spec.layout.equal_slope_contrasts(columns),
+        problem.spec.n_free - inner.n_free,
+    )
+    gain = (narrow.solution.value - wide.solution.value) / problem.weight_unit
+    return ratio_test(gain, ratio_design_effects(wide, estimator, contrasts, df), reference)
 
 
-def parallel_test(fit: Fit, kind: str, sampling: Sampling) -> EqualSlopesTest:
+def parallel_test(
+    fit: Fit, kind: str, estimator: CovarianceEstimator, reference: Reference, notes: list[str]
+) -> EqualSlopesTest:
     """Test freeing each column and term, with all others as the model has them."""
     problem = fit.problem
     spec, layout = problem.spec, problem.spec.layout
-    refit, freed = _refitter(problem, fit), frozenset(layout.freed)
-    notes = [f"Covariance: {sampling.analytic().description}."] if kind == "score" else []
+    refit, freed = functools.cache(functools.partial(refit_freeing, problem, fit)), {*layout.freed}
+    notes = notes + covariance_notes(estimator.linearized(), reference)
+    if kind == "lr" and not isinstance(estimator, ModelBased):
+        notes.append("The p-values have Rao and Scott's correction.")
 
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
         if not set(columns) <= set(spec.freeable):
             raise NotAvailableError("an mo() term cannot be freed")
         try:
-            fits = [refit(freed.difference(columns))]
-            fits += [refit(freed.union(columns))] if kind == "lr" else []
-            wider = problem.freeing(freed.union(columns))
+            fits = [refit(frozenset(freed.difference(columns)))]
+            fits += [refit(frozenset(freed.union(columns)))] if kind == "lr" else []
+            if REFITTED not in notes and any(each.binds_crossing for each in fits):
+                notes.append(REFITTED)
+            if kind == "lr":
+                return _ratio_of_freeing(fits[0], fits[1], estimator, reference)
+            return score_of_freeing(fits[0], columns, estimator, reference)
         except SeparationError as error:
             raise NotAvailableError(
                 f"with it freed, {listing(error.columns)} is separated"
             ) from None
         except SizeError as error:
             raise NotAvailableError(str(error).rstrip(".")) from None
-        if REFITTED not in notes and any(each.binds_crossing for each in fits):
-            notes.append(REFITTED)
-        if kind == "lr":
-            gain = fits[0].solution.value - fits[1].solution.value
-            return chi_square(2 * gain, wider.spec.n_free - fits[0].problem.spec.n_free)
-        params = wider.spec.layout.embed(fits[0].params, fits[0].problem.spec.layout)
-        stepped, root = one_step(wider, params, sampling)
-        # Its scores are not centred, which already makes it conservative on few clusters.
-        return equal_slopes(wider.spec.layout, stepped, Covariance(root), None, columns)
 
     title = f"{'Likelihood-ratio' if kind == 'lr' else 'Score'} test of equal slopes"
     df_each = spec.n_free_cuts - 1
     return tabulate(title, test, layout.columns, layout.freed, problem.names, df_each, notes)
 
 
-def select_freed(problem: Problem, sampling: Sampling, level: float) -> tuple[Fit, pd.DataFrame]:
-    """Free every term, then share the least significant one until all left are significant.
+def select_freed(
+    problem: Problem,
+    candidates: dict[str, list[int]],
+    estimator: CovarianceEstimator,
+    reference: Reference,
+    level: float,
+) -> tuple[Fit, pd.DataFrame]:
+    """Free every candidate, then share the least significant until all left are significant.
 
-    Returns the last fit, which does not cross, and a row for each term: those that were shared,
-    in order, and then those left free.
+    Returns the last fit, which does not cross, and a row for each candidate: those that were
+    shared, in order, and then those left free.
     """
-    terms, trace = problem.names.by_term(problem.spec.freeable), []
+    terms, trace = dict(candidates), []
     fit, step = None, 0
     while True:
         step += 1
         try:
-            fit = _refitter(problem, fit)(frozenset().union(*terms.values()))
+            fit = refit_freeing(problem, fit, frozenset().union(*terms.values()))
         except SeparationError as error:
             culprits = [
                 term
@@ -114,10 +150,16 @@ def select_freed(problem: Problem, sampling: Sampling, level: float) -> tuple[Fi
             continue
         if not terms:
             break
-        layout, covariance = fit.problem.spec.layout, estimate_covariance(fit, sampling)
-        test = functools.partial(equal_slopes, layout, fit.params, covariance, sampling.design_df)
+        layout, covariance = fit.problem.spec.layout, estimator.estimate(ConstrainedEstimate(fit))
         try:
-            tests = {term: test(columns) for term, columns in terms.items()}
+            tests = {
+                term: wald_test(
+                    Estimand.linear(layout.equal_slope_contrasts(columns), fit.params),
+                    covariance,
+                    reference,
+                )
+                for term, columns in terms.items()
+            }
         except NotAvailableError as error:
             raise NotAvailableError(f"autofit cannot test every term: {error}.") from None
         note = "tested with allow_crossing=False" if fit.binds_crossing else ""

@@ -1,79 +1,74 @@
-"""Chi-square tests, and the table in which every test of equal slopes is reported."""
+"""Wald and likelihood-ratio tests, and the table in which tests of equal slopes are reported."""
 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from ordstat.estimation.problem import Names
+from ordstat.covariance.matrix import Covariance
+from ordstat.estimation.specification import Names
 from ordstat.exceptions import NotAvailableError
-from ordstat.options import critical_value
+from ordstat.inference.estimand import Estimand
+from ordstat.inference.reference import Reference
+from ordstat.linalg.rank import row_space
 from ordstat.report import Summary, Table
 
 
 class ChiSquareTest(NamedTuple):
-    """A test's statistic, p-value and degrees of freedom, in statsmodels' order."""
+    """A statistic on the chi-square scale, its p-value and its number of restrictions.
+
+    The p-value allows for the covariance and its degrees of freedom, so it need not be the
+    chi-square's.
+    """
 
     statistic: float
     pvalue: float
     df: int
 
 
-def chi_square(statistic: float, df: int) -> ChiSquareTest:
-    """Refer a statistic to the chi-square distribution."""
-    statistic = max(float(statistic), 0.0)
-    return ChiSquareTest(statistic, float(special.chdtrc(df, statistic)), int(df))
+def wald_statistic(values: np.ndarray, root: np.ndarray) -> tuple[float, int]:
+    """Return the statistic for `values`, with covariance ``root @ root.T``, and its rank.
 
-
-def z_table(estimates: np.ndarray, errors: Any, index: Any, alpha: float) -> pd.DataFrame:
-    """Return estimates with their normal tests and intervals."""
-    reach = critical_value(alpha) * errors
-    with np.errstate(all="ignore"):
-        z = estimates / errors
-    columns = {"estimate": estimates, "std_error": errors, "z": z}
-    columns["pvalue"] = 2 * special.ndtr(-np.abs(z))
-    columns |= {"ci_lower": estimates - reach, "ci_upper": estimates + reach}
-    return pd.DataFrame(columns, index)
-
-
-def wald(estimate: np.ndarray, root: np.ndarray) -> ChiSquareTest:
-    """Test that `estimate`, with covariance ``root @ root.T``, is zero.
-
-    Restrictions that repeat others don't count towards the degrees of freedom.
+    Restrictions that repeat others don't count.
     """
-    errors = np.linalg.norm(root, axis=1)
-    errors[errors == 0] = 1
-    scaled = estimate / errors
-    vectors, values, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)
-    kept = values > 1e-10 * values.max(initial=0)
-    along = scaled @ vectors[:, kept]
-    if not kept.any() or np.linalg.norm(scaled - vectors[:, kept] @ along) > 1e-6 * (
-        1 + np.linalg.norm(scaled)
-    ):
+    whitening, fixed = row_space(root)
+    whitened = whitening @ values
+    if not len(whitening) or np.linalg.norm(fixed @ values) > 1e-6 * (1 + np.linalg.norm(whitened)):
         raise NotAvailableError(
-            f"the covariance of the {len(estimate)} restriction(s) has rank {kept.sum()}, as it "
+            f"the covariance of the {len(values)} restriction(s) has rank {len(whitening)}, as it "
             "has with too few clusters or replicates, or where constraints fix them"
         )
-    return chi_square(np.sum((along / values[kept]) ** 2), kept.sum())
+    return float(whitened @ whitened), len(whitening)
 
 
-def adjusted(test: ChiSquareTest, design_df: int | None) -> ChiSquareTest:
-    """Refer a Wald statistic to Hotelling's distribution, if its covariance has `design_df`.
+def wald_test(figures: Estimand, covariance: Covariance, reference: Reference) -> ChiSquareTest:
+    """Test that some figures are all zero."""
+    statistic, rank = wald_statistic(figures.value.ravel(), figures.root(covariance))
+    return ChiSquareTest(statistic, reference.wald_pvalue(statistic, rank), rank)
 
-    With the many restrictions of equal slopes, the chi-square rejects far too often on a few
-    dozen clusters.
+
+def design_effects(
+    restrictions: np.ndarray, covariance: Covariance, model_based: Covariance, df: int
+) -> np.ndarray:
+    """Return the `df` eigenvalues of some restrictions' covariance over their model-based one.
+
+    A restriction that has no variance, on a constraint or at infinity, gets the others' mean.
     """
-    if design_df is None:
-        return test
-    if test.df > design_df:
-        raise NotAvailableError(f"there are too few clusters for {test.df} restrictions")
-    spare = design_df - test.df + 1
-    ratio = test.statistic * spare / (test.df * design_df)
-    return test._replace(pvalue=float(special.fdtrc(test.df, spare, ratio)))
+    whitening = row_space(model_based.project(restrictions))[0][:df]
+    relative = whitening @ covariance.project(restrictions)
+    values = np.linalg.eigvalsh(relative @ relative.T).clip(0)
+    return np.pad(
+        values, (0, df - len(values)), constant_values=values.mean() if len(values) else 1
+    )
+
+
+def ratio_test(gain: float, effects: np.ndarray, reference: Reference) -> ChiSquareTest:
+    """Test a gain in log-likelihood, given the design effect of each restriction."""
+    statistic = max(2 * float(gain), 0.0)
+    return ChiSquareTest(statistic, reference.ratio_pvalue(statistic, effects), len(effects))
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,6 +87,7 @@ class EqualSlopesTest:
     binary_fits : DataFrame or None
         For Brant's test, the intercept and slopes of each binary model, a row for each cut.
     notes : list of str
+        Which covariance, distribution and form the tests use.
     """
 
     title: str
@@ -106,7 +102,13 @@ class EqualSlopesTest:
     binary_fits: pd.DataFrame | None = None
 
     def summary(self) -> Summary:
-        """Return the tests as text, HTML, LaTeX or CSV."""
+        """Tabulate the tests.
+
+        Returns
+        -------
+        Summary
+            It renders as text, HTML, LaTeX and CSV.
+        """
         together = {"All": ChiSquareTest(self.statistic, self.pvalue, self.df)}
         if self.freed and self.shared:
             together |= {"Freed": self.freed, "Shared": self.shared}

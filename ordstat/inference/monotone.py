@@ -5,45 +5,63 @@ error is not normal. The Wald statistic of the better direction follows a mixtur
 in each direction (Kudo's chi-bar-square), and the p-value is twice that mixture's tail.
 """
 
-import contextlib
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
+from ordstat.covariance.base import CovarianceEstimator
+from ordstat.covariance.sandwich import Sandwich, square_root
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
-from ordstat.inference.covariance import estimate_covariance, one_step
-from ordstat.inference.sampling import Sampling
-from ordstat.linalg.arrow import upper_root
+from ordstat.inference.reference import Reference
+from ordstat.inference.uncertainty import ConstrainedEstimate
+from ordstat.linalg.dense import upper_root
+from ordstat.linalg.rank import row_space
 
 _DRAWS = 4_000
 
 
-def monotone_tests(fit: Fit, sampling: Sampling) -> list[tuple[float, float]]:
-    """Return each term's statistic and p-value, or NaN where there is no covariance to use."""
+class MonotoneTest(NamedTuple):
+    """A term's statistic, with its p-value from chi-squares and its p-value from F."""
+
+    statistic: float = np.nan
+    chi_square_pvalue: float = np.nan
+    f_pvalue: float = np.nan
+
+
+def monotone_tests(
+    fit: Fit, estimator: CovarianceEstimator, reference: Reference
+) -> list[MonotoneTest]:
+    """Return each term's test, which is NaN where there is no covariance to use."""
     spec = fit.problem.spec
     try:
-        params, root = _without_order(fit, sampling)
+        params, root = _without_order(fit, estimator)
     except (NotAvailableError, SeparationError):
-        return [(np.nan, np.nan)] * len(spec.monotone)
-    return [_chi_bar_square(params[where], root[where]) for where in spec.step_positions]
+        return [MonotoneTest()] * len(spec.monotone)
+    return [_chi_bar_square(params[at], root[at], reference) for at in spec.step_positions]
 
 
-def _without_order(fit: Fit, sampling: Sampling) -> tuple[np.ndarray, ...]:
+def _without_order(fit: Fit, estimator: CovarianceEstimator) -> tuple[np.ndarray, np.ndarray]:
     """Return unconstrained estimates and a root of their covariance.
 
     One Newton step is enough, and exists even where the plain dummies are separated.
     """
-    if not fit.problem.spec.is_hinge:
-        with contextlib.suppress(NotAvailableError):
-            return one_step(fit.problem, fit.params, sampling)
-    free = solve(fit.problem.changed(monotone=()), start=fit.params)
-    return free.params, estimate_covariance(free, sampling).root
+    problem, point = fit.problem, fit.solution.point
+    here = problem.objective(point, 2) if problem.spec.family.is_smooth else None
+    if here is None or (factor := here.hessian.factor()) is None:
+        free = solve(problem.changed(monotone=()), start=fit.params)
+        return free.params, estimator.estimate(ConstrainedEstimate(free)).root
+    root = factor.unwhiten(np.eye(len(point)))
+    if isinstance(sandwich := estimator.linearized(), Sandwich):
+        root = root @ square_root(root.T @ sandwich.meat(ConstrainedEstimate(fit).equations) @ root)
+    stepped = problem.coordinates.at_mean_scale(point - factor.solve(here.gradient))
+    return stepped, problem.coordinates.moves_at_mean_scale(root)
 
 
-def _chi_bar_square(steps: np.ndarray, root: np.ndarray) -> tuple[float, float]:
-    if np.linalg.matrix_rank(root) < len(steps):
-        return np.nan, np.nan
+def _chi_bar_square(steps: np.ndarray, root: np.ndarray, reference: Reference) -> MonotoneTest:
+    if len(row_space(root)[0]) < len(steps) or len(steps) > (reference.df or np.inf):
+        return MonotoneTest()
     whiten = np.linalg.inv(upper_root(root.T).T)
     observed = whiten @ steps
     misfit = min(optimize.nnls(whiten, sign * observed)[1] for sign in (1, -1))
@@ -54,5 +72,8 @@ def _chi_bar_square(steps: np.ndarray, root: np.ndarray) -> tuple[float, float]:
     weights = np.bincount(counts, minlength=len(steps) + 1).astype(float)
     for half in (weights[::2], weights[1::2]):  # each is known to sum to one half
         half /= 2 * half.sum()
-    tail = weights[1:] @ special.chdtrc(np.arange(1, len(steps) + 1), statistic)
-    return float(statistic), float(min(2 * tail, 1.0))
+    tails = [
+        [each.wald_pvalue(statistic, count) for count in range(1, len(steps) + 1)]
+        for each in (Reference(), reference)
+    ]
+    return MonotoneTest(float(statistic), *np.minimum(2 * (tails @ weights[1:]), 1).tolist())

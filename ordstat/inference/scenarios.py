@@ -1,7 +1,7 @@
-"""Rows in which some original variables are set or nudged, with the columns following."""
+"""Rows in which some original variables are set or moved, with the columns following."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 from ordstat.data.columns import Column, Labels, label_text
 from ordstat.data.design import Design
 from ordstat.data.factor import Factor
+from ordstat.data.training import TrainingData
+from ordstat.inference.estimability import Changes, Estimability
+from ordstat.inference.smoothness import neighbours
 from ordstat.objective.blocks import Block
 from ordstat.options import listing, suggestion
-
-# New values, or derivatives, of some columns of each matrix. One value stands for all rows.
-Changes = dict[str, dict[int, np.ndarray]]
 
 
 def apply_changes(block: Block, changes: Changes) -> Block:
@@ -35,6 +35,18 @@ class Scenario:
     designs: Mapping[str, Design]
     variables: Mapping[str, Column]
     block: Block
+
+    @classmethod
+    def observed(cls, training_data: TrainingData, purpose: str) -> "Scenario":
+        """Return the training rows, or say that `purpose` needs them."""
+        block = training_data.require_rows(purpose).block()
+        return cls(training_data.designs, training_data.variables(purpose), block)
+
+    def where(self, is_kept: np.ndarray) -> "Scenario":
+        """Return the marked rows."""
+        rows = np.flatnonzero(is_kept)
+        variables = {name: column[rows] for name, column in self.variables.items()}
+        return Scenario(self.designs, variables, self.block.rows(rows))
 
     def read(self, name: str, values: Any) -> Column:
         """Read values that the caller chose for a variable."""
@@ -66,10 +78,18 @@ class Scenario:
         variables = {**self.variables, **{name: value[every] for name, value in values.items()}}
         return Scenario(self.designs, variables, apply_changes(self.block, self.changes(values)))
 
-    def at_means(self, but: Mapping[str, Any]) -> "Scenario":
-        """Return the rows with the numeric variables, other than those of `but`, at their means."""
-        numeric = {n: c for n, c in self.variables.items() if not isinstance(c, Labels)}
-        return self.setting({n: self.mean(c) for n, c in numeric.items() if n not in but})
+    def at_means(self, estimability: Estimability, but: Mapping[str, Any]) -> "Scenario":
+        """Return the rows with the numeric variables, other than those of `but`, at their means.
+
+        Rows with an infinite slope are left out, since any share of that is infinite too.
+        """
+        sides = estimability.sides(self.block)
+        rows, means = self if sides is None else self.where(sides == 0), {}
+        for name, column in rows.variables.items():
+            if not isinstance(column, Labels) and name not in but:
+                is_present = ~np.isnan(column)
+                means[name] = rows.mean(np.nan_to_num(column)) / rows.mean(is_present)
+        return rows.setting(means)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Average over the rows, keeping their axis."""
@@ -77,37 +97,36 @@ class Scenario:
             return values
         return np.average(values, axis=-1, weights=self.block.weights, keepdims=True)
 
-    def changes(self, values: Mapping[str, Column], smooth_only: bool = False) -> Changes:
+    def values_of(self, factor: Factor) -> np.ndarray:
+        """Return a factor's encoded values on these rows."""
+        return self._evaluate(factor, {})
+
+    def changes(self, values: Mapping[str, Column]) -> Changes:
         """Return the columns that change when variables take other values."""
         moved = {
             name: self._evaluate(factor, values)
             for name, factor in self._factors.items()
             if not values.keys().isdisjoint(factor.expression.variables)
-            and not (smooth_only and factor.categories is not None)
         }
         return self._columns(moved)
 
-    def derivatives(self, name: str, observed: Any) -> Changes:
-        """Return each column's derivative in a variable, given its `observed` values."""
-        values = self.variables[name]
-        assert isinstance(values, np.ndarray)
-        using = [f for f in self._factors.values() if name in f.expression.variables]
-        if all(factor.expression.is_column for factor in using if factor.categories is None):
-            # The columns are linear in it, so its slope is what multiplies it.
-            return self._columns({f.name: np.ones(1) for f in using if f.expression.is_column})
-        bounds = observed.min(), observed.max()
-        spread = bounds[1] - bounds[0] or 1.0
-        # Steps are relative, as a logarithm needs, except where the variable passes through zero.
-        floor = 1e-3 * (np.median(np.abs(observed[:: 1 + len(observed) // 1000])) or spread)
-        sizes = np.abs(values)
-        sizes = np.maximum(sizes, floor * ((sizes == 0) | (bounds[0] < 0 < bounds[1])))
-        step = 1e-5 * np.minimum(sizes, spread / 10)
-        # Splines end at the training range, so the differences are one-sided there.
-        low = np.maximum(values - step, np.where(values < bounds[0], -np.inf, bounds[0]))
-        high = np.minimum(values + step, np.where(values > bounds[1], np.inf, bounds[1]))
-        below, above = (self.changes({name: end}, smooth_only=True) for end in (low, high))
+    def derivatives(self, name: str, observed: np.ndarray, factors: Sequence[Factor]) -> Changes:
+        """Return each column's derivative in a variable, through these numeric factors.
+
+        `observed` has the variable's training values.
+        """
+        if len(factors) == 1 and factors[0].expression.is_column:
+            # The columns are linear in it, so its derivative is what multiplies it.
+            return self._columns({factors[0].name: np.ones(1)})
+        low, high = neighbours(np.asarray(self.variables[name]), observed)
+        below, above = (
+            self._columns({f.name: self._evaluate(f, {name: end}) for f in factors})
+            for end in (low, high)
+        )
+        # A missing value that the formula fills stays as it is.
+        steps = np.where(high > low, high - low, np.inf)
         return {
-            role: {j: (above[role][j] - below[role][j]) / (high - low) for j in above[role]}
+            role: {j: (above[role][j] - below[role][j]) / steps for j in above[role]}
             for role in above
         }
 
@@ -124,13 +143,19 @@ class Scenario:
             for value in (0.0, 1.0):
                 yield name, self.changes({name: np.array([value])})
 
-    def factor_contrasts(self, factor: Factor) -> Iterator[tuple[str, Changes]]:
-        """Do as :meth:`contrasts`, for categories that the formula derives, as ``I(age > 65)``."""
-        for code, label in enumerate(factor.categories or ()):
-            yield (
-                f"{factor.name}[{label_text(label)}]",
-                self._columns({factor.name: np.array([code])}),
-            )
+    def factor_contrasts(
+        self, factor: Factor, values: np.ndarray | None = None
+    ) -> Iterator[tuple[str, Changes]]:
+        """Do as :meth:`contrasts`, for categories that the formula derives, as ``I(age > 65)``.
+
+        A numeric factor needs its `values`.
+        """
+        labels = (factor.categories or []) if values is None else values.tolist()
+        for label, code in zip(
+            labels, range(len(labels)) if values is None else values, strict=True
+        ):
+            changes = self._columns({factor.name: np.array([code])})
+            yield f"{factor.name}[{label_text(label)}]", changes
 
     def _base_first(self, factor: Factor | None, labels: list) -> list:
         """Put first the category at which the factor's own columns are all zero, if any."""
@@ -158,6 +183,6 @@ class Scenario:
         for role, design in self.designs.items():
             changed = [j for j, r in enumerate(design.recipes) if any(n in moved for n, _ in r)]
             for name in {name for j in changed for name, _ in design.recipes[j]} - set(encoded):
-                encoded[name] = self._evaluate(self._factors[name], {})
+                encoded[name] = self.values_of(self._factors[name])
             changes[role] = {j: design.column(j, encoded) for j in changed}
         return changes

@@ -11,9 +11,11 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from ordstat.linalg.hessian import Factor, Hessian, diagonal_sizes
+
 
 @dataclass
-class ArrowMatrix:
+class ArrowMatrix(Hessian):
     """A symmetric matrix, with `d` shared parameters and `m` for each of `k` cuts.
 
     Attributes
@@ -35,17 +37,11 @@ class ArrowMatrix:
         """Make a matrix of zeros."""
         return cls(*map(np.zeros, [(d, d), (k, m, d), (k, m, m), (k - 1, m, m)]))
 
-    @classmethod
-    def unstructured(cls, matrix: np.ndarray) -> Self:
-        """Hold any symmetric matrix, as one block."""
-        m = len(matrix)
-        return cls(np.zeros((0, 0)), np.zeros((1, m, 0)), matrix[None], np.zeros((0, m, m)))
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(np.add, vars(self).values(), vars(other).values()))
 
-    def __add__(self, other: Self) -> "ArrowMatrix":
-        return ArrowMatrix(*map(np.add, vars(self).values(), vars(other).values()))
-
-    def __mul__(self, factor: float) -> "ArrowMatrix":
-        return ArrowMatrix(*(part * factor for part in vars(self).values()))
+    def __mul__(self, multiple: float) -> Self:
+        return type(self)(*(part * multiple for part in vars(self).values()))
 
     def __matmul__(self, vector: np.ndarray) -> np.ndarray:
         shared = vector[: len(self.corner)]
@@ -81,15 +77,12 @@ class ArrowMatrix:
                 band[:-1, j, m - j : 2 * m - j] = self.neighbours[:, j]
         return band.reshape(k * m, -1).T
 
-    def factor(self, damping: float = 0.0) -> "Cholesky | None":
-        """Factorise, or return None if the matrix is not positive definite.
-
-        `damping` adds that multiple of the diagonal's size, so that units do not matter.
-        """
+    def factor(self, damping: float = 0.0) -> "ArrowCholesky | None":
+        """Factorise, or return None if the matrix is not positive definite."""
         band, corner = self._band(), self.corner
         if damping:
-            band[0] += damping * _positive(band[0])
-            corner = corner + np.diag(damping * _positive(np.diag(corner)))
+            band[0] += damping * diagonal_sizes(band[0])
+            corner = corner + np.diag(damping * diagonal_sizes(np.diag(corner)))
         band, failed = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
         if failed:
             return None
@@ -98,27 +91,12 @@ class ArrowMatrix:
             cross, _ = lapack.dtbtrs(band, cross, uplo="L")
             corner, failed = lapack.dpotrf(corner - cross.T @ cross, lower=1)
         is_finite = np.isfinite(band[0].sum() + corner.trace())
-        return Cholesky(band, cross, corner, damping) if is_finite and not failed else None
-
-    def damped_factor(self) -> "Cholesky | None":
-        """Factorise with little more damping than it takes; None if entries are not finite."""
-        for damping in (0, 1e-12, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 2, 10, 1e2, 1e4, 1e8):
-            if self.factor(damping) if damping else (exact := self.factor()):
-                # Barely enough would leave the matrix nearly singular.
-                return self.factor(2 * damping) if damping else exact
-        return None
-
-
-def _positive(diagonal: np.ndarray) -> np.ndarray:
-    return np.where(diagonal == 0, 1.0, np.abs(diagonal))
+        return ArrowCholesky(band, cross, corner, damping) if is_finite and not failed else None
 
 
 @dataclass(frozen=True)
-class Cholesky:
-    """A factor L of an `ArrowMatrix` H = L L', with the cuts eliminated first.
-
-    Each method takes a vector, or a matrix of column vectors.
-    """
+class ArrowCholesky(Factor):
+    """A factor of an `ArrowMatrix`, with the cuts eliminated first."""
 
     band: np.ndarray
     cross: np.ndarray
@@ -143,15 +121,6 @@ class Cholesky:
         own = _triangular_solve(self.band, step[d:] - self.cross @ shared, "T")
         return np.concatenate([shared, own])
 
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        """Return H^-1 `gradient`."""
-        return self.unwhiten(self.whiten(gradient))
-
 
 def _triangular_solve(band: np.ndarray, right: np.ndarray, transpose: str) -> np.ndarray:
     return lapack.dtbtrs(band, right, uplo="L", trans=transpose)[0] if right.size else right
-
-
-def upper_root(rows: np.ndarray) -> np.ndarray:
-    """Return the upper triangular R with ``R.T @ R == rows.T @ rows``, without squaring."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))

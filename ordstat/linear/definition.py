@@ -1,136 +1,238 @@
-"""A model's training set and specification, which the model and all its results share."""
+"""A model without its estimates, which the model and all its results share."""
 
+import bisect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 
 from ordstat.data.levels import Levels
 from ordstat.data.training import TrainingData
-from ordstat.estimation.problem import Names, Problem, Specification
+from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.end_categories import EndCategory, is_informative, level_counts
+from ordstat.estimation.problem import Problem
+from ordstat.estimation.specification import Names, Specification
 from ordstat.exceptions import NotAvailableError
-from ordstat.families.links import LINKS
-from ordstat.inference.curves import Curves
-from ordstat.linear.specify import build_problem, names_of
+from ordstat.families import Likelihood
+from ordstat.inference.estimability import Aliases, Estimability
+from ordstat.linear.curves import LinearCurves, LinearPredictor
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.layout import Layout
-from ordstat.options import listing
+from ordstat.results.parameters import Parameter, ParameterTable
 
 
 @dataclass(eq=False)
 class Definition:
-    """The model without its estimates. `_problem` is rebuilt when needed after loading."""
+    """The training data, and what is fitted to them.
 
-    sample: TrainingData
+    Attributes
+    ----------
+    spec : Specification
+        What is estimated, on the rows that belong to none of the `end_categories`.
+    whole_layout : Layout
+        The columns that all the rows would identify. Degrees of freedom count these.
+    aliases : dict of str to Aliases, optional
+        How each design's omitted columns follow from the others. None leaves them to be found.
+    known_problem : Problem, optional
+        It is built again when needed, and never saved.
+    """
+
+    training_data: TrainingData
     spec: Specification
-    _problem: Problem | None = None
+    whole_layout: Layout
+    end_categories: Sequence[EndCategory] = ()
+    aliases: Mapping[str, Aliases] | None = None
+    known_problem: Problem | None = None
 
     @property
     def layout(self) -> Layout:
-        """Which parameter is which."""
+        """Which of the estimated parameters is which."""
         return self.spec.layout
+
+    @property
+    def whole_spec(self) -> Specification:
+        """The specification on all the rows."""
+        return replace(self.spec, layout=self.whole_layout) if self.end_categories else self.spec
+
+    @property
+    def df_resid(self) -> float:
+        """The observations less all the parameters."""
+        return self.training_data.nobs - self.whole_spec.n_free
 
     @property
     def levels(self) -> Levels:
         """The outcome's levels."""
-        assert self.sample.levels is not None
-        return self.sample.levels
+        assert self.training_data.levels is not None
+        return self.training_data.levels
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the loss is a log-likelihood, and so gives probabilities."""
+        return isinstance(self.spec.family, Likelihood)
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        """Whether the likelihood is only a pseudo-likelihood."""
+        return "sampling_weights" in self.training_data.extra_names
 
     @cached_property
     def names(self) -> Names:
         """What the columns are called."""
-        return names_of(self.sample)
+        return names_of(self.training_data)
 
     @cached_property
-    def param_names(self) -> list[str]:
-        """The names of the reported parameters."""
-        columns, cuts, layout = self.names.columns, self.levels.cut_names, self.layout
-        return [
-            *(columns[column] for column in layout.shared),
-            *(f"{columns[column]}[{cut}]" for column in layout.freed for cut in cuts),
-            *(f"scale[{self.names.scale[column]}]" for column in layout.scale),
-            *(f"cut[{cut}]" for cut in cuts),
-        ]
+    def infinite_slopes(self) -> dict[int, EndCategory]:
+        """The categories at an end level, by their place among their term's reported slopes."""
+        ends = sorted(self.end_categories, key=lambda each: each.columns.min())
+        return {
+            bisect.bisect_left(self.layout.shared, each.columns.min()) + number: each
+            for number, each in enumerate(ends)
+        }
+
+    @cached_property
+    def parameter_table(self) -> ParameterTable:
+        """The reported parameters."""
+        data, infinite = self.training_data, self.infinite_slopes
+        return ParameterTable(
+            partial(_parameters, data.designs, self.layout, self.levels, infinite),
+            self.layout.size + len(infinite),
+            data.is_labelled,
+            {position: each.slope for position, each in infinite.items()},
+        )
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        """Which rows the fit can speak for."""
+        designs, aliases = self.training_data.designs, self.aliases
+        if aliases is None:
+            kept = {"exog": self.layout.columns, "scale": self.layout.scale}
+            omitting = [role for role in designs if len(kept[role]) < len(designs[role].names)]
+            aliases = {
+                role: Aliases.of(getattr(self.problem("This").moments, role), kept[role])
+                for role in omitting
+            }
+        return Estimability(designs, aliases, self.end_categories)
 
     def problem(self, purpose: str) -> Problem:
         """Return the problem, or say that `purpose` needs the training rows."""
-        if self.sample.partitions is None:
-            self.sample.require_rows(purpose)
-        if self._problem is None:
-            self._problem = build_problem(self.sample, self.spec)
-        return self._problem
+        if self.known_problem is None:
+            self.known_problem = build_problem(
+                self.training_data, self.spec, purpose, self.end_categories
+            )
+        return self.known_problem
 
-    def curves(self, params: np.ndarray) -> Curves:
-        """Return the model's curves at these parameters."""
-        return Curves(self.layout, LINKS[self.spec.link], params)
+    def whole_problem(self, purpose: str) -> Problem:
+        """Return the problem on all the rows, which has no finite optimum if they differ."""
+        if not self.end_categories:
+            return self.problem(purpose)
+        return build_problem(self.training_data, self.whole_spec, purpose)
+
+    @property
+    def informs(self) -> Callable[[Block], np.ndarray]:
+        """The function that marks the rows that belong to no category at an end level."""
+        return partial(is_informative, self.end_categories)
+
+    def predictor(self, params: np.ndarray) -> LinearPredictor:
+        """Return the model's cut predictor at these estimated parameters."""
+        return LinearPredictor(self.layout, self.spec.family, params, self.estimability)
+
+    def curves(self, params: np.ndarray, purpose: str) -> LinearCurves:
+        """Return the model's probabilities, or say that `purpose` needs a likelihood."""
+        self.require_likelihood(purpose)
+        return LinearCurves(self.layout, self.spec.family, params, self.estimability)
 
     def require_likelihood(self, purpose: str) -> None:
-        """Raise for a threshold loss."""
-        if not self.spec.is_likelihood:
+        """Raise for a loss without probabilities."""
+        if not self.has_likelihood:
             raise NotAvailableError(
                 f"{purpose} needs a likelihood, and loss={self.spec.loss!r} has none: a threshold "
                 'loss gives labels, not probabilities. Use loss="cumulative_link".'
             )
 
-    def likelihood_ratio_obstacle(self) -> str | None:
-        """Say why likelihood ratios are not chi-square for this model, if they aren't."""
-        if "sampling_weights" in self.sample.extra_names:
-            return "sampling weights, which make it a pseudo-likelihood"
-        return "a penalty (alpha > 0)" if self.spec.alpha else None
-
     def require_likelihood_ratio(self, purpose: str) -> None:
         """Raise unless likelihood ratios are valid."""
         self.require_likelihood(purpose)
-        if obstacle := self.likelihood_ratio_obstacle():
-            raise NotAvailableError(f"{purpose} is not valid with {obstacle}. Use a Wald test.")
-
-    def read_params(self, argument: str, params: Any) -> np.ndarray:
-        """Return the caller's parameters as an array, matching a Series by name."""
-        if isinstance(params, pd.Series) and set(params.index) == set(self.param_names):
-            params = params[self.param_names]
-        if hasattr(params, "columns"):
-            raise TypeError(
-                f"{argument} must be parameters. To predict for rows, call fit() first."
+        if self.spec.penalty:
+            raise NotAvailableError(
+                f"{purpose} is not valid with a penalty (alpha > 0). Use a Wald test."
             )
-        values = np.asarray(params, dtype=float)
-        if values.shape != (self.layout.size,) or not np.isfinite(values).all():
-            raise ValueError(
-                f"{argument} must be {self.layout.size} finite numbers, in the order of "
-                f"model.exog_names, but has shape {values.shape} or is not finite."
-            )
-        return values
 
-    def positions(self, argument: str, wanted: Any) -> list[int]:
-        """Return where some parameters stand, given by name or position; None gives all."""
-        names = self.param_names
-        if wanted is None:
-            return list(range(len(names)))
-        wanted = list(wanted) if np.ndim(wanted) else [wanted]
-        if unknown := [
-            each for each in wanted if each not in names and each not in range(len(names))
-        ]:
-            raise ValueError(
-                f"{argument} has {listing(unknown)}; the parameters are {listing(names)}."
-            )
-        return [names.index(each) if isinstance(each, str) else int(each) for each in wanted]
-
-    def label(self, values: np.ndarray) -> Any:
-        """Index values by parameter if the input had names; either way, return a copy."""
-        if not self.sample.is_labelled:
-            return values.copy()
-        kind = pd.Series if values.ndim == 1 else pd.DataFrame
-        return kind(values, self._param_index, copy=True)
-
-    @cached_property
-    def _param_index(self) -> pd.Index:
-        return pd.Index(self.param_names)
-
-    def changed(self, **changes: Any) -> "Definition":
-        """Return the definition with another specification."""
-        problem = self._problem and self._problem.changed(**changes)
-        return Definition(self.sample, replace(self.spec, **changes), problem)
+    def freeing(self, columns: Sequence[int], allow_crossing: bool) -> "Definition":
+        """Return the definition in which exactly these columns are freed."""
+        spec = replace(
+            self.spec, layout=self.layout.freeing(columns), allow_crossing=allow_crossing
+        )
+        return replace(
+            self,
+            spec=spec,
+            whole_layout=self.whole_layout.freeing(columns),
+            known_problem=self.known_problem and replace(self.known_problem, spec=spec),
+        )
 
     def without_rows(self) -> "Definition":
         """Return the definition with no training row."""
-        return Definition(self.sample.without_rows(), self.spec)
+        return replace(
+            self,
+            training_data=self.training_data.without_rows(),
+            aliases=self.estimability.aliases,
+            known_problem=None,
+        )
+
+
+def _parameters(
+    designs: Mapping, layout: Layout, levels: Levels, infinite: Mapping[int, EndCategory]
+) -> list[Parameter]:
+    names, terms, cuts = designs["exog"].names, designs["exog"].terms, levels.cut_names
+    parameters = [Parameter(names[j], "shared", terms[j], names[j]) for j in layout.shared]
+    for position, each in infinite.items():
+        parameters.insert(position, Parameter(each.name, "shared", each.term, each.name))
+    parameters += [
+        Parameter(f"{names[j]}[{cut}]", "freed", terms[j], names[j], cut)
+        for j in layout.freed
+        for cut in cuts
+    ]
+    for j in layout.scale:
+        column, term = designs["scale"].names[j], designs["scale"].terms[j]
+        parameters.append(Parameter(f"scale[{column}]", "scale", term, column))
+    return parameters + [Parameter(f"cut[{cut}]", "cut", None, None, cut) for cut in cuts]
+
+
+def names_of(training_data: TrainingData) -> Names:
+    """Return what the columns and the fitted levels are called."""
+    assert training_data.levels is not None
+    designs, labels, fitted = (
+        training_data.designs,
+        training_data.levels.labels,
+        training_data.levels.fitted,
+    )
+    scale = designs["scale"].names if "scale" in designs else []
+    levels = labels if len(fitted) == len(labels) else [labels[j] for j in fitted]
+    return Names(designs["exog"].names, designs["exog"].terms, scale, levels)
+
+
+def weight_unit(training_data: TrainingData) -> float:
+    """Return the mean sampling weight."""
+    assert training_data.levels is not None
+    if "sampling_weights" not in training_data.extra_names:
+        return 1.0
+    return float(training_data.levels.counts.sum() / training_data.nobs)
+
+
+def build_problem(
+    training_data: TrainingData,
+    spec: Specification,
+    purpose: str,
+    end_categories: Sequence[EndCategory] = (),
+) -> Problem:
+    """Return the problem of a specification whose columns are settled."""
+    assert training_data.levels is not None
+    blocks: Blocks = training_data.partitions or MemoryBlocks(
+        training_data.require_rows(purpose).block()
+    )
+    counts = training_data.levels.counts[training_data.levels.fitted]
+    if end_categories:
+        counts = blocks.total(partial(level_counts, end_categories, len(counts)))
+        blocks = blocks.where(partial(is_informative, end_categories))
+    moments, names = measure_moments(blocks, counts), names_of(training_data)
+    return Problem(spec, blocks, counts, moments, names, weight_unit(training_data))

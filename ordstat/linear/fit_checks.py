@@ -1,46 +1,51 @@
 """Checks on what ``fit`` is given, and warnings about what it found."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ordstat.estimation.fitting import METHODS, Fit, Solver
+from ordstat.covariance.base import CovarianceEstimator, ModelBased
+from ordstat.covariance.options import FittedRows, read_estimator
+from ordstat.covariance.resampling import Resampling
+from ordstat.estimation.fitting import Fit
+from ordstat.estimation.methods import METHODS, SolverOptions, exact_method
 from ordstat.estimation.ordering import build_constraints, tied_cuts
-from ordstat.estimation.problem import Specification, refuse_too_many
+from ordstat.estimation.specification import Specification
 from ordstat.exceptions import (
     ConvergenceWarning,
     CrossingWarning,
     NotAvailableError,
+    SeparationWarning,
     TiedCutsWarning,
     warn,
 )
+from ordstat.limits import refuse_too_many
 from ordstat.linear.definition import Definition
+from ordstat.objective.blocks import Block
 from ordstat.options import choose, listing, non_negative, whole_number
-from ordstat.solvers.statsmodels_optimizers import OPTIMIZERS
 
 
 def read_solver(
     spec: Specification, method: Any, maxiter: Any, tol: Any, learning_rate: Any
-) -> Solver:
+) -> SolverOptions:
     """Check the method and its settings."""
     if method is None:
-        method = spec.exact_method if learning_rate is None else "adam"
+        method = exact_method(spec.family) if learning_rate is None else "adam"
     method = choose("method", method, METHODS)
     if learning_rate is not None and method != "adam":
         raise ValueError(f"learning_rate is for Adam, and has no meaning for method={method!r}.")
-    if spec.is_hinge and method not in ("adam", "interior_point"):
+    if not METHODS[method].suits(spec.family):
         raise ValueError(
-            f'method={method!r} needs derivatives that the hinge lacks. Use "interior_point" (the '
-            'default) or "adam", or margin="squared_hinge".'
+            f"method={method!r} is for the hinge margin. For this loss the exact solver, with or "
+            'without constraints, is "newton".'
+            if spec.family.is_smooth
+            else f'method={method!r} needs derivatives that the hinge lacks. Use "interior_point" '
+            '(the default) or "adam", or margin="squared_hinge".'
         )
-    if method == "interior_point" and not spec.is_hinge:
-        raise ValueError(
-            'method="interior_point" is for the hinge margin. For this loss the exact solver, with '
-            'or without constraints, is "newton".'
-        )
-    if method in OPTIMIZERS:
+    if METHODS[method].needs_dense_hessian:
         refuse_too_many(spec.layout.size, f"method={method!r}")
-    return Solver(
+    return SolverOptions(
         method,
         None if maxiter is None else whole_number("maxiter", maxiter, 0),
         None if tol is None else non_negative("tol", tol),
@@ -48,11 +53,42 @@ def read_solver(
     )
 
 
+def read_cov_options(
+    definition: Definition, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
+) -> CovarianceEstimator:
+    """Return the estimator asked for, or the simplest one that is valid."""
+    data, default = definition.training_data, "nonrobust" if definition.has_likelihood else "HC0"
+    if definition.has_sampling_weights:
+        default = "survey" if data.partitions is None else "HC0"
+    rows = FittedRows(data, data.nobs, definition.spec.n_free)
+    if definition.end_categories:
+        nobs = definition.problem("Fitting").blocks.total(_count_observations)
+        rows = FittedRows(data, nobs, rows.n_parameters, definition.informs)
+    estimator = read_estimator(rows, default if cov_type is None else cov_type, cov_kwds)
+    if isinstance(estimator, ModelBased) and default != "nonrobust":
+        cause = (
+            "sampling weights" if definition.has_likelihood else "a loss that is not a likelihood"
+        )
+        raise ValueError(f'cov_type="nonrobust" is not valid with {cause}. Use {default!r}.')
+    if not (
+        definition.spec.family.is_smooth or cov_type is None or isinstance(estimator, Resampling)
+    ):
+        raise ValueError(
+            'The hinge margin has standard errors only by cov_type="bootstrap" or "jackknife".'
+        )
+    return estimator
+
+
+def _count_observations(block: Block) -> float:
+    return float(block.frequencies.sum())
+
+
 def read_start(definition: Definition, start_params: Any) -> np.ndarray | None:
     """Return the caller's start, which must be a point that the model allows."""
     if start_params is None:
         return None
-    params, problem = definition.read_params("start_params", start_params), definition.problem("")
+    params = definition.parameter_table.read("start_params", start_params, is_start=True)
+    problem = definition.problem("Fitting")
     point = problem.coordinates.locate(params)
     if np.isinf(problem.objective(point, 0).value) or not build_constraints(problem).allow(point):
         raise ValueError(
@@ -65,9 +101,11 @@ def read_start(definition: Definition, start_params: Any) -> np.ndarray | None:
 def require_reportable(fit: Fit) -> None:
     """Raise if the parameters at a scale of zero, or their variances, are beyond floating point."""
     problem = fit.problem
+    if not problem.spec.layout.scale:
+        return
     with np.errstate(all="ignore"):
-        stretch = problem.coordinates.stretch(fit.params)[-1]
-    if not 1e-130 < stretch < 1e130:
+        factors = problem.coordinates.scale_factors(fit.params)
+    if not 1e-130 < factors.min() <= factors.max() < 1e130:
         raise ValueError(
             f"Slopes and cuts overflow where the scale terms {listing(problem.names.scale)} "
             "are zero, far from the data. Wrap them in center(), or subtract a typical value."
@@ -80,8 +118,21 @@ def require_slopes_to_compare(spec: Specification, purpose: str) -> None:
         raise NotAvailableError(f"{purpose} needs at least three levels and one predictor.")
 
 
-def warn_about(fit: Fit) -> None:
-    """Warn of no convergence, of crossing, and of levels that ties make unpredictable."""
+def describe_infinite_slopes(definition: Definition) -> str:
+    """Name the categories at an end level, with their rows."""
+    categories = sorted(definition.end_categories, key=lambda each: not each.intercept)
+    shown = [each.description for each in categories[:20]]
+    shown += [f"and {len(categories) - 20:,} more"] if len(categories) > 20 else []
+    return (
+        f"{len(categories):,} slope(s) are infinite, and the other estimates are those of the "
+        f"remaining rows. {'; '.join(shown)}."
+    )
+
+
+def warn_about(definition: Definition, fit: Fit) -> None:
+    """Warn of infinite slopes, no convergence, crossing, and levels that are never predicted."""
+    if definition.end_categories:
+        warn(describe_infinite_slopes(definition), SeparationWarning)
     if not fit.solution.converged:
         remedy = "Raise maxiter" + (", or use the default method" if not fit.is_exact else "")
         warn(
@@ -92,10 +143,11 @@ def warn_about(fit: Fit) -> None:
     if fit.crossing_rate:
         warn(
             f"The cumulative curves cross in {100 * fit.crossing_rate:.3g}% of the training rows. "
-            "Pass allow_crossing=False, or free fewer columns.",
+            'Pass allow_crossing=False, free fewer columns, or use loss="continuation_ratio", '
+            "whose probabilities are always valid.",
             CrossingWarning,
         )
-    if not fit.problem.spec.is_likelihood:
+    if fit.problem.spec.family.needs_order_constraints:
         gaps = tied_cuts(fit.problem, fit.solution.point, fit.tie)
         if levels := [fit.problem.names.levels[gap + 1] for gap in gaps]:
             warn(

@@ -1,5 +1,6 @@
 """The generalised ordinal model."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,24 +11,26 @@ from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
 from tqdm.auto import tqdm
 
+from ordstat.covariance.base import CovarianceEstimator
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.table import is_dask
 from ordstat.data.training import TrainingData
+from ordstat.estimation.end_categories import cells_of
 from ordstat.estimation.fitting import Fit, solve
-from ordstat.estimation.problem import refuse_too_many
 from ordstat.inference.equal_slopes import select_freed
-from ordstat.inference.sampling import Sampling
+from ordstat.inference.reference import Reference
 from ordstat.io.storable import Storable
+from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
-from ordstat.linear.cov_options import read_sampling
 from ordstat.linear.definition import Definition
-from ordstat.linear.estimates import Estimates
+from ordstat.linear.refits import Refits, estimates_of
 from ordstat.linear.results import GeneralizedOrdinalResults
-from ordstat.linear.specify import check_options, specify, training_block, training_blocks
+from ordstat.linear.specify import check_options, define, specify
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.objective.coordinates import Coordinates
-from ordstat.objective.function import Evaluation, Objective, RowLoss
-from ordstat.options import import_extra, proportion, reject_unknown
+from ordstat.objective.function import Objective, RowLoss
+from ordstat.options import choose, flag, import_extra, proportion, reject_unknown
+from ordstat.solvers.common import Evaluation
 from ordstat.threads import serial_blas
 
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
@@ -40,17 +43,14 @@ class _Data(ModelData):
         super().__init__(endog, exog, hasconst=False)
         self._definition = definition
 
-    ynames = property(lambda self: self._definition.sample.response_name)
-    xnames = param_names = property(lambda self: list(self._definition.param_names))
+    ynames = property(lambda self: self._definition.training_data.response_name)
+    xnames = param_names = property(lambda self: list(self._definition.parameter_table.names))
 
 
 class GeneralizedOrdinalModel(Storable, LikelihoodModel):
-    """Ordinal regression with shared or cut-specific slopes.
+    r"""Ordinal regression with shared or cut-specific slopes.
 
-    Every loss sees the data through the cut predictor
-    ``t[k] = (cut[k] - x @ b - z @ g[k] - offset) / exp(s @ d)``, where `x` holds the shared
-    columns, `z` the freed ones and `s` the scale columns. With the default loss,
-    ``P(y <= k) = F(t[k])``. A positive slope always means higher levels.
+    With the defaults this is the ordered logit. A positive slope always means higher levels.
 
     Parameters
     ----------
@@ -62,9 +62,10 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         The labels, lowest first, as a list or as ``"low, medium, high"``. Not needed for an
         ordered Categorical or for labels that are all numbers.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}
-        The distribution F, for the cumulative link loss.
-    loss : {"cumulative_link", "all_threshold", "immediate_threshold"}
-        The likelihood, or a sum of margins over all cuts or over the two beside a row's level.
+        The distribution F, for the likelihoods.
+    loss : {"cumulative_link", "continuation_ratio", "all_threshold", "immediate_threshold"}
+        One of two likelihoods, or a sum of margins over all cuts or over the two beside a row's
+        level.
     margin : {"logistic", "hinge", "squared_hinge"}
         For the threshold losses.
     free_features : str, int or list, optional
@@ -72,7 +73,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         indices, text such as ``"0, 3"``, or ``"all"``.
     alpha : float, optional
         Adds ``alpha / 2`` times the squared slopes, in the columns' own units, to the summed
-        loss. By default 0 for the cumulative link loss and 1 for the others.
+        loss. By default 0 for a likelihood and 1 for a threshold loss.
     allow_crossing : bool, default True
         If false, no training row's cumulative curves may cross.
     exog_scale : array_like or DataFrame, optional
@@ -84,10 +85,33 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         Sampling weights imply a sandwich covariance. Rows of zero weight are dropped.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
+    **unknown
+        Refused, with the nearest known keyword.
 
     See Also
     --------
     ordstat.formula.api.ordinal : The same model from a formula.
+
+    Notes
+    -----
+    Every loss sees the data through the cut predictor
+
+    .. math:: t_k = (\theta_k - x'\beta - z'\gamma_k - o) / \exp(s'\zeta),
+
+    where x holds the shared columns, z the freed ones, s the scale columns and o the offset.
+    The cumulative link model has :math:`P(y \le k) = F(t_k)`, and the continuation-ratio model
+    :math:`P(y = k \mid y \ge k) = F(t_k)`.
+
+    References
+    ----------
+    McCullagh, P. (1980). Regression models for ordinal data. *Journal of the Royal Statistical
+    Society B* 42, 109-142.
+
+    Peterson, B. and Harrell, F. E. (1990). Partial proportional odds models for ordinal response
+    variables. *Applied Statistics* 39, 205-217.
+
+    Rennie, J. D. M. and Srebro, N. (2005). Loss functions for preference levels: regression with
+    discrete ordered labels. *IJCAI Workshop on Advances in Preference Handling*.
 
     Examples
     --------
@@ -121,19 +145,24 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         reject_unknown(unknown, GeneralizedOrdinalModel.__init__)
         options = check_options(link, loss, margin, alpha, allow_crossing, threshold_structure)
         with serial_blas():
-            sample = endog
-            if not isinstance(sample, TrainingData):
+            data = endog
+            if not isinstance(data, TrainingData):
                 extras = dict(
                     zip(_ROW_OPTIONS, (offset, freq_weights, sampling_weights), strict=True)
                 )
                 reading = ReadOptions(missing, class_order, extras=extras)
-                sample = read_arrays(endog, exog, reading, exog_scale)
-            problem = specify(sample, options, free_features)
-        self._define(Definition(sample, problem.spec, problem))
+                data = read_arrays(endog, exog, reading, exog_scale)
+            self.definition = specify(data, options, free_features)
 
-    def _define(self, definition: Definition) -> None:
+    @property
+    def definition(self) -> Definition:
+        """The training data, and what is fitted to them."""
+        return self._definition
+
+    @definition.setter
+    def definition(self, definition: Definition) -> None:
         self._definition = definition
-        rows = definition.sample.rows
+        rows = definition.training_data.rows
         if rows is None:
             super().__init__(np.empty(0), np.empty((0, 0)))
             self.endog = self.exog = None
@@ -143,13 +172,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
             self.endog.flags.writeable = self.exog.flags.writeable = False
 
     def _handle_data(self, endog: np.ndarray, exog: np.ndarray, *_: Any, **__: Any) -> _Data:
-        return _Data(self._definition, endog, exog)
-
-    @classmethod
-    def _of(cls, definition: Definition) -> Self:
-        model = cls.__new__(cls)
-        model._define(definition)
-        return model
+        return _Data(self.definition, endog, exog)
 
     @classmethod
     def from_formula(
@@ -186,6 +209,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         Returns
         -------
         GeneralizedOrdinalModel
+            The model, to be fitted.
         """
         accepted = [*GeneralizedOrdinalModel.__init__.__kwdefaults__, "scale", "subset"]  # type: ignore[misc]
         accepted.remove("exog_scale")
@@ -196,29 +220,30 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         if is_dask(data):
             read = import_extra("ordstat.partitioned", "dask").read_partitioned
         with serial_blas():
-            sample = read(formula, data, reading, caller_namespace(eval_env), subset, scale)
-        return cls(sample, **options)
+            training_data = read(formula, data, reading, caller_namespace(eval_env), subset, scale)
+        return cls(training_data, **options)
 
-    training_data = property(lambda self: self._definition.sample, doc="The training set.")
-    formula = property(lambda self: self._definition.sample.formula, doc="The formula, if any.")
-    levels = property(lambda self: self._definition.levels, doc="The outcome's levels.")
-    training_data = property(lambda self: self._definition.sample, doc="The clean rows.")
-    nobs = property(lambda self: self._definition.sample.nobs, doc="Rows, by frequency weight.")
-    link = property(lambda self: self._definition.spec.link, doc="The link's name.")
-    loss = property(lambda self: self._definition.spec.loss, doc="The loss's name.")
-    margin = property(lambda self: self._definition.spec.margin, doc="The margin's name.")
-    alpha = property(lambda self: self._definition.spec.alpha, doc="The penalty's strength.")
+    training_data = property(
+        lambda self: self.definition.training_data, doc="The rows, and what describes them."
+    )
+    formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
+    levels = property(lambda self: self.definition.levels, doc="The outcome's levels.")
+    nobs = property(lambda self: self.training_data.nobs, doc="Rows, by frequency weight.")
+    link = property(lambda self: self.definition.spec.link, doc="The link's name.")
+    loss = property(lambda self: self.definition.spec.loss, doc="The loss's name.")
+    margin = property(lambda self: self.definition.spec.margin, doc="The margin's name.")
+    alpha = property(lambda self: self.definition.spec.penalty.alpha, doc="The penalty's strength.")
     allow_crossing = property(
-        lambda self: self._definition.spec.allow_crossing, doc="Whether curves may cross."
+        lambda self: self.definition.spec.allow_crossing, doc="Whether curves may cross."
     )
     threshold_structure = property(
-        lambda self: self._definition.spec.threshold_structure, doc="The cut points' pattern."
+        lambda self: self.definition.spec.threshold_structure, doc="The cut points' pattern."
     )
 
     @property
     def free_features(self) -> list[str]:
         """The names of the freed columns, in column order."""
-        return [self._definition.names.columns[j] for j in self._definition.layout.freed]
+        return [self.definition.names.columns[j] for j in self.definition.layout.freed]
 
     def fit(
         self,
@@ -230,6 +255,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         disp: bool = False,
+        use_t: bool | None = None,
         **unknown: Any,
     ) -> GeneralizedOrdinalResults:
         """Estimate the parameters.
@@ -249,137 +275,304 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
             for; 1e-7 by default, and 0 runs all the steps.
         learning_rate : float, optional
             Adam's, 0.1 by default. Given alone, it selects Adam.
-        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "survey", "bootstrap"}, optional
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "jackknife", "survey", "bootstrap"}
             By default "nonrobust", but "survey" with sampling weights and "HC0" for a
-            threshold loss. The hinge has only "bootstrap".
+            threshold loss. The hinge has only "bootstrap" and "jackknife".
         cov_kwds : dict, optional
-            For "cluster", ``groups``: a column name or values, or a list of two. For "survey",
+            For "cluster", ``groups``: a column name or values, or a list of two; and statsmodels'
+            ``use_correction`` and ``df_correction``. For "jackknife", ``groups``. For "survey",
             ``strata`` and the sampling units, ``psu`` or ``groups``. For "bootstrap",
             ``n_boot`` (200), ``random_state`` (0) and ``groups``.
         disp : bool, default False
             Show progress.
+        use_t : bool, optional
+            Whether tests and intervals use t and F, rather than the normal and chi-square. By
+            default they do where the covariance has clusters or sampling units.
+        **unknown
+            Refused, with the nearest known keyword.
 
         Returns
         -------
         GeneralizedOrdinalResults
+            The estimates, with their tests, predictions and reports.
 
         Raises
         ------
         SeparationError
-            If some slope has no finite estimate.
+            If some slope has no finite estimate. A shared category that lies wholly at an end
+            level only gives a warning, and gets an infinite slope.
+
+        Notes
+        -----
+        With H the Hessian of the objective, the "nonrobust" covariance is ``H^-1``. A sandwich
+        is ``H^-1 M H^-1``, where M is the covariance of the summed scores under the design. The
+        bootstrap and the jackknife refit the model. Where inequality constraints bind, H is
+        taken along them.
+
+        References
+        ----------
+        Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex
+        surveys. *International Statistical Review* 51, 279-292.
+
+        MacKinnon, J. G., Nielsen, M. O. and Webb, M. D. (2023). Fast and reliable jackknife and
+        bootstrap methods for cluster-robust inference. *Journal of Applied Econometrics* 38,
+        671-694.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> model = GeneralizedOrdinalModel.from_formula("PID ~ selfLR + age", anes)
+        >>> model.fit(cov_type="cluster", cov_kwds={"groups": "popul"}).df_inference
+        98
         """
         reject_unknown(unknown, self.fit)
-        definition = self._definition
-        problem = definition.problem("Fitting")
-        solver = fit_checks.read_solver(problem.spec, method, maxiter, tol, learning_rate)
-        sampling = read_sampling(definition.sample, definition.spec, cov_type, cov_kwds)
+        problem = self.definition.problem("Fitting")
+        options = fit_checks.read_solver(problem.spec, method, maxiter, tol, learning_rate)
+        estimator = fit_checks.read_cov_options(self.definition, cov_type, cov_kwds)
+        use_t = use_t if use_t is None else flag("use_t", use_t)
         with serial_blas():
-            start = fit_checks.read_start(definition, start_params)
+            start = fit_checks.read_start(self.definition, start_params)
             if disp:
-                with tqdm(desc=solver.method, unit=" steps") as bar:
-                    fit = solve(problem, replace(solver, progress=partial(_show, bar)), start)
+                with tqdm(desc=options.method, unit=" steps") as bar:
+                    fit = solve(problem, replace(options, progress=partial(_show, bar)), start)
             else:
-                fit = solve(problem, solver, start)
-            return self._results(fit, sampling, disp)
+                fit = solve(problem, options, start)
+            return _results(self, fit, estimator, use_t, disp)
 
-    def _results(self, fit: Fit, sampling: Sampling, disp: bool) -> GeneralizedOrdinalResults:
-        fit_checks.require_reportable(fit)
-        estimates = Estimates.of(fit, sampling, disp)
-        fit_checks.warn_about(fit)
-        return GeneralizedOrdinalResults(self, estimates, sampling, fit)
-
+    @serial_blas()
     def autofit(
         self,
         level: float = 0.05,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
+        *,
+        by: str = "term",
+        use_t: bool | None = None,
         **unknown: Any,
     ) -> GeneralizedOrdinalResults:
-        """Choose which terms to free by backward selection, as Stata's ``gologit2`` does.
-
-        All terms start freed, whatever the model's `free_features`. The one with the largest
-        Wald p-value for equal slopes is then shared, until every p-value is at most `level`.
-        No test rests on a fit that crosses, and neither does the result.
+        """Choose what to free by backward selection.
 
         Parameters
         ----------
         level : float, default 0.05
+            The p-value at or below which slopes stay freed.
         cov_type, cov_kwds : optional
             As in :meth:`fit`. The tests follow them.
+        by : {"term", "column"}
+            Free a term's columns together, so that the choice does not depend on the base
+            category; or free single columns, as Stata's ``gologit2`` does.
+        use_t : bool, optional
+            As in :meth:`fit`.
+        **unknown
+            Refused, with the nearest known keyword.
 
         Returns
         -------
         GeneralizedOrdinalResults
-            Its ``selection_trace`` has a row for each term, with the test that decided it.
+            Its ``selection_trace`` has a row for each term or column, with the deciding test.
+
+        Notes
+        -----
+        Everything starts freed, whatever the model's `free_features`. The term with the largest
+        p-value in ``free_feature_test`` is then shared and the model refitted, until every
+        p-value is at most `level`. No test rests on a fit that crosses, and neither does the
+        result. Its standard errors ignore the selection.
+
+        References
+        ----------
+        Williams, R. (2006). Generalized ordered logit/partial proportional odds models for
+        ordinal dependent variables. *Stata Journal* 6, 58-82.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> model = GeneralizedOrdinalModel.from_formula("PID ~ selfLR + educ", anes)
+        >>> model.autofit().free_features
+        ['selfLR']
         """
         reject_unknown(unknown, self.autofit)
-        definition, level = self._definition, proportion("level", level)
-        definition.sample.require_rows("autofit")
+        definition, data, level = self.definition, self.training_data, proportion("level", level)
+        by = choose("by", by, ("term", "column"))
+        data.require_rows("autofit")
         fit_checks.require_slopes_to_compare(definition.spec, "autofit")
-        sampling = read_sampling(definition.sample, definition.spec, cov_type, cov_kwds)
-        with serial_blas():
-            fit, trace = select_freed(definition.problem("autofit"), sampling, level)
-            allow_crossing = self.allow_crossing and not fit.binds_crossing
-            chosen = definition.changed(
-                layout=fit.problem.spec.layout, allow_crossing=allow_crossing
-            )
-            results = self._of(chosen)._results(fit, sampling, disp=False)
+        if definition.layout.freed:  # Once it is shared, a freed category can be at an end level.
+            shared = definition.freeing((), self.allow_crossing).whole_problem("autofit")
+            definition = define(data, shared, cells_of(data.design))
+        estimator = fit_checks.read_cov_options(definition, cov_type, cov_kwds)
+        reference = Reference.of(estimator.df, definition.df_resid)
+        if not (estimator.df is not None if use_t is None else flag("use_t", use_t)):
+            reference = Reference()
+        columns, names = definition.spec.freeable, definition.names
+        candidates = (
+            names.by_term(columns) if by == "term" else {names.columns[j]: [j] for j in columns}
+        )
+        fit, trace = select_freed(
+            definition.problem("autofit"), candidates, estimator, reference, level
+        )
+        model = copy.copy(self)
+        model.definition = definition.freeing(
+            fit.problem.spec.layout.freed, self.allow_crossing and not fit.binds_crossing
+        )
+        results = _results(model, fit, estimator, use_t, disp=False)
         results.selection_trace = trace
         return results
 
     def _row_loss(self, params: Any) -> tuple[RowLoss, np.ndarray]:
-        definition = self._definition
+        definition = self.definition
         definition.require_likelihood("This")
-        row_loss = RowLoss(definition.spec.loss_function, Coordinates(definition.layout))
-        return row_loss, definition.layout.from_reported(definition.read_params("params", params))
+        point = definition.layout.from_reported(definition.parameter_table.read("params", params))
+        return RowLoss(definition.spec.family, Coordinates(definition.layout)), point
 
     def _evaluate(self, params: Any, order: int) -> Evaluation:
         row_loss, point = self._row_loss(params)
-        blocks = training_blocks(self._definition.sample, "The likelihood")
-        return Objective(row_loss, blocks)(point, order)
+        return Objective(row_loss, self.definition.problem("The likelihood").blocks)(point, order)
+
+    def _reported(self, derivatives: np.ndarray) -> np.ndarray:
+        """Reorder derivatives along axis 0. Those in an infinite slope are zero."""
+        ordered = self.definition.layout.to_reported(derivatives)
+        return self.definition.parameter_table.widen(ordered, 0)
+
+    def _by_row(self, purpose: str, function: Any, width: int = 0) -> np.ndarray:
+        """Weigh a function of each training row, which is zero for one at an end level."""
+        block = self.training_data.require_rows(purpose).block()
+        values = MemoryBlocks(block).collect(lambda rows: rows.weigh(function(rows)), width)
+        return np.where(self.definition.informs(block), values, 0)
 
     def loglike(self, params: Any) -> float:
-        """Return the weighted log-likelihood at the reported parameters, without the penalty."""
+        """Return the weighted log-likelihood, without the penalty.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        float
+            Minus infinity if some row has no probability.
+        """
         return -self._evaluate(params, 0).value
 
     def score(self, params: Any) -> np.ndarray:
-        """Return the gradient of :meth:`loglike`."""
-        return -self._definition.layout.to_reported(self._evaluate(params, 1).gradient)
+        """Return the gradient of :meth:`loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            In the same order.
+        """
+        return -self._reported(self._evaluate(params, 1).gradient)
 
     def hessian(self, params: Any) -> np.ndarray:
-        """Return the Hessian of :meth:`loglike`."""
-        reorder = self._definition.layout.to_reported
-        refuse_too_many(self._definition.layout.size, "The Hessian")
-        return -reorder(reorder(self._evaluate(params, 2).hessian.dense()).T)
+        """Return the Hessian of :meth:`loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            With rows and columns in the same order.
+        """
+        refuse_too_many(self.definition.layout.size, "The Hessian")
+        return -self._reported(self._reported(self._evaluate(params, 2).hessian.dense()).T)
 
     def information(self, params: Any) -> np.ndarray:
-        """Return the observed information, minus :meth:`hessian`."""
+        """Return the observed information.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            Minus :meth:`hessian`.
+        """
         return -self.hessian(params)
 
     def loglikeobs(self, params: Any) -> np.ndarray:
-        """Return each row's weighted share of :meth:`loglike`."""
+        """Return each row's weighted share of :meth:`loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            A value for each training row.
+        """
         row_loss, point = self._row_loss(params)
-        rows = MemoryBlocks(training_block(self._definition.sample, "loglikeobs"))
-        cost = rows.collect(lambda block: block.weigh(row_loss.terms(point, 0, block)[1].cost))
-        return np.where(np.isnan(cost), -np.inf, -cost)
+        loss = self._by_row("loglikeobs", lambda block: row_loss.terms(point, 0, block)[1].loss)
+        return np.where(np.isnan(loss), -np.inf, -loss)
 
     def score_obs(self, params: Any) -> np.ndarray:
-        """Return each row's weighted share of :meth:`score`, as a row."""
+        """Return each row's weighted share of :meth:`score`.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+
+        Returns
+        -------
+        ndarray
+            A row for each training row, and a column for each parameter.
+        """
         row_loss, point = self._row_loss(params)
-        refuse_too_many(self._definition.layout.size, "score_obs")
-        rows = MemoryBlocks(training_block(self._definition.sample, "score_obs"))
-        gradients = rows.collect(lambda b: b.weigh(row_loss.row_gradients(point, b)), len(point))
-        return -self._definition.layout.to_reported(gradients).T
+        refuse_too_many(len(point), "score_obs")
+        gradients = self._by_row("score_obs", partial(row_loss.row_gradients, point), len(point))
+        return -self._reported(gradients).T
 
     def predict(self, params: Any, exog: Any = None, which: str | None = None, **rows: Any) -> Any:
-        """Predict at any parameters; see :meth:`GeneralizedOrdinalResults.predict`."""
+        """Predict at any parameters.
+
+        Parameters
+        ----------
+        params : array_like
+            In the order of ``exog_names``.
+        exog, which : optional
+            As in :meth:`GeneralizedOrdinalResults.predict`.
+        **rows
+            Its ``offset`` and ``exog_scale``.
+
+        Returns
+        -------
+        DataFrame, Series or ndarray
+            Pandas in, pandas out, with the caller's index and labels.
+        """
         reject_unknown(rows.keys() - {"offset", "exog_scale"}, ["offset", "exog_scale", "which"])
-        params = self._definition.read_params("params", params)
-        return predictions.predict(self._definition, params, exog, which, **rows)
+        params = self.definition.parameter_table.read("params", params)
+        return predictions.predict(self.definition, params, exog, which, **rows)
 
     def remove_data(self) -> None:
         """Drop every training row. The model can then predict, but not be fitted."""
-        self._define(self._definition.without_rows())
+        self.definition = self.definition.without_rows()
+
+
+def _results(
+    model: GeneralizedOrdinalModel,
+    fit: Fit,
+    estimator: CovarianceEstimator,
+    use_t: bool | None,
+    disp: bool,
+) -> GeneralizedOrdinalResults:
+    fit_checks.require_reportable(fit)
+    refits = Refits(model.definition, estimates_of(fit, estimator, disp), estimator, fit=fit)
+    fit_checks.warn_about(model.definition, fit)
+    return GeneralizedOrdinalResults(model, refits, use_t)
 
 
 def _show(bar: tqdm, value: float) -> None:

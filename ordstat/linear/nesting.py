@@ -1,10 +1,13 @@
-"""Whether one model is a special case of another, on the same rows."""
+"""Whether one model is a special case of another on the same rows, and by which restrictions."""
 
 import numpy as np
+from scipy import linalg
 
+from ordstat.linalg import rank
 from ordstat.linear.definition import Definition
-from ordstat.linear.specify import training_block
 from ordstat.objective.blocks import Block
+from ordstat.objective.layout import Layout
+from ordstat.objective.parameter_map import ParameterMap
 from ordstat.options import listing
 from ordstat.threads import serial_blas
 
@@ -14,77 +17,73 @@ _PURPOSE = "Checking that the models are nested"
 @serial_blas()
 def require_nested(full: Definition, restricted: Definition) -> None:
     """Raise unless `restricted` is a special case of `full`, with the same rows."""
-    wide, narrow = (training_block(each.sample, _PURPOSE) for each in (full, restricted))
-    narrow = _same_rows(full, restricted, wide, narrow)
-    if full.spec.n_free <= restricted.spec.n_free:
+    wide, narrow = _same_rows(full, restricted)
+    n_outer, n_inner = full.whole_spec.n_free, restricted.whole_spec.n_free
+    if n_outer <= n_inner:
         raise ValueError(
-            f"The restricted model has {restricted.spec.n_free} parameters and this one has "
-            f"{full.spec.n_free}, so it is not nested. Call compare_lr_test on the larger model."
+            f"The restricted model has {n_inner} parameters and this one has {n_outer}, so it is "
+            "not nested. Call compare_lr_test on the larger model."
         )
     if reason := _obstacle(full, restricted, wide, narrow):
         raise ValueError(f"The models are not nested: {reason}.")
 
 
-def _same_rows(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> Block:
-    """Return the restricted model's rows in the full one's order."""
-    first, second = (each.sample.require_rows(_PURPOSE).index for each in (full, restricted))
+def _same_rows(full: Definition, restricted: Definition) -> tuple[Block, Block]:
+    """Return both models' rows, in the full one's order."""
+    first, second = (each.training_data.require_rows(_PURPOSE) for each in (full, restricted))
+    wide, narrow = first.block(), second.block()
     is_same = wide.n_rows == narrow.n_rows
-    if is_same and first is not None and second is not None and second.is_unique:
-        positions = second.get_indexer(first)
+    if is_same and first.index is not None and second.index is not None and second.index.is_unique:
+        positions = second.index.get_indexer(first.index)
         narrow = narrow.rows(positions) if positions.min() >= 0 else narrow
     weights = [block.weigh(np.ones(block.n_rows)) for block in (wide, narrow)]
-    if not (is_same and np.array_equal(wide.levels, narrow.levels) and np.allclose(*weights)):  # type: ignore[arg-type]
+    is_same = is_same and np.array_equal(wide.levels, narrow.levels)  # type: ignore[arg-type]
+    if not (is_same and np.allclose(weights[0], weights[1], atol=0)):
         raise ValueError(
             f"The models were not fitted to the same rows, outcome and weights ({wide.n_rows:,} "
             f"and {narrow.n_rows:,} rows). Drop rows with missing values before fitting either."
         )
-    return narrow
+    return wide, narrow
+
+
+def _combine(basis: np.ndarray, targets: np.ndarray) -> rank.Combination:
+    """Write some columns in a constant and others. Each column is a row here, as in a block."""
+    return rank.combine(*rank.centred(basis.T), *rank.centred(targets.T))
+
+
+def _columns(block: Block, layout: Layout, kind: str) -> np.ndarray:
+    matrix = block.scale if kind == "scale" and block.scale is not None else block.exog
+    return matrix[list(getattr(layout, kind))]
 
 
 def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> str | None:
-    outer, inner, names = full.spec, restricted.spec, restricted.names
+    outer, inner, names = full.whole_spec, restricted.whole_spec, restricted.names
+    if outer.loss != inner.loss:
+        return f"their losses are {outer.loss} and {inner.loss}"
     if outer.link != inner.link:
         return f"their links are {outer.link} and {inner.link}"
     if outer.structure is not None and (
         inner.structure is None or inner.n_free_cuts > outer.n_free_cuts
     ):
         return f"{inner.threshold_structure} cut points need not be {outer.threshold_structure}"
-    offsets = [np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow)]
-    if _outside(wide.exog[outer.layout.columns], (offsets[1] - offsets[0])[None]).any():
-        return "their offsets differ"
-    checks = [
-        (
-            "lacks",
-            wide.exog,
-            outer.layout.columns,
-            narrow.exog,
-            inner.layout.columns,
-            names.columns,
-        ),
-        (
-            "does not free",
-            wide.exog,
-            outer.layout.freed,
-            narrow.exog,
-            inner.layout.freed,
-            names.columns,
-        ),
-        (
-            "has no scale term",
-            wide.scale,
-            outer.layout.scale,
-            narrow.scale,
-            inner.layout.scale,
-            names.scale,
-        ),
-    ]
-    for verb, matrix, spanning, other, columns, labels in checks:
-        if columns:
-            assert other is not None
-            basis = other[:0] if matrix is None else matrix[list(spanning)]
-            lacking = np.array(columns)[_outside(basis, other[list(columns)])]
-            if len(lacking):
-                return f"the larger model {verb} {listing([labels[j] for j in lacking])}"
+    if wide.offset is not None or narrow.offset is not None:
+        first, second = (
+            np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow)
+        )
+        basis = rank.centred(_columns(wide, outer.layout, "columns").T)
+        # The difference has the rounding error of the offsets themselves.
+        size = np.abs([first, second]).max(keepdims=True)[0]
+        if rank.combine(*basis, rank.centred((second - first)[:, None])[0], size).is_outside.any():
+            return "their offsets differ"
+    verbs = {"columns": "lacks", "freed": "does not free", "scale": "has no scale term"}
+    for kind, verb in verbs.items():
+        if columns := getattr(inner.layout, kind):
+            found = _combine(
+                _columns(wide, outer.layout, kind), _columns(narrow, inner.layout, kind)
+            )
+            labels = names.scale if kind == "scale" else names.columns
+            if lacking := [labels[j] for j in np.array(columns)[found.is_outside]]:
+                return f"the larger model {verb} {listing(lacking)}"
     return _order_obstacle(full, restricted, wide, narrow) if outer.monotone else None
 
 
@@ -92,28 +91,46 @@ def _order_obstacle(
     full: Definition, restricted: Definition, wide: Block, narrow: Block
 ) -> str | None:
     """An ``mo()`` term can match only one effect, which must itself be monotone."""
-    outer, inner = full.layout.columns, restricted.layout.columns
-    if not inner:
-        return None
-    basis, targets = (_standardised(each) for each in (wide.exog[outer], narrow.exog[inner]))
-    loadings = np.linalg.lstsq(basis.T, targets.T, rcond=None)[0].round(6)
+    outer, inner = full.whole_layout.columns, restricted.whole_layout.columns
+    basis, targets = wide.exog[outer], narrow.exog[inner]
+    loadings = _combine(basis, targets).loadings
+    loadings = (loadings * basis.std(axis=1)[:, None] / targets.std(axis=1)).round(6)
     for term in full.spec.monotone:
         steps = loadings[np.searchsorted(outer, term)]
         users = {inner[j] for j in np.flatnonzero(steps.any(axis=0))}
         is_one_effect = len(users) <= 1 or any(users <= set(t) for t in restricted.spec.monotone)
-        if not is_one_effect or steps.min() < 0 < steps.max():
+        if not is_one_effect or steps.min(initial=0) < 0 < steps.max(initial=0):
             return f"{full.names.terms[term[0]]} is monotone, and its restricted twin need not be"
     return None
 
 
-def _standardised(columns: np.ndarray) -> np.ndarray:
-    centred = columns - columns.mean(axis=1, keepdims=True)
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
-
-
-def _outside(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Mark the columns that are not combinations of a constant and those of `basis`."""
-    basis, columns = _standardised(basis), _standardised(columns)
-    orthonormal = np.linalg.qr(basis.T)[0]
-    residuals = columns - (columns @ orthonormal) @ orthonormal.T
-    return np.linalg.norm(residuals, axis=1) > 1e-6
+@serial_blas()
+def restrictions(full: Definition, restricted: Definition, params: np.ndarray) -> np.ndarray:
+    """Return rows that are constant on the full model's `params` as the restricted one's move."""
+    wide, narrow = _same_rows(full, restricted)
+    informative = np.flatnonzero(full.informs(wide))
+    wide, narrow = wide.rows(informative), narrow.rows(informative)
+    outer, inner = full.layout, restricted.whole_layout
+    moves, cuts = np.zeros((outer.size, inner.size)), np.arange(outer.size)[outer.blocks.cuts]
+    moves[outer.blocks.cuts, inner.blocks.cuts] = np.eye(outer.n_cuts)
+    location = _combine(wide.exog[outer.columns], narrow.exog[inner.columns])
+    for j, targets in enumerate(inner.slope_positions.values()):
+        moves[cuts, targets] = -location.intercepts[j]
+        for sources, loading in zip(
+            outer.slope_positions.values(), location.loadings[:, j], strict=True
+        ):
+            if len(sources) >= len(targets):
+                moves[sources, targets] = loading
+    if inner.scale:
+        scale = _combine(_columns(wide, outer, "scale"), _columns(narrow, inner, "scale"))
+        # Moving the origin of the scale terms rescales every other parameter.
+        moves[:, inner.blocks.scale] = -np.outer(params, scale.intercepts)
+        moves[outer.blocks.scale, inner.blocks.scale] = scale.loadings
+    free = ParameterMap.of_structure(inner, restricted.spec.structure)
+    moves = free.contract(inner.from_reported(moves.T)).T
+    units = np.ones(outer.size)
+    for column, positions in outer.slope_positions.items():
+        units[positions] = wide.exog[column].std()
+    units[outer.blocks.scale] = _columns(wide, outer, "scale").std(axis=1)
+    moves *= units[:, None]
+    return linalg.null_space((moves / linalg.norm(moves, axis=0).clip(1e-300)).T, 1e-9).T * units

@@ -1,42 +1,54 @@
-"""The results of the generalised ordinal model: one face for the modules that do the work."""
+"""The results of the generalised ordinal model: what it adds to those of every model."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+from statsmodels.stats.contrast import ContrastResults
 
-from ordstat import prediction
-from ordstat.distribution import OrdinalDistribution
-from ordstat.estimation.fitting import Fit
+from ordstat.covariance.base import CovarianceEstimator, ModelBased
+from ordstat.covariance.sandwich import Robust
+from ordstat.data.training import TrainingData
 from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
-from ordstat.inference import brant, equal_slopes, profile
-from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, chi_square
-from ordstat.inference.sampling import Sampling
+from ordstat.inference import brant, equal_slopes
+from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, ratio_test
+from ordstat.inference.profile import profile_intervals
+from ordstat.inference.restrictions import selecting
 from ordstat.io.storable import Storable
-from ordstat.linear import goodness, marginal, ordered_terms, predictions, restrictions, summary
-from ordstat.linear.definition import Definition
-from ordstat.linear.estimates import Estimates
-from ordstat.linear.findings import Findings
+from ordstat.linear import diagnostics, nesting, ordered_terms, predictions, summary
+from ordstat.linear.curves import LinearCurves
+from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.fit_checks import require_slopes_to_compare
-from ordstat.linear.nesting import require_nested
-from ordstat.options import choose, critical_value, flag, proportion, reject_unknown
-from ordstat.report import FrameSummary, Summary
+from ordstat.linear.infinite_profile import infinite_profile
+from ordstat.linear.refits import Refits
+from ordstat.options import choose, reject_unknown
+from ordstat.report import Summary, Table
+from ordstat.results.estimates import Estimates
+from ordstat.results.parameters import ParameterTable
+from ordstat.results.probabilities import ProbabilityResults
 from ordstat.threads import serial_blas
 
+if TYPE_CHECKING:
+    from ordstat.linear.model import GeneralizedOrdinalModel
 
-class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
-    """A fitted :class:`GeneralizedOrdinalModel`.
+
+class GeneralizedOrdinalResults(Storable, ProbabilityResults):
+    """A fitted :class:`GeneralizedOrdinalModel`, as its ``fit`` returns it.
 
     Parameters come in this order: shared slopes ``x``, freed slopes ``x[low|medium]``, scale
     terms ``scale[z]``, cut points ``cut[low|medium]``. They are pandas objects if the input
     had names. A figure that does not exist for the fit, such as the likelihood of a threshold
     loss, raises :class:`~ordstat.exceptions.NotAvailableError`.
+
+    Parameters
+    ----------
+    model : GeneralizedOrdinalModel
+        The model that was fitted.
+    refits : Refits
+        The fit, with whatever is known of the further fits that its tests take.
+    use_t : bool, optional
+        As in the model's ``fit``.
 
     Attributes
     ----------
@@ -45,246 +57,199 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         The steps of ``autofit``, if it chose the model.
     """
 
-    _use_t, scale, k_constant = False, 1.0, 0
+    _title = "Generalized Ordinal Model Results"
 
     def __init__(
-        self, model: Any, estimates: Estimates, sampling: Sampling, fit: Fit | None = None
+        self, model: "GeneralizedOrdinalModel", refits: Refits, use_t: bool | None = None
     ) -> None:
-        self.model = model
+        super().__init__(model, refits.estimates, refits.estimator, use_t)
+        self.refits = refits
         self.selection_trace: pd.DataFrame | None = None
-        self._findings = Findings(model._definition, estimates, sampling, fit)
+
+    # What the results of every model ask for
 
     @property
-    def _definition(self) -> Definition:
-        return self._findings.definition
+    def definition(self) -> Definition:
+        """The training data, and what was fitted to them."""
+        return self.refits.definition
 
     @property
-    def _estimates(self) -> Estimates:
-        return self._findings.estimates
+    def training_data(self) -> TrainingData:  # type: ignore[override]
+        """The training rows, and what describes them."""
+        return self.definition.training_data
+
+    @property
+    def parameter_table(self) -> ParameterTable:
+        """What each parameter is."""
+        return self.definition.parameter_table
+
+    @property
+    def curves(self) -> LinearCurves:
+        """The fitted probabilities, as functions of rows."""
+        return self.definition.curves(self.estimates.params, "A probability")
+
+    @property
+    def _n_free_cuts(self) -> int:
+        return self.definition.spec.n_free_cuts
 
     def _tested(self) -> Estimates:
-        """Return the estimates that a test may rest on, warning if they are not this fit's."""
         if self.crossing_rate:
             warn(equal_slopes.REFITTED, CrossingWarning)
-        return self._findings.valid
+        return self.refits.uncrossed()
 
-    # Estimates
-
-    @property
-    def params(self) -> Any:
-        """The estimates."""
-        return self._definition.label(self._estimates.params)
-
-    @property
-    def bse(self) -> Any:
-        """Their standard errors."""
-        return self._definition.label(np.sqrt(self._estimates.covariance.variances))
-
-    @property
-    def tvalues(self) -> Any:
-        """The estimates over their standard errors."""
-        with np.errstate(all="ignore"):
-            return self.params / self.bse
-
-    @property
-    def pvalues(self) -> Any:
-        """Two-sided normal p-values. An ``mo()`` step's is never below that of its whole term."""
-        return self._definition.label(self._findings.coefficients(0.05)["pvalue"].to_numpy())
-
-    @cached_property
-    def normalized_cov_params(self) -> Any:
-        """The covariance matrix, as :meth:`cov_params` returns it."""
-        root, names = self._estimates.covariance.full_root(), self._definition.param_names
-        matrix = root @ root.T
-        return pd.DataFrame(matrix, names, names) if self._definition.sample.is_labelled else matrix
-
-    def cov_params(self, r_matrix: Any = None, column: Any = None, **kwargs: Any) -> Any:
-        """Return the covariance matrix, or with statsmodels' arguments a part or product of it."""
-        if r_matrix is None and column is None and not kwargs:
-            return self.normalized_cov_params.copy()
-        if column is not None:
-            column = np.reshape(self._definition.positions("column", column), np.shape(column))
-        kwargs.setdefault("cov_p", np.asarray(self.normalized_cov_params))
-        return super().cov_params(r_matrix, column, **kwargs)
-
-    def conf_int(
-        self, alpha: float = 0.05, cols: Sequence | None = None, method: str = "wald"
-    ) -> Any:
-        """Return confidence intervals.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-        cols : list of str or int, optional
-            The parameters wanted; by default all.
-        method : {"wald", "profile"}
-            Profile-likelihood intervals rest on the likelihood, whatever the `cov_type`.
-
-        Returns
-        -------
-        DataFrame or ndarray
-            The lower and upper limits, in columns 0 and 1.
-        """
-        names, alpha = self._definition.param_names, proportion("alpha", alpha)
-        where = self._definition.positions("cols", cols)
-        if choose("method", method, ("wald", "profile")) == "profile" and where:
-            self._definition.require_likelihood_ratio("A profile interval")
-            self._definition.sample.require_rows("A profile interval")
-            self._tested()
-            with serial_blas(), np.errstate(all="ignore"):
-                limits = profile.profile_intervals(self._findings.exact_fit(), where, alpha)
-        else:
-            reach = critical_value(alpha) * np.sqrt(self._estimates.covariance.variances)
-            limits = (self._estimates.params[:, None] + np.outer(reach, [-1, 1]))[where]
-        if self._definition.sample.is_labelled:
-            return pd.DataFrame(limits, [names[j] for j in where])
-        return limits
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the coefficient table as a tidy DataFrame, with a row for each parameter.
-
-        Its columns are ``kind`` ("shared", "freed", "scale" or "cut"), ``term``, ``cut``,
-        ``estimate``, ``std_error``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``.
-        """
-        return pd.concat(
-            [summary.roles(self._definition), self._findings.coefficients(alpha)], axis=1
-        )
-
-    def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
-        """Return each slope's odds ratio for a higher level, with its error and interval.
-
-        Only the logit link has them. With scale terms they hold where those terms are zero.
-        `method` is as in :meth:`conf_int`.
-        """
-        self._definition.require_likelihood("An odds ratio")
+    def _require_odds_ratios(self) -> None:
+        self.definition.require_likelihood("An odds ratio")
         if self.model.link != "logit":
             raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
-        slopes = list(range(self._definition.layout.scale_positions.start))
-        table = self._findings.coefficients(alpha).iloc[slopes]
-        limits = np.asarray(self.conf_int(alpha, slopes, method))
-        with np.errstate(over="ignore"):
-            ratios = np.exp(table["estimate"].to_numpy())
-            columns = {"odds_ratio": ratios, "std_error": ratios * table["std_error"]}
-            columns |= {"pvalue": table["pvalue"]}
-            columns |= {"ci_lower": np.exp(limits[:, 0]), "ci_upper": np.exp(limits[:, 1])}
-        return pd.DataFrame(columns)
 
-    # The structure of the fit
+    def _coefficients(self, alpha: float) -> pd.DataFrame:
+        table = super()._coefficients(alpha)
+        for term, where in ordered_terms.step_positions(self.definition).items():
+            # A step counts as found only if its term does, which keeps the test's size.
+            steps = table.index[self.parameter_table.estimated[where]]
+            own = table.loc[steps, "pvalue"].where(table.loc[steps, "estimate"] != 0, 1.0)
+            table.loc[steps, "pvalue"] = np.maximum(own, self.monotone_effects.at[term, "pvalue"])
+        return table
 
-    training_data = property(lambda self: self.model.training_data, doc="The training set.")
-    levels = property(
-        lambda self: self._definition.levels,
-        doc="The levels: ``labels``, lowest first, their ``ordering`` and their ``counts``.",
-    )
-    free_features = property(
-        lambda self: self.model.free_features, doc="The freed columns' names, in column order."
-    )
-    crossing_rate = property(
-        lambda self: self._estimates.crossing_rate,
-        doc="The weighted share of training rows whose cumulative curves cross.",
-    )
+    def _term_test(self, term: str, test: ChiSquareTest) -> ChiSquareTest:
+        if (steps := ordered_terms.step_positions(self.definition).get(term)) is None:
+            return test
+        found = self.monotone_effects.loc[term]
+        return ChiSquareTest(found["statistic"], found["pvalue"], len(steps))
 
-    @property
-    def thresholds(self) -> pd.Series:
-        """The cut points, indexed like "low|medium"."""
-        cuts = self._estimates.params[self._definition.layout.cut_positions]
-        return pd.Series(cuts, self.levels.cut_names, copy=True)
+    @serial_blas()
+    @np.errstate(all="ignore")
+    def _profile_intervals(self, positions: list[int], alpha: float) -> np.ndarray:
+        definition, table = self.definition, self.parameter_table
+        definition.require_likelihood_ratio("A profile interval")
+        self.training_data.require_rows("A profile interval")
+        self._tested()
+        fit, size = self.refits.exact_fit(), definition.layout.size
+        deviance = self.reference.critical_value(alpha) ** 2 * weight_unit(self.training_data)
+        finite = np.searchsorted(table.estimated, [j for j in positions if j not in table.infinite])
+        effects = [self.refits.design_effects(selecting([j], size), 1)[0] for j in finite]
+        limits = iter(profile_intervals(fit, finite.tolist(), deviance * np.array(effects)))
+        categories = definition.infinite_slopes
+        return np.array(
+            [
+                infinite_profile(definition, categories[j], fit.solution.value, deviance)
+                if j in categories
+                else next(limits)
+                for j in positions
+            ]
+        )
 
-    def _by_cut(self, values: np.ndarray) -> pd.DataFrame:
-        layout, names = self._definition.layout, self._definition.names.columns
-        columns = [names[column] for column in layout.columns]
-        return pd.DataFrame(layout.effective(values), self.levels.cut_names, columns)
-
-    @property
-    def effective_coefficients(self) -> pd.DataFrame:
-        """Each column's slope at each cut: a row for each cut and a column for each feature."""
-        return self._by_cut(self._estimates.params)
-
-    @property
-    def effective_bse(self) -> pd.DataFrame:
-        """The standard errors of `effective_coefficients`."""
-        return self._by_cut(np.asarray(self.bse))
-
-    @property
-    def free_feature_spread(self) -> pd.DataFrame:
-        """The ``min``, ``max`` and ``spread`` of each freed column's slopes, widest first."""
-        slopes = self.effective_coefficients[self.free_features]
-        table = pd.DataFrame({"min": slopes.min(), "max": slopes.max()})
-        table["spread"] = table["max"] - table["min"]
-        return table.sort_values("spread", ascending=False, kind="stable")
+    # Ordered predictors
 
     @property
     def level_positions(self) -> dict[str, pd.Series]:
         """For each ``mo()`` predictor, the positions of its levels from 0 to 1, by label."""
-        return ordered_terms.level_positions(self._definition, self._estimates.params)
+        return ordered_terms.level_positions(self.definition, self.estimates.params)
 
     @property
     def monotone_effects(self) -> pd.DataFrame:
         """For each ``mo()`` term, its total effect, and a test that allows for the search."""
-        return self._findings.monotone_effects
+        tests = [
+            (test.statistic, test.f_pvalue if self.use_t else test.chi_square_pvalue)
+            for test in self.refits.monotone_tests()
+        ]
+        return ordered_terms.total_effects(self.definition, self.estimates, tests)
 
-    # How the fit went
-
-    converged = property(
-        lambda self: self._estimates.converged, doc="True only at a verified optimum."
-    )
-    objective = property(
-        lambda self: self._estimates.objective, doc="The minimised value, penalty included."
-    )
-    cov_type = property(lambda self: self._findings.sampling.kind, doc="The covariance's type.")
-    nobs = property(lambda self: self.model.nobs, doc="The rows used, by frequency weight.")
+    # Measures of fit
 
     @property
-    def cov_kwds(self) -> dict[str, Any]:
-        """A description of the covariance."""
-        return {"description": self._findings.sampling.description}
-
-    @property
-    def mle_settings(self) -> dict[str, Any]:
-        """The ``optimizer`` that was used."""
-        return {"optimizer": self._estimates.method}
-
-    @property
-    def mle_retvals(self) -> dict[str, Any]:
-        """``converged``, ``iterations``, ``fopt``, and the objective's ``history`` by step."""
-        history = self._estimates.history.copy()
-        return {
-            "converged": self.converged,
-            "iterations": len(history),
-            "fopt": self.objective,
-            "history": history,
-        }
+    def nobs(self) -> float:
+        """The rows used, by frequency weight."""
+        return self.training_data.nobs
 
     @property
     def df_model(self) -> int:
-        """The number of parameters estimated, apart from the cut points."""
-        return self._definition.spec.df_model
+        """The number of parameters, apart from the cut points."""
+        return self.definition.whole_spec.df_model
 
     @property
     def df_resid(self) -> float:
-        """The observations less all the parameters estimated."""
-        return self.nobs - self._definition.spec.n_free
+        """The observations less all the parameters."""
+        return self.definition.df_resid
 
-    llf = property(lambda self: self._findings.llf, doc="The log-likelihood, without the penalty.")
-    llnull = property(
-        lambda self: self._findings.llnull, doc="That of the model with only cut points and offset."
-    )
-    llr = property(
-        lambda self: self._findings.model_test.statistic,
-        doc="The likelihood-ratio statistic against the null model, from a fit without crossing.",
-    )
-    llr_pvalue = property(lambda self: self._findings.model_test.pvalue, doc="Its p-value.")
-    prsquared = property(lambda self: self._findings.prsquared, doc="McFadden's pseudo-R2.")
-    aic = property(lambda self: self._findings.aic, doc="Akaike's criterion, counting cut points.")
-    bic = property(lambda self: self._findings.bic, doc="The Bayesian information criterion.")
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, without the penalty."""
+        self.definition.require_likelihood("The log-likelihood")
+        return -self.estimates.loss
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the model with only cut points and offset."""
+        return self.refits.llnull()
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R2."""
+        return 1 - self.llf / self.llnull
+
+    def _deviance(self) -> float:
+        """Return minus twice the log-likelihood, in a form that can be compared between fits."""
+        self.definition.require_likelihood("This")
+        return 2 * self.refits.uncrossed().loss / weight_unit(self.training_data)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, of the fit without crossing, with sampling weights of mean 1."""
+        return self._deviance() + 2 * self.definition.whole_spec.n_free
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, on the same terms as `aic`."""
+        return self._deviance() + np.log(self.nobs) * self.definition.whole_spec.n_free
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic against the null model, on the same terms as `aic`."""
+        self.definition.require_likelihood_ratio("The likelihood-ratio test")
+        null_deviance = -2 * self.llnull / weight_unit(self.training_data)
+        return max(null_deviance - self._deviance(), 0.0) if self.df_model else 0.0
+
+    @property
+    def llr_pvalue(self) -> float:
+        """Its p-value, as :meth:`compare_lr_test` finds it. Without predictors it is NaN."""
+        return self.reference.ratio_pvalue(self.llr, self.refits.model_design_effects())
 
     def fit_statistics(self) -> pd.Series:
-        """Return the log-likelihoods, information criteria and usual pseudo-R2 measures."""
-        return goodness.fit_statistics(self._findings)
+        """Return the log-likelihoods, information criteria and usual pseudo-R2 measures.
+
+        Returns
+        -------
+        Series
+            Those that are valid for the fit, by name.
+
+        Notes
+        -----
+        With log-likelihoods L and L0 on n observations, McFadden's R2 is ``1 - L / L0``, Cox and
+        Snell's is ``1 - exp(2 (L0 - L) / n)``, and Nagelkerke's is that over its maximum.
+        McKelvey and Zavoina's is the variance of the linear predictor, over that plus the
+        variance of the latent error.
+
+        References
+        ----------
+        Long, J. S. and Freese, J. (2014). *Regression Models for Categorical Dependent Variables
+        Using Stata*, 3rd edition. Stata Press.
+        """
+        statistics = {"nobs": self.nobs, "llf": self.llf, "llnull": self.llnull}
+        r2 = diagnostics.pseudo_r2(self.definition, self.estimates.params, self.llf, self.llnull)
+        if not self.definition.spec.penalty:
+            statistics |= {"llr": self.llr, "llr_df": self.df_model, "llr_pvalue": self.llr_pvalue}
+        return pd.Series(statistics | summary.information_criteria(self) | r2, dtype=float)
 
     def classification_table(self) -> pd.DataFrame:
-        """Return the weighted training rows by observed level (rows) and predicted (columns)."""
-        return goodness.classification_table(self._definition, self._estimates.params)
+        """Add up the training rows' weights by observed and predicted level.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each observed level and a column for each predicted one.
+        """
+        return diagnostics.classification_table(self.definition, self.estimates.params)
 
     pred_table = classification_table
 
@@ -298,122 +263,200 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
             second is a draw of the standardised latent error given the row's level, which
             follows the link's distribution if the model is right.
         random_state : int or Generator, default 0
+            For the draws.
+
+        Returns
+        -------
+        Series or ndarray
+            Pandas if the input had names.
+
+        References
+        ----------
+        Li, C. and Shepherd, B. E. (2012). A new residual for ordinal outcomes. *Biometrika* 99,
+        473-480.
+
+        Liu, D. and Zhang, H. (2018). Residuals and diagnostics for ordinal regression models: a
+        surrogate approach. *Journal of the American Statistical Association* 113, 845-854.
         """
-        return goodness.residuals(self._definition, self._estimates.params, kind, random_state)
+        return diagnostics.residuals(self.definition, self.estimates.params, kind, random_state)
 
     # Tests
 
-    def t_test(self, r_matrix: Any, **unknown: Any) -> ContrastResults:
-        """Test linear restrictions one by one, given as in statsmodels: ``"age = educ"``."""
-        reject_unknown(unknown)
+    def t_test(self, r_matrix: Any, use_t: bool | None = None, **unknown: Any) -> ContrastResults:
         if self.crossing_rate:
             warn(
                 "This fit's curves cross, so its z-tests are not reliable. Use wald_test, or fit "
                 "with allow_crossing=False.",
                 CrossingWarning,
             )
-        given = restrictions.read_restrictions(r_matrix, self._definition.param_names)
-        return restrictions.t_test(self._estimates, *given, self.df_resid)
+        return super().t_test(r_matrix, use_t, **unknown)
 
-    def t_test_pairwise(self, *args: Any, **kwargs: Any) -> None:
-        """Not available: name the two categories' parameters in :meth:`t_test`."""
-        raise NotAvailableError('Compare categories with t_test, as in t_test("g[T.b] = g[T.c]").')
+    t_test.__doc__ = ProbabilityResults.t_test.__doc__
 
-    def wald_test(self, r_matrix: Any, scalar: bool = True, **unknown: Any) -> ContrastResults:
-        """Test linear restrictions together, by chi-square. The statistic is always a scalar."""
-        reject_unknown(unknown)
-        given = restrictions.read_restrictions(r_matrix, self._definition.param_names)
-        return restrictions.as_contrast(restrictions.joint_test(self._tested(), *given))
+    @serial_blas()
+    def brant_test(self, form: str | None = None) -> EqualSlopesTest:
+        """Test equal slopes by comparing the separate binary models at each cut.
 
-    def f_test(self, r_matrix: Any) -> ContrastResults:
-        """Return :meth:`wald_test` as an F test."""
-        test = self.wald_test(r_matrix)
-        df = test.df_denom
-        return ContrastResults(F=test.statistic / df, df_denom=self.df_resid, df_num=df)
+        It covers every column, shared or freed, and follows the fit's covariance.
 
-    def wald_test_terms(
-        self,
-        skip_single: bool = False,
-        extra_constraints: Sequence[tuple[str, Any]] | None = None,
-        combine_terms: Sequence[str] | None = None,
-        scalar: bool = True,
-    ) -> WaldTestResults:
-        """Test that each term has no effect at any cut; the arguments are statsmodels'."""
-        return restrictions.term_tests(
-            self._definition,
-            self._tested(),
-            self.monotone_effects,
-            skip_single,
-            extra_constraints or (),
-            combine_terms or (),
-        )
+        Parameters
+        ----------
+        form : {"wald", "score"}, optional
+            "wald" fits each binary model, as Stata does. "score" takes one step towards each from
+            the fit with equal slopes, and holds its size where some cells have few rows. By
+            default the cells' sizes decide, and a note says if the score form was used.
 
-    def brant_test(self) -> EqualSlopesTest:
-        """Test equal slopes by comparing the separate binary fits at each cut.
+        Returns
+        -------
+        EqualSlopesTest
+            The tests by column, by term and together, and the binary fits.
 
-        It covers every column, shared or freed, and follows the chosen covariance.
+        Notes
+        -----
+        Let b stack the slopes of the binary models for ``y > k``, V be their joint covariance,
+        and D take differences between consecutive cuts. The statistic is
+        ``(D b)' (D V D')^-1 (D b)``, and is referred to the distribution of :meth:`wald_test`.
 
-        Raises
-        ------
-        NotAvailableError
-            If a binary fit is separated. The message names the column.
+        References
+        ----------
+        Brant, R. (1990). Assessing proportionality in the proportional odds model for ordinal
+        logistic regression. *Biometrics* 46, 1171-1178.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> test = ordinal("PID ~ selfLR + age", anes).fit().brant_test()
+        >>> test.df, test.pvalue < 0.001
+        (10, True)
         """
-        definition, sampling = self._definition, self._findings.sampling
+        definition, estimator = self.definition, self.cov_estimator
+        form = form if form is None else choose("form", form, ("wald", "score"))
         require_slopes_to_compare(definition.spec, "Brant's test")
-        is_unweighted = "sampling_weights" not in definition.sample.extra_names
-        if sampling.kind == "HC0" and not definition.spec.is_likelihood and is_unweighted:
+        if not definition.spec.family.can_cross:
+            raise NotAvailableError(
+                f"Brant's test is for cumulative models, not loss={definition.spec.loss!r}. Use "
+                "parallel_test."
+            )
+        is_plain = not (definition.has_likelihood or definition.has_sampling_weights)
+        if is_plain and isinstance(estimator, Robust) and not estimator.is_corrected:
             # The threshold loss needed its sandwich; the binary fits are likelihoods and don't.
-            sampling = replace(sampling, kind="nonrobust", description="nonrobust")
-        with serial_blas():
-            problem = definition.problem("Brant's test")
-            return brant.brant_test(problem, sampling, self.levels.cut_names)
+            estimator = ModelBased()
+        problem = definition.problem("Brant's test")
+        return brant.brant_test(problem, estimator, self.reference, self.levels.cut_names, form)
 
-    def free_feature_test(self) -> EqualSlopesTest:
-        """Test that each freed column's slopes are equal, by Wald tests on the joint fit."""
-        self._tested()
-        return self._findings.free_feature_test()
-
-    def parallel_test(self, kind: str = "lr") -> EqualSlopesTest:
+    @serial_blas()
+    def parallel_test(self, kind: str | None = None) -> EqualSlopesTest:
         """Test freeing each column and term, with the others as the model has them.
 
         Parameters
         ----------
-        kind : {"lr", "score"}
-            The likelihood-ratio test refits the model. The score test follows the chosen
-            covariance, and also serves weighted samples and smooth threshold losses.
+        kind : {"lr", "score"}, optional
+            The likelihood-ratio test refits the model. The score test does not, holds its size
+            where some cells have few rows, and also serves a penalty and the smooth threshold
+            losses. By default it is used in those cases, and the likelihood ratio otherwise.
+
+        Returns
+        -------
+        EqualSlopesTest
+            The tests by column, by term and together.
+
+        Notes
+        -----
+        The likelihood ratio is that of :meth:`compare_lr_test`. The score statistic is
+        ``U' I^-1 U``, with the score U and the expected information I of the freed model at the
+        fit with those slopes shared. Both follow the fit's covariance.
+
+        References
+        ----------
+        Peterson, B. and Harrell, F. E. (1990). Partial proportional odds models for ordinal
+        response variables. *Applied Statistics* 39, 205-217.
         """
-        kind, definition = choose("kind", kind, ("lr", "score")), self._definition
-        require_slopes_to_compare(definition.spec, "parallel_test")
-        definition.sample.require_rows("parallel_test")
-        if kind == "lr" or definition.spec.is_hinge:
+        definition, spec, notes = self.definition, self.definition.spec, []
+        require_slopes_to_compare(spec, "parallel_test")
+        self.training_data.require_rows("parallel_test")
+        if kind is None:
+            kind = "lr" if definition.has_likelihood and not spec.penalty else "score"
+            problem = definition.problem("parallel_test")
+            if kind == "lr" and not equal_slopes.has_filled_cells(problem, spec.layout.columns):
+                kind = "score"
+                notes.append(
+                    "Some cells of level by column have too few rows for the likelihood ratio."
+                )
+        kind = choose("kind", kind, ("lr", "score"))
+        if kind == "lr" or not spec.family.is_smooth:
             definition.require_likelihood_ratio(f"parallel_test({kind!r})")
-        with serial_blas():
-            return equal_slopes.parallel_test(
-                self._findings.exact_fit(), kind, self._findings.sampling
-            )
+        fit = self.refits.exact_fit()
+        return equal_slopes.parallel_test(fit, kind, self.cov_estimator, self.reference, notes)
 
     def compare_lr_test(self, restricted: Self) -> ChiSquareTest:
         """Test a nested model against this one, by their likelihood ratio.
 
-        Both must use the same rows. A fit that crosses is replaced by the one that does not.
+        A fit that crosses is replaced by the one that does not.
+
+        Parameters
+        ----------
+        restricted : GeneralizedOrdinalResults
+            The fit of the smaller model, on the same rows.
 
         Returns
         -------
-        statistic, pvalue, df
+        ChiSquareTest
+            The named tuple ``(statistic, pvalue, df)``.
+
+        Notes
+        -----
+        The statistic is twice the gain in log-likelihood, with any sampling weights scaled to a
+        mean of 1. Under the model's own covariance it follows chi-square. Under any other it
+        follows a sum of chi-squares, each on one degree of freedom and times an eigenvalue of
+        the restrictions' covariance over their model-based covariance. If `use_t`, that sum is
+        divided by the mean of a chi-square on `df_inference` degrees of freedom.
+
+        References
+        ----------
+        Rao, J. N. K. and Scott, A. J. (1984). On chi-squared tests for multiway contingency
+        tables with cell proportions estimated from survey data. *Annals of Statistics* 12, 46-60.
+
+        Lumley, T. and Scott, A. (2014). Tests for regression models fitted to survey data.
+        *Australian and New Zealand Journal of Statistics* 56, 1-14.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> shared = ordinal("PID ~ selfLR + age", anes).fit()
+        >>> freed = ordinal("PID ~ selfLR + age", anes, free_features="selfLR").fit()
+        >>> freed.compare_lr_test(shared).df
+        5
         """
         if not isinstance(restricted, GeneralizedOrdinalResults):
             raise TypeError("restricted must be the fitted results of a GeneralizedOrdinalModel.")
         for each in (self, restricted):
-            each._definition.require_likelihood_ratio("A likelihood-ratio test")
+            each.definition.require_likelihood_ratio("A likelihood-ratio test")
             if not each.converged:
                 raise NotAvailableError(
                     "A likelihood-ratio test needs both fits to have converged."
                 )
-        require_nested(self._definition, restricted._definition)
-        gain = restricted._tested().loss - self._tested().loss
+        is_model_based = isinstance(self.cov_estimator, ModelBased)
+        if is_model_based and restricted.cov_estimator.df is not None:
+            raise ValueError(
+                f"The restricted fit has cov_type={restricted.cov_type!r}, but the test follows "
+                "the larger fit's covariance. Fit the larger model with the same cov_type."
+            )
+        nesting.require_nested(self.definition, restricted.definition)
+        if self.crossing_rate or restricted.crossing_rate:
+            warn(equal_slopes.REFITTED, CrossingWarning)
+        full = self.refits.uncrossed()
+        gain = (restricted.refits.uncrossed().loss - full.loss) / weight_unit(self.training_data)
         if gain < -1e-4:
             raise ValueError("The restricted model fits better, so the models are not nested.")
-        return chi_square(2 * gain, round(restricted.df_resid - self.df_resid))
+        effects = np.ones(round(restricted.df_resid - self.df_resid))
+        if not is_model_based:
+            rows = nesting.restrictions(self.definition, restricted.definition, full.params)
+            effects = self.refits.design_effects(rows, len(effects))
+        return ratio_test(gain, effects, self.reference)
 
     # Prediction
 
@@ -431,117 +474,113 @@ class GeneralizedOrdinalResults(Storable, LikelihoodModelResults):
         Parameters
         ----------
         exog : DataFrame or array_like, optional
-            Columns are matched by name. A row with a missing value gives a missing row. A Dask
-            DataFrame gives a lazy result.
-        which : {"prob", "cumprob", "label", "mode", "median", "linpred"}, optional
-            Each level's probability (the default), ``P(y <= level)``, the most probable label
-            (also "mode"; the default for a threshold loss), the median label, or the slopes times
-            the columns plus the offset, which has a column for each cut if any are freed.
+            Columns are matched by name. A row with a missing value gives a missing row, and so
+            does one that is not estimable, with a warning. A Dask DataFrame gives a lazy result.
+        which : {"prob", "cumprob", "exceedance", "label", "mode", "median", "linpred"}, optional
+            Each level's probability (the default), ``P(y <= level)``, ``P(y >= level)``, the most
+            probable label (also "mode"; the default for a threshold loss), the median label, or
+            the slopes times the columns plus the offset, by cut if any are freed.
         offset, exog_scale : array_like, optional
             For the new rows, unless the model finds them in `exog` by name.
+        **unknown
+            Refused, with the nearest known keyword.
 
         Returns
         -------
         DataFrame, Series or ndarray
             Pandas in, pandas out, with the caller's index and labels.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> result = ordinal("PID ~ selfLR", anes).fit()
+        >>> result.predict({"selfLR": [1, 7]}, which="median").tolist()
+        [0.0, 6.0]
         """
         reject_unknown(unknown, self.predict)
-        params = self._estimates.params
-        return predictions.predict(self._definition, params, exog, which, offset, exog_scale)
+        params = self.estimates.params
+        return predictions.predict(self.definition, params, exog, which, offset, exog_scale)
 
     @property
     def fittedvalues(self) -> Any:
         """The default prediction for the training rows."""
         return self.predict()
 
-    def predict_distribution(
-        self, exog: Any = None, *, offset: Any = None, exog_scale: Any = None
-    ) -> OrdinalDistribution:
-        """Return each row's distribution over the levels; arguments are as in :meth:`predict`."""
-        self._definition.require_likelihood("predict_distribution")
-        block, index = predictions.read_rows(self._definition, exog, offset, exog_scale)
-        table = predictions.probabilities(self._definition.curves(self._estimates.params), block)
-        return prediction.distribution(table, self.levels, index)
-
-    def get_prediction(
-        self, exog: Any = None, which: str = "prob", *, offset: Any = None, exog_scale: Any = None
-    ) -> predictions.Prediction:
-        """Return "prob" or "cumprob" with standard errors and intervals inside [0, 1]."""
-        self._definition.require_likelihood("get_prediction")
-        which, estimates = choose("which", which, ("prob", "cumprob")), self._estimates
-        rows = predictions.read_rows(self._definition, exog, offset, exog_scale)
-        return predictions.get_prediction(
-            self._definition, estimates.params, estimates.covariance, which, *rows
-        )
-
-    def average_prediction(self, at: Any = None, which: str = "prob") -> predictions.Prediction:
-        """Return probabilities averaged over the training rows, as Stata's ``margins`` does.
-
-        Parameters
-        ----------
-        at : dict, str or list of str, optional
-            Values to give some variables, such as ``{"age": [30, 60], "sex": "female"}``. The
-            result has a row for each combination. A categorical variable's name alone stands
-            for all its categories.
-        which : {"prob", "cumprob"}
-        """
-        which = choose("which", which, ("prob", "cumprob"))
-        return marginal.average_prediction(self._definition, self._estimates, at or {}, which)
-
-    def get_margeff(
-        self,
-        at: Any = "overall",
-        atexog: Mapping[str, Any] | None = None,
-        dummy: bool = False,
-        **unknown: Any,
-    ) -> marginal.MarginalEffects:
-        """Return each original variable's effect on the probability of each level.
-
-        A numeric variable has one derivative, through every term that it enters. A
-        categorical one has the change from its base to each other category.
-
-        Parameters
-        ----------
-        at : {"overall", "mean"}, dict or DataFrame
-            Average over the training rows; evaluate at the variables' means, with categories at
-            their shares; average with some variables fixed; or average over the given rows.
-        atexog : dict, optional
-            Variables to fix, whatever `at` is.
-        dummy : bool, default False
-            Give a numeric variable of zeros and ones its change from 0 to 1.
-        """
-        reject_unknown(unknown, self.get_margeff)
-        dummy = flag("dummy", dummy)
-        return marginal.get_margeff(self._definition, self._estimates, at, atexog, dummy)
-
     # Reports
 
     def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """Return a report of the fit, which renders as text, HTML, LaTeX and CSV."""
-        return summary.summarize(self._findings, alpha, title)
+        """Return a report of the fit.
 
-    def summary2(self, alpha: float = 0.05, title: str | None = None) -> FrameSummary:
-        """Return the same report with its ``tables`` as DataFrames."""
-        return summary.summarize_in_frames(self._findings, alpha, title)
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            Each interval covers ``1 - alpha``.
+        title : str, optional
+            In place of the usual one.
+
+        Returns
+        -------
+        Summary
+            It renders as text, HTML, LaTeX and CSV.
+        """
+        tables, notes = summary.coefficient_tables(self, alpha)
+        if self.definition.spec.can_cross:
+            tables.append(Table.facts({"Crossing rate": summary.crossing_rows(self)}))
+        if self.definition.layout.freed and self.definition.layout.n_cuts > 1:
+            try:
+                test = self._free_feature_test(self.refits.uncrossed())
+                tables.append(summary.equal_slopes_table(test))
+                notes += test.reasons
+            except NotAvailableError as error:
+                notes.append(f"No test of equal slopes. {error}")
+        notes = list(dict.fromkeys(self._notes() + notes))
+        return Summary(title or self._title, [Table.facts(self._facts()), *tables], notes)
+
+    def _facts(self) -> dict[str, str]:
+        facts, layout, reference = summary.facts(self), self.definition.layout, self.reference
+        if not self.df_model or self.definition.spec.penalty or not self.definition.has_likelihood:
+            return facts
+        try:
+            if isinstance(self.cov_estimator, ModelBased):
+                test = ChiSquareTest(self.llr, self.llr_pvalue, self.df_model)
+                return facts | {"LR test": summary.describe_test(test, reference)}
+            table = self.parameter_table
+            rows = selecting(table.estimated[layout.blocks.effects], table.size)
+            test = self._joint_test(self.refits.uncrossed(), reference, rows)
+            return facts | {"Wald test": summary.describe_test(test, reference)}
+        except NotAvailableError as error:
+            return facts | {"Model test": str(error)}
 
     @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        table = self._findings.coefficients(0.05)
-        return table.set_axis(["b", "se", "t", "p", "ci95l", "ci95u"], axis=1)
+    def caveats(self) -> list[str]:
+        """What a reader of the coefficients and their errors has to be told."""
+        return super().caveats + summary.caveats(self)
 
-    def __maketables_stat__(self, key: str) -> Any:
-        return summary.table_statistics(self._findings).get(key)
+    def _notes(self) -> list[str]:
+        notes = self.caveats
+        if self.crossing_rate:
+            notes.append("AIC, BIC and the joint tests use the fit that does not cross.")
+        if self.definition.spec.monotone:
+            notes.append(
+                "The test of an ordered predictor allows for its order and either direction."
+            )
+        return notes
 
-    __maketables_depvar__ = property(lambda self: self.model.endog_names)
-    __maketables_vcov_info__ = property(lambda self: {"vcov_type": self.cov_type})
-    __maketables_default_stat_keys__ = property(
-        lambda self: ["N", "ll", "pseudo_r2"] if self._definition.spec.is_likelihood else ["N"]
-    )
+    def _fit_table_statistics(self) -> dict[str, Any]:
+        if not self.definition.has_likelihood:
+            return {}
+        statistics = {"ll": self.llf, "pseudo_r2": self.prsquared, "llnull": self.llnull}
+        return statistics | summary.information_criteria(self)
 
     # Storage
 
     def remove_data(self) -> None:
         """Drop every training row. ``summary()`` and predictions for new rows still work."""
-        self._findings = self._findings.without_rows()
-        self.model = copy.copy(self.model)
-        self.model._define(self._findings.definition)
+        model = copy.copy(self.model)
+        model.definition = self.definition
+        model.remove_data()
+        self.refits.learn_all()
+        self.model, self.refits = model, self.refits.without_rows(model.definition)
+        self.cov_estimator: CovarianceEstimator = self.refits.estimator

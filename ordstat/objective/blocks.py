@@ -1,6 +1,7 @@
 """Where blocks of rows come from, and who adds up what is computed on them."""
 
 import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
@@ -31,6 +32,12 @@ class Block(NamedTuple):
     def n_rows(self) -> int:
         """The number of rows."""
         return self.exog.shape[1]
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The number of observations that each row stands for."""
+        weights = self.weigh(np.ones(self.n_rows))
+        return weights if self.sampling is None else weights / self.sampling
 
     def rows(self, which: slice | np.ndarray) -> "Block":
         """Return a view of a slice of the rows, or a copy of those at some positions."""
@@ -77,6 +84,12 @@ class Blocks(ABC):
     def transformed(self, function: Callable[[Block], Block]) -> "Blocks":
         """Return the rows with `function` applied to them."""
 
+    def where(self, is_kept: Callable[[Block], np.ndarray]) -> "Blocks":
+        """Return the rows that a function marks."""
+        blocks = self.transformed(functools.partial(_select, is_kept))
+        blocks.n_rows = blocks.total(operator.attrgetter("n_rows"))
+        return blocks
+
     @abstractmethod
     def sample(self, shares: np.ndarray) -> "Blocks":
         """Return a repeatable subsample, as :func:`thin` draws it."""
@@ -113,6 +126,12 @@ class MemoryBlocks(Blocks):
     def collect(self, function: Callable[[Block], np.ndarray], width: int = 0) -> np.ndarray:
         """Join the results of a function that gives values for each row, along the last axis."""
         return np.concatenate(list(self.map(function, width)), axis=-1)
+
+
+def _select(is_kept: Callable[[Block], np.ndarray], block: Block) -> Any:
+    """Return the marked rows, or None, which stands for a partition without rows."""
+    positions = np.flatnonzero(is_kept(block))
+    return block.rows(positions) if len(positions) else None
 
 
 def thin(block: Block, shares: np.ndarray) -> Block:

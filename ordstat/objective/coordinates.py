@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
+from ordstat.objective.parameter_map import ParameterMap
 
 
 class Whitening(NamedTuple):
@@ -46,20 +46,19 @@ class Coordinates:
         Of the freed columns followed by the shared ones.
     scale : Whitening, optional
         Of the scale columns. Moving their origin rescales every other parameter.
-    structure : ndarray, optional
-        Orthonormal columns that span the cut points allowed. As in R's ``clm``, each freed
-        column's slopes keep to the same structure.
+    free : ParameterMap
+        From a point to the coefficients of the working columns.
     """
 
     layout: Layout
     location: Whitening | None = None
     scale: Whitening | None = None
-    structure: np.ndarray | None = None
+    free: ParameterMap = ParameterMap()
 
     @property
     def size(self) -> int:
         """The number of free parameters."""
-        return self.layout.size if self._basis is None else self._basis.shape[1]
+        return self.layout.size if self.free.basis is None else self.free.basis.shape[1]
 
     def columns(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a block's shared, freed and scale columns."""
@@ -78,29 +77,7 @@ class Coordinates:
         return np.vstack([np.ones(exog.shape[1]), freed])
 
     @cached_property
-    def _basis(self) -> np.ndarray | None:
-        if self.structure is None:
-            return None
-        by_cut = np.kron(self.structure, np.eye(1 + len(self.layout.freed)))
-        return linalg.block_diag(np.eye(self.layout.n_common), by_cut)
-
-    def expand(self, point: np.ndarray) -> np.ndarray:
-        """Return the coefficients of the working columns."""
-        return point if self._basis is None else self._basis @ point
-
-    def contract(self, derivatives: np.ndarray) -> np.ndarray:
-        """Turn derivatives with respect to the coefficients into those for the point."""
-        return derivatives if self._basis is None else self._basis.T @ derivatives
-
-    def contract_hessian(self, hessian: ArrowMatrix) -> ArrowMatrix:
-        """Do as :meth:`contract`, for second derivatives."""
-        if self._basis is None:
-            return hessian
-        product = np.column_stack([hessian @ direction for direction in self._basis.T])
-        return ArrowMatrix.unstructured(self._basis.T @ product)
-
-    @cached_property
-    def _transform(self) -> np.ndarray:
+    def transform(self) -> np.ndarray:
         """The map from working to raw coefficients of (1, freed, shared), at any one cut."""
         transform = np.eye(1 + len(self.layout.columns))
         if self.location is not None:
@@ -114,7 +91,7 @@ class Coordinates:
         shared, scale, by_cut = self.layout.split(result)
         if self.location is not None:
             m = by_cut.shape[1]
-            transform = _triangular_inverse(self._transform) if inverse else self._transform
+            transform = _triangular_inverse(self.transform) if inverse else self.transform
             by_cut[:] = transform[:m, :m] @ by_cut + transform[:m, m:] @ shared
             shared[:] = transform[m:, m:] @ shared
         if self.scale is not None:
@@ -122,18 +99,22 @@ class Coordinates:
             scale[:] = matrix @ scale
         return result.reshape(coefficients.shape)
 
-    def at_mean_scale(self, directions: np.ndarray) -> np.ndarray:
-        """Report points along axis 0, as if the scale columns' origin were their centre.
+    def at_mean_scale(self, point: np.ndarray) -> np.ndarray:
+        """Report a point as if the scale columns' origin were their centre.
 
-        This is linear, and the same as :meth:`report` where there are no scale terms.
+        This is affine, and the same as :meth:`report` where there are no scale terms.
         """
-        return self.layout.to_reported(self._map(self.expand(directions)))
+        return self.layout.to_reported(self._map(self.free.expand(point)))
 
-    def stretch(self, params: np.ndarray) -> np.ndarray:
+    def moves_at_mean_scale(self, directions: np.ndarray) -> np.ndarray:
+        """Return the derivatives of :meth:`at_mean_scale` along each column of `directions`."""
+        return self.layout.to_reported(self._map(self.free.expand_directions(directions)))
+
+    def scale_factors(self, params: np.ndarray) -> np.ndarray:
         """Return the factor by which each parameter grows when the scale's origin moves back."""
         factors = np.ones(len(params))
         if self.scale is not None:
-            where = self.layout.scale_positions
+            where = self.layout.blocks.scale
             factors[:] = np.exp(self.scale.centre @ params[where])
             factors[where] = 1
         return factors
@@ -141,42 +122,30 @@ class Coordinates:
     def report(self, point: np.ndarray) -> np.ndarray:
         """Return the reported parameters."""
         params = self.at_mean_scale(point)
-        return params * self.stretch(params)
+        return params * self.scale_factors(params)
 
     def report_directions(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Return the derivatives of :meth:`report` along each column of `directions`."""
-        moves = self.at_mean_scale(directions)
+        moves = self.moves_at_mean_scale(directions)
         if self.scale is None:
             return moves
-        params, where = self.at_mean_scale(point), self.layout.scale_positions
-        stretch = self.stretch(params)
+        params, where = self.at_mean_scale(point), self.layout.blocks.scale
+        factors = self.scale_factors(params)
         params[where] = 0
-        return stretch[:, None] * (moves + np.outer(params, self.scale.centre @ moves[where]))
+        return factors[:, None] * (moves + np.outer(params, self.scale.centre @ moves[where]))
 
     def locate(self, params: np.ndarray) -> np.ndarray:
         """Return the point of reported parameters, or the nearest that has the structure."""
-        coefficients = self.layout.from_reported(params / self.stretch(params))
-        return self.contract(self._map(coefficients, inverse=True))
-
-    def penalty(self, alpha: float) -> ArrowMatrix:
-        """Return the Hessian of alpha/2 times the squared slopes, in the user's units."""
-        layout = self.layout
-        p, m = len(layout.shared), 1 + len(layout.freed)
-        own, mixed = self._transform[1:m, :m], self._transform[1:m, m:]
-        shared = self._transform[m:, m:]
-        matrix = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, m)
-        matrix.corner[:p, :p] = shared.T @ shared + layout.n_cuts * mixed.T @ mixed
-        matrix.cross[:, :, :p] = own.T @ mixed
-        matrix.diagonal[:] = own.T @ own
-        return self.contract_hessian(matrix * alpha)
+        coefficients = self.layout.from_reported(params / self.scale_factors(params))
+        return self.free.nearest(self._map(coefficients, inverse=True))
 
     def shared_slope_rows(self, columns: tuple[int, ...]) -> np.ndarray:
         """Return rows whose products with a point have the signs of these shared slopes."""
         layout, m = self.layout, 1 + len(self.layout.freed)
         rows = np.zeros((len(columns), layout.size))
         which = [m + layout.shared.index(column) for column in columns]
-        rows[:, : len(layout.shared)] = -self._transform[which, m:]
-        return self.contract(rows.T).T
+        rows[:, : len(layout.shared)] = -self.transform[which, m:]
+        return self.free.contract(rows.T).T
 
 
 def _triangular_inverse(matrix: np.ndarray) -> np.ndarray:

@@ -38,6 +38,12 @@ class AllCuts:
             return np.array([inner(left * row, right) for row in self.spread(values)])
         return np.stack([self.cross(values * column, right) for column in left], axis=1)
 
+    def between(self, coupling: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """Sum the coupling, times pairs of any columns, for each pair of consecutive cuts."""
+        if columns is None:
+            return coupling.sum(axis=1)[:, None, None]
+        return self.cross_pairs(np.pad(coupling, ((1, 0), (0, 0))), columns, columns)[1:]
+
 
 class AdjacentCuts(AllCuts):
     """Values have two rows: for the cut below a row's level, and the cut above it."""
@@ -72,11 +78,11 @@ class AdjacentCuts(AllCuts):
         """Sum values for each cut."""
         return self._by_level(values[0])[1:] + self._by_level(values[1])[:-1]
 
-    def between(self, values: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
-        """Sum one value for each row, times pairs of any columns, for each level between cuts."""
+    def between(self, coupling: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """Sum the coupling, times pairs of any columns, for each pair of consecutive cuts."""
         if columns is None:
-            return self._by_level(values)[1:-1, None, None]
-        return self.cross_pairs(np.array([0 * values, values]), columns, columns)[1:]
+            return self._by_level(coupling[0])[1:-1, None, None]
+        return super().between(coupling, columns)
 
     def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Sum values times each column, for each cut."""

@@ -2,57 +2,59 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
-from ordstat.families.losses import Loss, Terms
+from ordstat.families import Family, Likelihood, Terms
 from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.penalty import Penalty
 from ordstat.objective.predictor import Predictor
-
-
-class Evaluation(NamedTuple):
-    """An objective at a point. `value` is infinite where the point is not allowed."""
-
-    point: np.ndarray
-    value: float
-    gradient: np.ndarray
-    hessian: ArrowMatrix
+from ordstat.solvers.common import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
 class RowLoss:
     """The functions of one block. They hold no rows, so they can travel to where rows are."""
 
-    loss: Loss
+    family: Family
     coordinates: Coordinates
 
+    def predictor(self, point: np.ndarray, block: Block, adjacent: bool) -> Predictor:
+        """Return the cut predictor at a point."""
+        return Predictor(block, self.coordinates, self.coordinates.free.expand(point), adjacent)
+
     def terms(self, point: np.ndarray, order: int, block: Block) -> tuple[Predictor, Terms]:
-        """Return the predictor, and the loss's unweighted terms."""
+        """Return the predictor, and the family's unweighted terms."""
         assert block.levels is not None
-        coefficients = self.coordinates.expand(point)
-        predictor = Predictor(block, self.coordinates, coefficients, self.loss.adjacent)
-        return predictor, self.loss(predictor.t, block.levels, order)
+        predictor = self.predictor(point, block, self.family.adjacent)
+        return predictor, self.family.terms(predictor.t, block.levels, order)
 
     def totals(self, point: np.ndarray, order: int, block: Block) -> tuple:
-        """Return the weighted sums of the cost and of its derivatives up to `order`."""
-        predictor, (cost, *derivatives) = self.terms(point, order, block)
-        slope, curvature, coupling = (d if d is None else block.weigh(d) for d in derivatives)
+        """Return the weighted sums of the loss and of its derivatives up to `order`."""
+        predictor, (loss, *derivatives) = self.terms(point, order, block)
+        gradient, curvature, coupling = (d if d is None else block.weigh(d) for d in derivatives)
         return (
-            block.weigh(cost).sum(),
-            None if slope is None else predictor.gradient(slope),
-            None
-            if slope is None or curvature is None
-            else predictor.hessian(slope, curvature, coupling),
+            block.weigh(loss).sum(),
+            None if gradient is None else predictor.gradient(gradient),
+            None if curvature is None else predictor.hessian(gradient, curvature, coupling),
         )
 
     def row_gradients(self, point: np.ndarray, block: Block) -> np.ndarray:
         """Return each row's unweighted gradient, as a column."""
         predictor, terms = self.terms(point, 1, block)
-        assert terms.slope is not None
-        return self.coordinates.contract(predictor.row_gradients(terms.slope))
+        assert terms.gradient is not None
+        return self.coordinates.free.contract(predictor.row_gradients(terms.gradient))
+
+    def information(self, point: np.ndarray, block: Block) -> ArrowMatrix:
+        """Return the weighted sum of a likelihood's expected Hessians."""
+        assert isinstance(self.family, Likelihood)
+        predictor = self.predictor(point, block, adjacent=False)
+        curvature, coupling = self.family.information(predictor.t)
+        coupling = None if coupling is None else block.weigh(coupling)
+        return predictor.hessian(None, block.weigh(curvature), coupling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,28 +63,39 @@ class Objective:
 
     row_loss: RowLoss
     blocks: Blocks
-    alpha: float = 0.0
+    penalty: Penalty = Penalty()
 
     @cached_property
-    def penalty(self) -> ArrowMatrix:
-        """The Hessian of the penalty."""
-        return self.row_loss.coordinates.penalty(self.alpha)
+    def penalty_hessian(self) -> ArrowMatrix:
+        """The Hessian of the penalty, with respect to the coefficients."""
+        return self.penalty.hessian(self.row_loss.coordinates)
 
     def __call__(self, point: np.ndarray, order: int) -> Evaluation:
         """Evaluate in one pass over the rows. Derivatives past `order` are None."""
-        coordinates, n_cuts = self.row_loss.coordinates, self.row_loss.coordinates.layout.n_cuts
-        adjacent = self.row_loss.loss.adjacent
+        free, n_cuts = self.row_loss.coordinates.free, self.row_loss.coordinates.layout.n_cuts
+        adjacent = self.row_loss.family.adjacent
         value, gradient, hessian = self.blocks.total(
             partial(self.row_loss.totals, point, order),
             width=0 if adjacent else 8 * n_cuts,
             # Each block returns figures for every cut, so blocks must outnumber them in rows.
             at_least=n_cuts // 2 if adjacent else 0,
         )
-        gradient = coordinates.contract(gradient) if order else gradient
-        hessian = coordinates.contract_hessian(hessian) if order > 1 else hessian
-        if self.alpha:
-            pull = self.penalty @ point
-            value += pull @ point / 2
-            gradient = gradient + pull if order else gradient
-            hessian = hessian + self.penalty if order > 1 else hessian
+        if self.penalty:
+            coefficients = free.expand(point)
+            penalty_gradient = self.penalty_hessian @ coefficients
+            value += penalty_gradient @ coefficients / 2
+            gradient = gradient + penalty_gradient if order else gradient
+            hessian = hessian + self.penalty_hessian if order > 1 else hessian
+        gradient = free.contract(gradient) if order else gradient
+        hessian = free.contract_hessian(hessian) if order > 1 else hessian
         return Evaluation(point, float(value) if np.isfinite(value) else np.inf, gradient, hessian)
+
+    def information(self, point: np.ndarray) -> Hessian:
+        """Return the Hessian's expectation for a likelihood, and otherwise the Hessian itself."""
+        if not isinstance(self.row_loss.family, Likelihood):
+            return self(point, 2).hessian
+        coordinates = self.row_loss.coordinates
+        expected = partial(self.row_loss.information, point)
+        hessian = self.blocks.total(expected, width=8 * coordinates.layout.n_cuts)
+        hessian = hessian + self.penalty_hessian if self.penalty else hessian
+        return coordinates.free.contract_hessian(hessian)

@@ -9,8 +9,29 @@ slope has the other sign, so that the cut predictor is a plain sum of products.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
+
+
+class ParameterBlocks(NamedTuple):
+    """Where each kind of parameter stands among the reported ones."""
+
+    shared: slice
+    freed: slice
+    scale: slice
+    cuts: slice
+
+    @property
+    def slopes(self) -> slice:
+        """The shared and the freed slopes."""
+        return slice(self.shared.start, self.freed.stop)
+
+    @property
+    def effects(self) -> slice:
+        """The slopes and the scale terms: all that a model without columns lacks."""
+        return slice(self.shared.start, self.scale.stop)
 
 
 @dataclass(frozen=True)
@@ -53,7 +74,9 @@ class Layout:
     def _permutation(self) -> tuple[np.ndarray, np.ndarray]:
         shared, scale, by_cut = self.split(np.arange(self.size))
         order = np.concatenate([shared, by_cut[:, 1:].T.ravel(), scale, by_cut[:, 0]])
-        return order, np.where(np.arange(self.size) < self.scale_positions.start, -1.0, 1.0)
+        signs = np.ones(self.size)
+        signs[self.blocks.slopes] = -1
+        return order, signs
 
     def to_reported(self, coefficients: np.ndarray) -> np.ndarray:
         """Reorder coefficients, or derivatives with respect to them, along axis 0."""
@@ -67,22 +90,18 @@ class Layout:
         coefficients[order] = (params.T * signs).T
         return coefficients
 
-    @property
-    def scale_positions(self) -> slice:
-        """Where the scale terms stand among the reported parameters."""
-        return slice(self.size - self.n_cuts - len(self.scale), self.size - self.n_cuts)
-
-    @property
-    def cut_positions(self) -> slice:
-        """Where the cut points stand among the reported parameters."""
-        return slice(self.size - self.n_cuts, self.size)
+    @cached_property
+    def blocks(self) -> ParameterBlocks:
+        """Where each kind of parameter stands among the reported ones."""
+        sizes = len(self.shared), len(self.freed) * self.n_cuts, len(self.scale), self.n_cuts
+        return ParameterBlocks(*(slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))))
 
     @cached_property
     def slope_positions(self) -> dict[int, np.ndarray]:
         """For each column, where its one slope, or its slopes by cut, are reported."""
         positions = {column: np.array([j]) for j, column in enumerate(self.shared)}
         for j, column in enumerate(self.freed):
-            positions[column] = len(self.shared) + j * self.n_cuts + np.arange(self.n_cuts)
+            positions[column] = self.blocks.freed.start + j * self.n_cuts + np.arange(self.n_cuts)
         return {column: positions[column] for column in self.columns}
 
     def effective(self, reported: np.ndarray) -> np.ndarray:
@@ -95,7 +114,8 @@ class Layout:
     def embed(self, params: np.ndarray, source: "Layout") -> np.ndarray:
         """Carry reported parameters over from a layout that frees other columns."""
         result = np.empty(self.size)
-        result[self.scale_positions.start :] = params[source.scale_positions.start :]
+        result[self.blocks.scale] = params[source.blocks.scale]
+        result[self.blocks.cuts] = params[source.blocks.cuts]
         for column, positions in self.slope_positions.items():
             slopes = params[source.slope_positions[column]]
             result[positions] = slopes if len(slopes) == len(positions) else slopes.mean()

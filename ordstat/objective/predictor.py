@@ -3,6 +3,8 @@
 ``t[k] = (cut[k] - x @ slopes - z @ freed_slopes[k] - offset) / exp(s @ scale_terms)``
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ordstat.linalg.arrow import ArrowMatrix
@@ -43,11 +45,11 @@ class Predictor:
         shared, _, by_cut = self.layout.split(coefficients)
         return self.cuts.gather(by_cut, self.freed, beyond) + shared @ self.shared
 
-    def _split_slope(self, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def _split(self, by_t: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Return derivatives with respect to the linear part, and to the log of the scale."""
         if self.precision is None:
-            return slope, None
-        return slope * self.precision, -_sum_cuts(slope * self._finite_t)
+            return by_t, None
+        return by_t * self.precision, -_sum_cuts(by_t * self._finite_t)
 
     def _by_cut(self, values: np.ndarray) -> np.ndarray:
         """Sum values times one and times each freed column, for each cut."""
@@ -57,46 +59,63 @@ class Predictor:
             sums[:, 1:] = self.cuts.cross(values, self.freed)
         return sums
 
-    def gradient(self, slope: np.ndarray) -> np.ndarray:
+    def gradient(self, by_t: np.ndarray) -> np.ndarray:
         """Return the gradient, summed over the rows."""
-        slope, by_scale = self._split_slope(slope)
+        by_t, by_scale = self._split(by_t)
         scale = np.empty(0) if by_scale is None else self.scale @ by_scale
         return np.concatenate(
-            [inner(self.shared, _sum_cuts(slope)), scale, self._by_cut(slope).ravel()]
+            [inner(self.shared, _sum_cuts(by_t)), scale, self._by_cut(by_t).ravel()]
         )
 
-    def row_gradients(self, slope: np.ndarray) -> np.ndarray:
+    def row_gradients(self, by_t: np.ndarray) -> np.ndarray:
         """Return each row's gradient, as a column."""
-        slope, by_scale = self._split_slope(slope)
-        gradients = np.empty((self.layout.size, slope.shape[1]))
+        by_t, by_scale = self._split(by_t)
+        gradients = np.empty((self.layout.size, by_t.shape[1]))
         shared, scale, by_cut = self.layout.split(gradients)
-        np.multiply(self.shared, _sum_cuts(slope), out=shared)
+        np.multiply(self.shared, _sum_cuts(by_t), out=shared)
         if by_scale is not None:
             np.multiply(self.scale, by_scale, out=scale)
-        by_cut[:, 0] = self.cuts.spread(slope)
+        by_cut[:, 0] = self.cuts.spread(by_t)
         np.multiply(by_cut[:, :1], self.freed, out=by_cut[:, 1:])
         return gradients
 
-    def gradient_by_cut(self, slope: np.ndarray) -> np.ndarray:
-        """Return, as a column for each cut, the gradient that comes through that cut alone."""
-        gradients = np.zeros((self.layout.size, len(slope)))
+    def jacobian(self, by_t: np.ndarray) -> np.ndarray:
+        """Return the gradients of one sum over the rows for each cut, as columns.
+
+        `by_t` is a Jacobian with respect to `t`, as `Likelihood.cumulative` gives it.
+        """
+        if by_t.ndim == 3:
+            return np.column_stack([self.gradient(each) for each in by_t])
+        gradients = np.zeros((self.layout.size, len(by_t)))
         shared, scale, by_cut = self.layout.split(gradients)
         if self.precision is not None:
-            scale[:] = -self.scale @ (slope * self.t).T
-            slope = slope * self.precision
-        shared[:] = inner(self.shared, slope)
-        cuts = np.arange(len(slope))
-        by_cut[cuts, :, cuts] = self._by_cut(slope)
+            scale[:] = -self.scale @ (by_t * self.t).T
+            by_t = by_t * self.precision
+        shared[:] = inner(self.shared, by_t)
+        cuts = np.arange(len(by_t))
+        by_cut[cuts, :, cuts] = self._by_cut(by_t)
         return gradients
 
+    def moves(self, directions: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield, cut by cut, how each row's `t` moves along each column of `directions`."""
+        shared, scale, by_cut = self.layout.split(directions)
+        common, log_scale = shared.T @ self.shared, scale.T @ self.scale if len(scale) else 0
+        for t, own in zip(self.t, by_cut, strict=True):
+            linear = common + own[0][:, None] + own[1:].T @ self.freed
+            yield linear if self.precision is None else linear * self.precision - t * log_scale
+
     def hessian(
-        self, slope: np.ndarray, curvature: np.ndarray, coupling: np.ndarray | None = None
+        self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: np.ndarray | None = None
     ) -> ArrowMatrix:
-        """Return the Hessian, summed over the rows; the arguments are as in `losses.Terms`."""
+        """Return the Hessian, summed over the rows; the arguments are the derivatives in `Terms`.
+
+        Without the gradient `by_t`, the curvature of `t` itself is left out, as it is from an
+        expected Hessian.
+        """
         layout, p = self.layout, len(self.shared)
         hessian = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, 1 + len(self.freed))
         if self.precision is not None:
-            self._fill_scale(hessian, slope, curvature, coupling)
+            self._fill_scale(hessian, by_t, curvature, coupling)
             squared = self.precision**2
             curvature = curvature * squared
             coupling = None if coupling is None else coupling * squared
@@ -110,7 +129,6 @@ class Predictor:
             hessian.diagonal[:, 0, 0] = self.cuts.add_up(curvature)
             hessian.cross[:, 0, :p] = self.cuts.cross(curvature, self.shared)
         if coupling is not None:
-            assert isinstance(self.cuts, AdjacentCuts)
             between = self.cuts.between(coupling, own)
             hessian.neighbours[:] = -between
             hessian.diagonal[1:] += between
@@ -120,20 +138,28 @@ class Predictor:
     def _fill_scale(
         self,
         hessian: ArrowMatrix,
-        slope: np.ndarray,
+        by_t: np.ndarray | None,
         curvature: np.ndarray,
         coupling: np.ndarray | None,
     ) -> None:
+        """Fill in the rows and columns of the scale terms.
+
+        Write t = u / exp(v), and let a row's loss have gradient g and Hessian H in t. With
+        m = H t + g, its second derivatives are t'm in v twice, and -m / exp(v) in v and u.
+        """
+        assert self.precision is not None
         t, p = self._finite_t, len(self.shared)
-        pull = curvature * t + slope
+        mixed = curvature * t if by_t is None else curvature * t + by_t
         if coupling is not None:
-            pull += coupling * (t - t[::-1])
-        hessian.corner[p:, p:] = (self.scale * _sum_cuts(pull * t)) @ self.scale.T
-        pull *= -self.precision  # type: ignore[operator]
-        hessian.corner[p:, :p] = inner(self.scale * _sum_cuts(pull), self.shared)
+            coupled = coupling * np.diff(t, axis=0)
+            mixed[:-1] -= coupled
+            mixed[1:] += coupled
+        hessian.corner[p:, p:] = (self.scale * _sum_cuts(mixed * t)) @ self.scale.T
+        mixed *= -self.precision
+        hessian.corner[p:, :p] = inner(self.scale * _sum_cuts(mixed), self.shared)
         hessian.corner[:p, p:] = hessian.corner[p:, :p].T
         for j, column in enumerate(self.scale):
-            hessian.cross[:, :, p + j] = self._by_cut(pull * column)
+            hessian.cross[:, :, p + j] = self._by_cut(mixed * column)
 
 
 def _sum_cuts(values: np.ndarray) -> np.ndarray:

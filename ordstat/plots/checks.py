@@ -8,15 +8,14 @@ import pandas as pd
 from ordstat import canvas
 from ordstat.data.columns import label_text
 from ordstat.data.levels import order_labels
-from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
-from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.options import choose, whole_number
 from ordstat.plots import fits
+from ordstat.results.parametric import ParametricResults
 
 
 def calibration(
-    result: GeneralizedOrdinalResults,
+    result: fits.Forecaster,
     endog: Any = None,
     exog: Any = None,
     *,
@@ -33,25 +32,30 @@ def calibration(
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults
+    result : GeneralizedOrdinalResults or NeuralOrdinalResults
+        A fit with probabilities.
     endog, exog : array_like, optional
         The labels and predictors of new rows, which count equally; those with a missing value
         are left out. By default the training rows, with their weights.
     which : {"cumprob", "prob"}
         Check ``P(y <= level)`` or ``P(y = level)``.
     bins : int, default 10
+        The number of points for each level.
     offset, exog_scale : array_like, optional
         For new rows, as in ``result.predict``.
     ax : Axes, optional
+        To draw on; by default a new figure's.
 
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
-    fits.require_results(result)
+    fits.require_results(result, fits.Forecaster)
     is_cumulative = choose("which", which, ("cumprob", "prob")) == "cumprob"
     bins, levels = whole_number("bins", bins), result.levels
-    rows = {"offset": offset, "exog_scale": exog_scale}
+    given = {"offset": offset, "exog_scale": exog_scale}
+    rows = {name: value for name, value in given.items() if value is not None}
     predicted, truth, weights = _forecasts(result, endog, exog, which, rows)
     candidates = levels.fitted[:-1] if is_cumulative else levels.fitted
     shown = candidates[canvas.spaced(len(candidates))]
@@ -75,18 +79,18 @@ def calibration(
 
 
 def _forecasts(
-    result: GeneralizedOrdinalResults, endog: Any, exog: Any, which: str, rows: dict[str, Any]
+    result: Any, endog: Any, exog: Any, which: str, rows: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the complete rows' probabilities, their levels' positions and their weights."""
     if (endog is None) != (exog is None):
         raise ValueError("Pass both endog and exog for new rows, or neither for the training rows.")
     if exog is None:
-        weights = fits.training_weights(result, "Calibration without endog and exog")
-        truth = result.levels.fitted[result.model.endog]
+        training = result.training_data.require_rows("Calibration without endog and exog")
+        truth, weights = result.levels.fitted[training.response], training.weights
         predicted = np.asarray(result.predict(which=which, **rows))
         return predicted, truth, np.ones(len(truth)) if weights is None else weights
-    labels = Table(exog, "exog").align("endog", endog)
-    truth = order_labels("endog", labels, result.levels.labels)[0].codes
+    table = result.training_data.new_table(exog)
+    truth = order_labels("endog", table.align("endog", endog), result.levels.labels)[0].codes
     predicted = np.asarray(result.predict(exog, which, **rows))
     complete = (truth >= 0) & pd.notna(predicted[:, 0])
     if not complete.any():
@@ -107,7 +111,7 @@ def _binned(
     return totals[:2] / totals[2]
 
 
-def adam_path(result: GeneralizedOrdinalResults, *, ax: Any = None) -> Any:
+def adam_path(result: ParametricResults, *, ax: Any = None) -> Any:
     """Plot how far the objective stood above the fit's own after each of Adam's steps.
 
     The scale is logarithmic, except near 0. The legend says whether the fit converged, since
@@ -118,12 +122,14 @@ def adam_path(result: GeneralizedOrdinalResults, *, ax: Any = None) -> Any:
     result : GeneralizedOrdinalResults
         A fit with ``method="adam"``.
     ax : Axes, optional
+        To draw on; by default a new figure's.
 
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
-    fits.require_results(result)
+    fits.require_results(result, ParametricResults)
     if (method := result.mle_settings["optimizer"]) != "adam":
         raise NotAvailableError(f'This fit used {method}, not Adam. Fit with method="adam".')
     history = result.mle_retvals["history"]

@@ -7,16 +7,16 @@ import numpy as np
 
 from ordstat import canvas
 from ordstat.data.columns import label_text
-from ordstat.estimation.ordering import TIE
-from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.families.base import TIE
 from ordstat.plots import fits
+from ordstat.results.probabilities import ProbabilityResults
 
 _CROSSING_COLOR = "#D55E00"
 _RUG_BINS = 400
 
 
 def probabilities(
-    result: GeneralizedOrdinalResults,
+    result: fits.Forecaster,
     variable: str,
     *,
     values: Sequence | None = None,
@@ -27,11 +27,12 @@ def probabilities(
 ) -> Any:
     """Plot each level's probability along a variable, averaged over the training rows.
 
-    The figures are those of ``result.average_prediction``.
+    The figures are those of ``result.average_prediction``. A network's have no intervals.
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults
+    result : GeneralizedOrdinalResults or NeuralOrdinalResults
+        A fit with probabilities.
     variable : str
         A column of the data, which moves every term that it enters. The columns of an array
         are "x1", "x2" and so on. A categorical one gets points and bars, not lines and bands.
@@ -44,18 +45,20 @@ def probabilities(
     alpha : float, default 0.05
         The intervals cover ``1 - alpha``, each on its own.
     ax : Axes, optional
+        To draw on; by default a new figure's.
 
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
+    fits.require_results(result, fits.Forecaster)
     sweep = fits.Sweep(result, variable, values, at, n_points=31)
     labels = result.levels.labels
     shown = canvas.spaced(len(labels))
     if levels is not None:
         shown = sorted(map(labels.index, fits.select("levels", levels, labels)))
-    prediction = result.average_prediction({variable: sweep.values, **sweep.at})
-    middle, lower, upper = map(np.asarray, (prediction.predicted, *prediction.conf_int(alpha)))
+    middle, lower, upper = sweep.average_probabilities(alpha)
     figure, ax = canvas.axes(ax)
     colors = canvas.level_colors(len(labels))
     for place, level in enumerate(shown):
@@ -72,14 +75,15 @@ def probabilities(
             look |= _markers(sweep)
         ax.plot(x, middle[:, level], color=color, label=canvas.wrapped(labels[level]), **look)
     # The band of a probability near 0 can reach up to 1, and would flatten every curve.
-    ax.set_ylim(0, min(1.05 * upper[:, shown].max(), 2 * middle[:, shown].max(), 1) or 1)
+    highest = [np.nanmax(each[:, shown], initial=0) for each in (np.fmax(upper, middle), middle)]
+    ax.set_ylim(0, min(1.05 * highest[0], 2 * highest[1], 1) or 1)
     _label(ax, sweep, variable, "Average probability")
     canvas.side_legend(ax, canvas.legend_title(result.model.endog_names, len(shown), len(labels)))
     return figure
 
 
 def cumulative(
-    result: GeneralizedOrdinalResults,
+    result: ProbabilityResults,
     variable: str,
     *,
     values: Sequence | None = None,
@@ -95,6 +99,7 @@ def cumulative(
     Parameters
     ----------
     result : GeneralizedOrdinalResults
+        A fit with probabilities.
     variable : str
         As in :func:`probabilities`.
     values : list, optional
@@ -102,11 +107,14 @@ def cumulative(
     at : dict, optional
         A value for each of some other variables, in place of its mean.
     ax : Axes, optional
+        To draw on; by default a new figure's.
 
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
+    fits.require_results(result)
     sweep = fits.Sweep(result, variable, values, at, n_points=101)
     x, curves, levels = sweep.positions, sweep.cumulative_at_means(), result.levels
     figure, ax = canvas.axes(ax)

@@ -8,10 +8,11 @@ import pandas as pd
 
 from ordstat import canvas
 from ordstat.exceptions import NotAvailableError, SizeError
-from ordstat.linear.marginal import MarginalEffects
+from ordstat.inference.margins import MarginalEffects
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.options import flag
 from ordstat.plots import fits
+from ordstat.results.probabilities import ProbabilityResults
 
 _MAX_SERIES = 18
 # Past this many points, error bars merge into a hedge, so a band is drawn.
@@ -45,6 +46,7 @@ def slopes_by_cut(
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
     fits.require_results(result)
     freed, cuts = result.free_features, result.levels.cut_names
@@ -56,7 +58,8 @@ def slopes_by_cut(
     names = fits.select("features", freed if features is None else features, freed)
     _require_few("features", names)
     table = result.summary_frame(alpha)
-    series = {name: table.loc[[f"{name}[{cut}]" for cut in cuts]] for name in names}
+    columns = [p.column if p.kind == "freed" else None for p in result.parameter_table.parameters]
+    series = {name: table[[column == name for column in columns]] for name in names}
     slopes = fits.shared_slopes(result) if flag("shared", shared) else {}
     xlabel = f"Cut between levels of {result.model.endog_names}"
     figure, drawn = _draw(series, cuts, xlabel, "Slope", ax)
@@ -79,7 +82,7 @@ def slopes_by_cut(
 
 
 def marginal_effects(
-    effects: GeneralizedOrdinalResults | MarginalEffects,
+    effects: ProbabilityResults | MarginalEffects,
     variables: str | Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
@@ -101,6 +104,7 @@ def marginal_effects(
     Returns
     -------
     Figure
+        The one that was drawn on.
     """
     if not isinstance(effects, MarginalEffects):
         fits.require_results(effects)

@@ -1,4 +1,4 @@
-"""The figures that plots of a linear fit need beyond those that its results report."""
+"""The figures that plots of a fit need beyond those that its results report."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,21 +7,26 @@ import numpy as np
 
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
-from ordstat.inference.curves import crosses
-from ordstat.inference.effects import Averager
-from ordstat.linear.marginal import observed
+from ordstat.exceptions import NotAvailableError
+from ordstat.inference.averages import Averager
+from ordstat.inference.estimability import Changes
+from ordstat.inference.scenarios import Scenario, apply_changes
 from ordstat.linear.results import GeneralizedOrdinalResults
-from ordstat.linear.specify import training_block
-from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.neural import NeuralOrdinalResults
+from ordstat.objective.blocks import MemoryBlocks
 from ordstat.options import listing, suggestion
+from ordstat.results.probabilities import ProbabilityResults
+
+Forecaster = ProbabilityResults | NeuralOrdinalResults
 
 
-def require_results(result: Any) -> None:
-    """Raise unless `result` is a fit of the linear model."""
-    if not isinstance(result, GeneralizedOrdinalResults):
+def require_results(result: Any, kind: Any = ProbabilityResults) -> None:
+    """Raise unless `result` is the fit of a model that the plot is for."""
+    if not isinstance(result, kind):
+        models = "GeneralizedOrdinalModel" + " or NeuralOrdinalModel" * (kind is Forecaster)
         raise TypeError(
-            "This plot needs the results of GeneralizedOrdinalModel, as its fit() returns them, "
-            f"not {type(result).__name__}."
+            f"This plot needs the results of {models}, as its fit() returns them, not "
+            f"{type(result).__name__}."
         )
 
 
@@ -39,16 +44,11 @@ def select(argument: str, wanted: Any, known: Sequence) -> list:
 
 def shared_slopes(result: GeneralizedOrdinalResults) -> dict[str, float]:
     """Refit the model with no column freed, and return each column's slope."""
-    definition = result._definition
+    definition = result.definition
     problem = definition.problem("The shared slope, which shared=False leaves out,")
     layout = definition.layout.freeing(())
     slopes = solve(problem.changed(layout=layout)).params
     return {definition.names.columns[c]: slopes[j] for j, c in enumerate(layout.shared)}
-
-
-def training_weights(result: GeneralizedOrdinalResults, purpose: str) -> np.ndarray | None:
-    """Return the training rows' weights, if they have any."""
-    return training_block(result._definition.sample, purpose).weights
 
 
 class Sweep:
@@ -63,15 +63,14 @@ class Sweep:
 
     def __init__(
         self,
-        result: GeneralizedOrdinalResults,
+        result: Any,
         variable: str,
         values: Any,
         at: Mapping[str, Any] | None,
         n_points: int,
     ) -> None:
-        require_results(result)
-        self._rows = observed(result._definition, "A plot of probabilities")
-        self._curves = result._definition.curves(result._estimates.params)
+        self._result = result
+        self._rows = Scenario.observed(result.training_data, "A plot of probabilities")
         if not self._rows.variables:
             raise ValueError("The model has no variable to plot along.")
         (self._variable,) = select("variable", [variable], list(self._rows.variables))
@@ -90,7 +89,7 @@ class Sweep:
         elif isinstance(column, Labels):
             self.values = column.without_unused().labels
         else:
-            distinct = np.unique(column)
+            distinct = np.unique(column[~np.isnan(column)])
             if len(distinct) > n_points:
                 distinct = np.linspace(distinct[0], distinct[-1], n_points)
             self.values = distinct.tolist()
@@ -100,23 +99,43 @@ class Sweep:
         """Where the values stand on the x axis."""
         return np.array(range(len(self.values)) if self.is_categorical else self.values, float)
 
+    def _with_at(self, rows: Scenario) -> tuple[Scenario, Any]:
+        """Return the rows with `at` set, and lazily the columns that change at each value."""
+        rows = rows.setting({name: rows.read(name, [value]) for name, value in self.at.items()})
+        name = self._variable
+        return rows, (rows.changes({name: rows.read(name, [value])}) for value in self.values)
+
+    def average_probabilities(self, alpha: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the averages, with a row for each value, and their limits, which may be NaN."""
+        result = self._result
+        if isinstance(result, ProbabilityResults):
+            averages = result.average_prediction({self._variable: self.values, **self.at})
+            lower, upper = averages.conf_int(alpha)
+            return np.asarray(averages.predicted), np.asarray(lower), np.asarray(upper)
+        rows, settings = self._with_at(self._rows)
+        tables = (result.level_probabilities(apply_changes(rows.block, each)) for each in settings)
+        middle = result.levels.widen(np.array([rows.mean(table)[:, 0] for table in tables]))
+        return middle, np.nan * middle, np.nan * middle
+
     def cumulative_at_means(self) -> np.ndarray:
         """Return each cut's curve as a row, without the repair that predictions get."""
-        rows = self._rows.at_means({**self.at, self._variable: None})
-        rows = rows.setting({name: rows.read(name, [value]) for name, value in self.at.items()})
-        averager = Averager(self._curves, rows, at_means=True)
-        settings = ({self._variable: rows.read(self._variable, [value])} for value in self.values)
-        return np.column_stack([averager.cumulative(rows.changes(each))[0] for each in settings])
+        curves = self._result.curves
+        at_means = self._rows.at_means(curves.estimability, {**self.at, self._variable: None})
+        rows, settings = self._with_at(at_means)
+        averager = Averager(curves, rows, at_means=True)
+
+        def cumulative(changes: Changes) -> np.ndarray:
+            try:
+                return averager.cumulative(changes).value
+            except NotAvailableError:  # not estimable, which leaves a gap in the curves
+                return np.full(curves.n_levels - 1, np.nan)
+
+        return np.column_stack([cumulative(each) for each in settings])
 
     def crossing_rows(self) -> np.ndarray:
         """Return the distinct positions of the training rows whose own curves cross."""
-
-        def is_crossing(block: Block) -> np.ndarray:
-            return crosses(self._curves.predictor(block).t)
-
-        column = self._column[
-            MemoryBlocks(self._rows.block).collect(is_crossing, self._curves.layout.n_cuts)
-        ]
+        curves = self._result.curves
+        column = self._column[MemoryBlocks(self._rows.block).collect(curves.crosses, curves.width)]
         if isinstance(column, Labels):
             crossing = column.without_unused().labels
             return self.positions[[value in crossing for value in self.values]]

@@ -67,9 +67,11 @@ def limit_headings(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def coefficient_table(title: str, frame: pd.DataFrame, alpha: float, name: str = "coef") -> Table:
-    """Format estimates, errors, z, p and limits as statsmodels heads them, or estimates alone."""
-    headings = [name, "std err", "z", "P>|z|", *limit_headings(alpha)]
+def coefficient_table(
+    title: str, frame: pd.DataFrame, alpha: float, name: str = "coef", letter: str = "z"
+) -> Table:
+    """Format estimates, errors, z or t, p and limits as statsmodels does, or estimates alone."""
+    headings = [name, "std err", letter, f"P>|{letter}|", *limit_headings(alpha)]
     frame = frame.set_axis(headings, axis=1)
     return Table.from_frame(title, frame[[name]] if frame["std err"].isna().all() else frame)
 
@@ -91,9 +93,9 @@ def _formatted(name: str, values: pd.Series, decimals: list[int | None]) -> list
         return ["yes" if value else "no" for value in values]
     if values.dtype.kind != "f":
         return ["" if pd.isna(value) else str(value) for value in values]
-    if name in ("pvalue", "P>|z|"):
+    if name in ("pvalue", "P>|z|", "P>|t|"):
         return [probability(value) for value in values]
-    if name in ("z", "statistic"):
+    if name in ("z", "t", "statistic"):
         return [f"{value:z.3f}" if abs(value) < 1e7 else number(value) for value in values]
     return [
         f"{value:z.{places}f}" if places and abs(value) < 1e7 else number(value)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from sklearn.utils import Tags
 
-from ordstat.estimation.problem import LOSSES
+from ordstat.families import FAMILIES, Likelihood
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.neural import NeuralOrdinalModel
 from ordstat.options import choose
@@ -127,7 +127,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         return tags
 
     def _has_probabilities(self) -> bool:
-        return choose("loss", self.loss, LOSSES) == "cumulative_link"
+        return issubclass(FAMILIES[choose("loss", self.loss, FAMILIES)], Likelihood)
 
     def _which(self) -> str:
         which = super()._which()

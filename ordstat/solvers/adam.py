@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ordstat.linalg.arrow import ArrowMatrix, Cholesky
-from ordstat.objective.function import Evaluation
+from ordstat.linalg.hessian import Factor, Hessian
 from ordstat.solvers.adam_update import AdamMoments
-from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
+from ordstat.solvers.common import ROUNDING, Evaluation, Function, Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 
 _ROUND_LENGTH = 20
@@ -38,9 +37,9 @@ class _Round:
         self,
         function: Function,
         origin: Evaluation,
-        factor: Cholesky,
+        factor: Factor,
         constraints: Constraints,
-        boldness: float,
+        step_scale: float,
     ) -> None:
         self._function, self._factor, self._constraints = function, factor, constraints
         self._move_to(origin)
@@ -49,7 +48,7 @@ class _Round:
         self._moments = AdamMoments(self.gradient)
         # Half its own way and half the typical one, so that no coordinate is left unable to move.
         squares = self.gradient**2
-        self._unit = _UNIT * boldness * np.sqrt((squares + (squares.mean() or 1.0)) / 2)
+        self._unit = _UNIT * step_scale * np.sqrt((squares + (squares.mean() or 1.0)) / 2)
         self._ceiling = origin.value * (1 + ROUNDING) + self.gradient @ self.gradient
 
     def _move_to(self, here: Evaluation) -> None:
@@ -61,7 +60,9 @@ class _Round:
     def step(self, learning_rate: float) -> None:
         """Take a step, halving it while it leads above the ceiling or out of the domain."""
         step = self._unit * self._moments.step(self.gradient / self._unit, learning_rate)
-        step = self._constraints.project(self.here.point, self._along_limits(step), self._factor)
+        step = self._constraints.project(
+            self.here.point, self._along_constraints(step), self._factor
+        )
         move = self._factor.unwhiten(step)
         for _ in range(40):
             trial = self._function(self.here.point + move, 1)
@@ -71,7 +72,7 @@ class _Round:
                 return
             move, self.was_halved = move / 2, True
 
-    def _along_limits(self, step: np.ndarray) -> np.ndarray:
+    def _along_constraints(self, step: np.ndarray) -> np.ndarray:
         """Across the constraints that stop the descent, head for them instead of wavering."""
         if not len(self._constraints.rows):
             return step
@@ -90,9 +91,9 @@ def adam(
     constraints: Constraints,
     settings: AdamSettings,
     is_optimal: Callable[[Evaluation, float], bool],
-    reference: ArrowMatrix,
+    reference: Hessian,
     progress: Progress = silent,
-    stand_in: Callable[[int], Function] | None = None,
+    smoothed: Callable[[int], Function] | None = None,
 ) -> Solution:
     """Minimise, and return the best point.
 
@@ -101,24 +102,24 @@ def adam(
     is_optimal : callable
         Gives the verdict on a point, given also its squared whitened gradient. A small change
         in the objective proves nothing by itself.
-    reference : ArrowMatrix
+    reference : Hessian
         A Hessian with curvature in every direction.
-    stand_in : callable, optional
-        For an objective with kinks: gives the smoothed objective to descend in each round.
+    smoothed : callable, optional
+        For an objective with kinks: gives a smoothed objective to descend in each round.
     """
     best, point, remaining = start, start.point, np.inf
     history: list[float] = []
-    boldness, stiffening = 1.0, 1e-2
+    step_scale, regularization = 1.0, 1e-2
     for number in range(-(-settings.maxiter // _ROUND_LENGTH)):
-        descended = function if stand_in is None else stand_in(number)
+        descended = function if smoothed is None else smoothed(number)
         origin = descended(point, 2)
-        factor = constraints.factor(origin.hessian + reference * stiffening, point)
+        factor = constraints.factor(origin.hessian + reference * regularization, point)
         if factor is None:
             break
-        run = _Round(descended, origin, factor, constraints, boldness)
+        run = _Round(descended, origin, factor, constraints, step_scale)
         for _ in range(min(_ROUND_LENGTH, settings.maxiter - len(history))):
             run.step(settings.learning_rate)
-            actual = run.here if stand_in is None else function(run.here.point, 0)
+            actual = run.here if smoothed is None else function(run.here.point, 0)
             change = abs(actual.value - (history[-1] if history else start.value))
             history.append(actual.value)
             progress(actual.value)
@@ -128,9 +129,13 @@ def adam(
                 return Solution(best.point, best.value, True, history)
         point = run.best.point
         # Halving shows a direction that only looks flat; the reference lends it curvature.
-        stiffening = min(max(10 * stiffening, 1e-4), 1.0) if run.was_halved else stiffening / 100
+        regularization = (
+            min(max(10 * regularization, 1e-4), 1.0) if run.was_halved else regularization / 100
+        )
         if run.best is run.origin:
-            boldness /= 4
+            step_scale /= 4
         else:  # A round that ends at its best point could have gone further.
-            boldness = min(boldness * 4, 16.0) if run.best is run.here else min(boldness * 2, 1.0)
+            step_scale = (
+                min(step_scale * 4, 16.0) if run.best is run.here else min(step_scale * 2, 1.0)
+            )
     return Solution(best.point, best.value, is_optimal(best, 0.0), history)

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from ordstat.linalg.arrow import Cholesky
-from ordstat.objective.function import Evaluation
+from ordstat.linalg.hessian import Factor, Hessian
 
+
+class Evaluation(NamedTuple):
+    """An objective at a point. `value` is infinite where the point is not allowed."""
+
+    point: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: Hessian
+
+
+# It takes a point, and the order of derivatives wanted: 0, 1 or 2. The others may be None.
 Function = Callable[[np.ndarray, int], Evaluation]
 Progress = Callable[[float], None]
 
@@ -31,4 +42,4 @@ class Solution:
     value: float
     converged: bool
     history: list[float] = field(default_factory=list)
-    factor: Cholesky | None = None
+    factor: Factor | None = None

@@ -1,15 +1,17 @@
 """Linear inequalities, of which only those that come into play are ever written down."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 
-from ordstat.linalg.arrow import ArrowMatrix, Cholesky
+from ordstat.linalg.dense import DenseHessian
+from ordstat.linalg.hessian import Factor, Hessian
 
 # A row may fall this far short of zero, by rounding.
 SLACK = 1e-10
+FOUND = "found"
 _MAX_ROUNDS = 200
 
 
@@ -22,15 +24,21 @@ class Constraints:
         The rows known so far.
     find_violated : callable, optional
         Gives further rows that a point violates by more than `SLACK`, of a set that is too
-        large to list.
+        large to list. They get the label `FOUND`.
+    labels : sequence, optional
+        What each of `rows` stands for.
     """
 
     def __init__(
-        self, rows: np.ndarray, find_violated: Callable[[np.ndarray], np.ndarray] | None = None
+        self,
+        rows: np.ndarray,
+        find_violated: Callable[[np.ndarray], np.ndarray] | None = None,
+        labels: Sequence[Hashable] | None = None,
     ) -> None:
         self.rows = rows
+        self.labels: list = [None] * len(rows) if labels is None else list(labels)
         self._find_violated = find_violated
-        self._whitened: tuple[Cholesky | None, np.ndarray] = None, rows.T
+        self._whitened: tuple[Factor | None, np.ndarray] = None, rows.T
 
     def admit(self, point: np.ndarray) -> bool:
         """Write down new rows that `point` violates, and tell whether there were any."""
@@ -40,6 +48,7 @@ class Constraints:
         new = [row for row in self._find_violated(point) if row.tobytes() not in known]
         if new:
             self.rows = np.vstack([self.rows, new])
+            self.labels += [FOUND] * len(new)
         return bool(new)
 
     def allow(self, point: np.ndarray) -> bool:
@@ -51,10 +60,14 @@ class Constraints:
         """Return the rows that hold with equality."""
         return self.rows[self.rows @ point < within]
 
-    def factor(self, hessian: ArrowMatrix, point: np.ndarray) -> Cholesky | None:
+    def binding_labels(self, point: np.ndarray, within: float) -> set:
+        """Return the labels of the rows that hold with equality."""
+        return {self.labels[j] for j in np.flatnonzero(self.rows @ point < within)}
+
+    def factor(self, hessian: Hessian, point: np.ndarray) -> Factor | None:
         """Factorise a Hessian, making it positive definite if it is not; None if not finite.
 
-        At a constrained optimum it need only be so along the binding constraints. Stiffening it
+        At a constrained optimum it need only be so along the binding constraints. Adding curvature
         across them leaves Newton's steps as they are, where damping would shorten them.
         """
         if exact := hessian.factor():
@@ -64,13 +77,13 @@ class Constraints:
             sizes = np.abs(dense.diagonal())
             sizes[sizes == 0] = sizes.max() or 1.0
             binding = binding / np.sqrt(binding**2 @ (1 / sizes))[:, None]
-            for stiffness in (1.0, 1e2, 1e4):
-                stiffened = ArrowMatrix.unstructured(dense + stiffness * binding.T @ binding)
-                if factor := stiffened.factor():
+            for multiple in (1.0, 1e2, 1e4):
+                augmented = DenseHessian(dense + multiple * binding.T @ binding)
+                if factor := augmented.factor():
                     return replace(factor, damping=np.finfo(float).eps)
         return hessian.damped_factor()
 
-    def project(self, point: np.ndarray, step: np.ndarray, factor: Cholesky) -> np.ndarray:
+    def project(self, point: np.ndarray, step: np.ndarray, factor: Factor) -> np.ndarray:
         """Return the allowed step from `point` nearest to `step`, in whitened coordinates."""
         for _ in range(_MAX_ROUNDS):
             nearest = self._project_on_known(point, step, factor) if len(self.rows) else step
@@ -82,9 +95,7 @@ class Constraints:
                 break
         return nearest
 
-    def _project_on_known(
-        self, point: np.ndarray, step: np.ndarray, factor: Cholesky
-    ) -> np.ndarray:
+    def _project_on_known(self, point: np.ndarray, step: np.ndarray, factor: Factor) -> np.ndarray:
         if self._whitened[0] is not factor or self._whitened[1].shape[1] != len(self.rows):
             self._whitened = factor, factor.whiten(self.rows.T)
         normals = self._whitened[1]

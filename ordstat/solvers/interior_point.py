@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.dense import DenseHessian
+from ordstat.linalg.hessian import Hessian
 from ordstat.solvers.common import Progress, Solution, silent
 
 
@@ -18,7 +19,7 @@ class Hinges(Protocol):
 
     weights: np.ndarray
     constant: np.ndarray
-    penalty: ArrowMatrix
+    penalty: Hessian
 
     def apply(self, point: np.ndarray) -> np.ndarray:
         """Return A x."""
@@ -26,7 +27,7 @@ class Hinges(Protocol):
     def adjoint(self, values: np.ndarray) -> np.ndarray:
         """Return A' v."""
 
-    def gram(self, values: np.ndarray) -> ArrowMatrix:
+    def gram(self, values: np.ndarray) -> Hessian:
         """Return A' diag(v) A."""
 
 
@@ -97,13 +98,13 @@ class _System:
         self._hinges, self._rows, self._row_weight = hinges, rows, row_weight
         self._parts = floor, slant, limit = slice(n), slice(n, 2 * n), slice(2 * n, None)
         self._ratio, self._dual = primal / dual, dual
-        self._stiffness = 1 / (self._ratio[floor] + self._ratio[slant])
-        self._pull = hinges.penalty @ point
-        self._misfit = rows @ point - primal[limit]
-        matrix = hinges.gram(hinges.weights * self._stiffness) + hinges.penalty
+        self._curvature = 1 / (self._ratio[floor] + self._ratio[slant])
+        self._penalty_gradient = hinges.penalty @ point
+        self._slack_error = rows @ point - primal[limit]
+        matrix = hinges.gram(hinges.weights * self._curvature) + hinges.penalty
         if len(rows):
             barrier = row_weight * (rows.T / self._ratio[limit]) @ rows
-            matrix = ArrowMatrix.unstructured(matrix.dense() + barrier)
+            matrix = DenseHessian(matrix.dense() + barrier)
         self.factor = matrix.damped_factor()
 
     def direction(self, target: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -111,13 +112,15 @@ class _System:
         assert self.factor is not None
         hinges, (floor, slant, limit) = self._hinges, self._parts
         d_dual = np.empty_like(target)
-        d_dual[slant] = self._stiffness * (target[slant] - target[floor])
-        d_dual[limit] = (target[limit] - self._misfit) / self._ratio[limit]
-        force = self._pull + hinges.adjoint(hinges.weights * (self._dual[slant] + d_dual[slant]))
-        force -= self._row_weight * (self._dual[limit] + d_dual[limit]) @ self._rows
-        d_point = -self.factor.solve(force)
+        d_dual[slant] = self._curvature * (target[slant] - target[floor])
+        d_dual[limit] = (target[limit] - self._slack_error) / self._ratio[limit]
+        residual = self._penalty_gradient + hinges.adjoint(
+            hinges.weights * (self._dual[slant] + d_dual[slant])
+        )
+        residual -= self._row_weight * (self._dual[limit] + d_dual[limit]) @ self._rows
+        d_point = -self.factor.solve(residual)
         d_excess = hinges.apply(d_point)
-        d_dual[slant] += self._stiffness * d_excess
+        d_dual[slant] += self._curvature * d_excess
         d_dual[floor] = -d_dual[slant]
         d_dual[limit] -= self._rows @ d_point / self._ratio[limit]
         return d_point, d_excess, target - self._ratio * d_dual, d_dual

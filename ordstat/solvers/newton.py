@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ordstat.linalg.arrow import Cholesky
-from ordstat.objective.function import Evaluation
-from ordstat.solvers.common import ROUNDING, Function, Progress, Solution, silent
+from ordstat.linalg.hessian import Factor
+from ordstat.solvers.common import ROUNDING, Evaluation, Function, Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 
 # More damping than this means a saddle or a ridge, rather than a flat direction.
@@ -31,8 +30,8 @@ def newton(
         decrement, step = whitened @ whitened, factor.unwhiten(whitened)
         # On the tail of one far row the decrement shrinks by a steady factor, however much
         # the other rows still have to gain. Near an optimum it collapses or is noise.
-        is_creeping = 0.2 * previous < decrement < 0.8 * previous
-        is_done = decrement <= tolerance and not is_creeping and factor.damping < _FLAT
+        is_linear_rate = 0.2 * previous < decrement < 0.8 * previous
+        is_done = decrement <= tolerance and not is_linear_rate and factor.damping < _FLAT
         if len(history) == maxiter:
             return Solution(here.point, here.value, is_done, history, factor)
         if is_done:
@@ -86,7 +85,7 @@ def _line_search(
 def quasi_newton(
     function: Function,
     start: Evaluation,
-    factor: Cholesky,
+    factor: Factor,
     constraints: Constraints,
     tolerance: float,
     progress: Progress = silent,

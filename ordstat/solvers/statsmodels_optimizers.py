@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from statsmodels.base.model import LikelihoodModel
 
-from ordstat.linalg.arrow import Cholesky
-from ordstat.objective.function import Evaluation
-from ordstat.solvers.common import Function, Progress, Solution
+from ordstat.linalg.hessian import Factor
+from ordstat.solvers.common import Evaluation, Function, Progress, Solution
 
 # The options that make each optimiser go on to the given tolerance.
 OPTIMIZERS: dict[str, Callable[[float], dict[str, Any]]] = {
@@ -31,7 +30,7 @@ class _Whitened(LikelihoodModel):
     The point itself has coordinates of one, because Nelder-Mead sizes its simplex by them.
     """
 
-    def __init__(self, function: Function, origin: Evaluation, factor: Cholesky) -> None:
+    def __init__(self, function: Function, origin: Evaluation, factor: Factor) -> None:
         super().__init__(np.zeros(1))
         self._function, self._origin, self._factor = function, origin, factor
 

@@ -125,10 +125,10 @@ def test_separation_by_a_combination_and_by_several_columns(data):
     with pytest.raises(SeparationError) as error:
         ordinal("y ~ age + x + b", data).fit()
     assert error.value.columns == ["x", "b"]
-    data["top"], data["bottom"] = ((data.y == level) & (data.firm < 3) for level in (3, 0))
+    data["top"], data["bottom"] = (data.z * (data.y == k) * (data.firm < 3) for k in (3, 0))
     with pytest.raises(SeparationError) as error:
         ordinal("y ~ top + x + bottom", data).fit()
-    assert error.value.columns == ["top[T.True]", "bottom[T.True]"]
+    assert error.value.columns == ["top", "bottom"]
 
 
 @both_methods

@@ -1,7 +1,5 @@
 """Covariances, tests and selection, each against a direct computation."""
 
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,7 @@ from scipy import stats
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import CovarianceWarning, CrossingWarning, NotAvailableError
 from ordstat.formula.api import ordinal
-from tests.simulated import crossing, survey
+from tests.simulated import crossing, jacobian, survey
 
 CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
 
@@ -57,23 +55,24 @@ def test_groups_follow_the_rows_that_are_used(data):
         )
 
 
-def test_sampling_weights_refuse_likelihood_ratios_and_their_unit_is_free(data):
-    result, scaled = (
-        ordinal("y ~ x + z", data, sampling_weights=data.w * k).fit() for k in (1, 1e4)
-    )
-    assert_allclose(result.bse, scaled.bse)
-    assert_allclose(
-        result.parallel_test("score").statistic, scaled.parallel_test("score").statistic
-    )
-    for call in (
-        lambda: result.llr,
-        result.parallel_test,
-        lambda: result.conf_int(method="profile"),
-    ):
-        with pytest.raises(NotAvailableError, match="sampling weights"):
-            call()
+def test_the_unit_of_sampling_weights_changes_no_test(data):
+    def figures(unit):
+        weights = {"sampling_weights": data.w * unit}
+        result = ordinal("y ~ x + z", data, **weights).fit()
+        return [
+            *result.bse,
+            *(result.aic, result.bic, result.llr, result.llr_pvalue),
+            *result.compare_lr_test(ordinal("y ~ x", data, **weights).fit()),
+            *result.conf_int(method="profile").loc["z"],
+            *(result.parallel_test(kind).pvalue for kind in ("lr", "score")),
+            *(result.brant_test(form).pvalue for form in ("wald", "score")),
+            *ordinal("y ~ x + z", data, alpha=30, **weights).fit().params,
+        ]
+
+    assert_allclose(figures(1e-4), figures(1), rtol=1e-6)
+    assert_allclose(figures(1e6), figures(1), rtol=1e-6)
     with pytest.raises(ValueError, match="sampling weights"):
-        result.model.fit(cov_type="nonrobust")
+        ordinal("y ~ x", data, sampling_weights="w").fit(cov_type="nonrobust")
 
 
 @pytest.mark.parametrize("groups", [None, "firm"])
@@ -116,34 +115,47 @@ def test_brant_follows_his_formula(data):
     assert_allclose(test.binary_fits, [fit.params for fit in fits])
 
 
-def test_brant_keeps_its_size_with_empty_cells(anes):
-    formula, random = "PID ~ selfLR + C(educ)", np.random.default_rng(0)
-    cumulative = ordinal(formula, anes).fit().predict(which="cumprob").to_numpy()
-    pvalues = []
-    for _ in range(100):
-        drawn = anes.assign(PID=(random.random((len(anes), 1)) > cumulative).sum(axis=1))
-        with contextlib.suppress(NotAvailableError):
-            test = ordinal(formula, drawn).fit().brant_test()
-            pvalues += [test.pvalue] if "cross" in test.notes[-1] else []
-    assert len(pvalues) > 10
-    assert np.mean(np.array(pvalues) < 0.05) < 0.2
+def test_brants_score_form_is_one_step_from_equal_slopes(data):
+    result, x = ordinal("y ~ x + z", data).fit(), sm.add_constant(data[["x", "z"]]).to_numpy()
+    above = 1 - result.predict(which="cumprob").to_numpy()[:, :3].T
+    maps = [np.linalg.solve(x.T * (p * (1 - p)) @ x, x.T) for p in above]
+    steps = np.concatenate([maps[k] @ ((data.y > k) - above[k]) for k in range(3)])
+    covariance = np.block(
+        [
+            [maps[m] * (above[max(m, k)] - above[m] * above[k]) @ maps[k].T for k in range(3)]
+            for m in range(3)
+        ]
+    )
+    contrast = np.kron(np.diff(np.eye(3), axis=0), np.eye(3)[1:])
+    expected = quadratic(contrast @ steps, contrast @ covariance @ contrast.T)
+    test = result.brant_test("score")
+    assert (test.statistic, test.df) == (pytest.approx(expected), 4)
+    assert "score form" in test.notes[0]
 
 
-def test_a_robust_brant_test_refuses_only_the_terms_with_empty_cells(anes):
-    table = ordinal("PID ~ selfLR + C(educ)", anes).fit(cov_type="HC0").brant_test().term_table
-    assert table.pvalue.isna().to_dict() == {"C(educ)": True, "selfLR": False}
-    assert "too few rows" in table.reason["C(educ)"]
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_brant_answers_with_empty_cells_whatever_is_freed(anes, cov_type):
+    shared, freed = (
+        ordinal("PID ~ selfLR + C(educ)", anes, free_features=free).fit(cov_type=cov_type)
+        for free in (None, "selfLR")
+    )
+    assert shared.brant_test().table.pvalue.notna().all()
+    assert freed.brant_test().statistic == pytest.approx(shared.brant_test().statistic)
 
 
-def test_brant_names_the_column_that_separates_a_binary_fit(data):
-    data["d"] = (data.firm < 5) & (data.y > 0)
+def test_brant_takes_the_score_form_where_a_binary_fit_is_separated(data):
+    data["d"] = (data.firm < 12) & (data.y > 0)
+    result = ordinal("y ~ x + d", data).fit()
     with pytest.raises(NotAvailableError, match=r"not computable.*0\|1.*d\[T.True\]"):
-        ordinal("y ~ x + d", data).fit().brant_test()
+        result.brant_test("wald")
+    test = result.brant_test()
+    assert "separated by 'd[T.True]'" in test.notes[0]
+    assert test.table.pvalue["d[T.True]"] < 1e-4
 
 
 def test_wald_tests_follow_the_covariance_and_ignore_units(data):
     data["x"] *= 1e9
-    result = ordinal("y ~ x + z + region", data, free_features="z").fit(**CLUSTER)
+    result = ordinal("y ~ x + z + region", data, free_features="z").fit(**CLUSTER, use_t=False)
     names = ["z[0|1]", "z[1|2]", "z[2|3]"]
     slopes, covariance = result.params[names].to_numpy(), result.cov_params().loc[names, names]
     contrast = np.diff(np.eye(3), axis=0)
@@ -184,7 +196,9 @@ def test_parallel_tests(data):
     assert result.parallel_test("lr").table.statistic["z"] == pytest.approx(gain)
     assert freed.fit().compare_lr_test(result) == pytest.approx((gain, stats.chi2.sf(gain, 2), 2))
     null = result.params.to_numpy()[[0, 1, 1, 1, 2, 3, 4]]
-    score = quadratic(freed.score(null), -freed.hessian(null))
+    slopes = jacobian(lambda params: freed.predict(params).to_numpy(), null)
+    information = np.einsum("ikp,ikq,ik->pq", slopes, slopes, 1 / result.predict().to_numpy())
+    score = quadratic(freed.score(null), information)
     assert result.parallel_test("score").table.statistic["z"] == pytest.approx(score)
 
 
@@ -212,7 +226,8 @@ def test_no_test_rests_on_a_crossing_fit():
             assert test(result) == pytest.approx(test(valid))
     test = shared.parallel_test("lr")
     assert test.table.statistic["z"] == pytest.approx(2 * (valid.llf - shared.llf))
-    assert "allow_crossing=False" in test.notes[0]
+    assert "allow_crossing=False" in test.notes[-1]
+    assert (result.aic, result.bic) == pytest.approx((valid.aic, valid.bic))
     chosen = shared.model.autofit()
     assert chosen.crossing_rate == 0 and not chosen.model.allow_crossing
 

@@ -29,6 +29,14 @@ pytestmark = [
 ]
 
 
+# The release got some figures wrong: an AIC that rested on a crossing fit or on the unit of the
+# weights, and a new fit's errors where a constraint binds. These are the parts that it got right.
+STILL_RIGHT = {
+    **{(case, "likelihoods"): slice(2) for case in ("crossing", "weighted", "survey", "no data")},
+    ("unfitted", "errors"): slice(0),
+}
+
+
 def opened(name):
     content = FILES[name]
     return pickle.loads(content) if name.endswith(".pickle") else ordstat.load(io.BytesIO(content))
@@ -40,6 +48,8 @@ def assert_as_recorded(case, thing):
     assert figures
     for name, expected in figures.items():
         found = np.ravel(figures_of(class_name)[name](thing, new_rows(case, ROWS))).tolist()
+        part = STILL_RIGHT.get((case, name), slice(None))
+        found, expected = found[part], expected[part]
         if expected and isinstance(expected[0], str):
             assert found == expected, name
         else:

@@ -1,5 +1,7 @@
 """Every analytic derivative against finite differences, and the links against SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,13 +9,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from ordstat.families.links import LINKS
-from ordstat.families.losses import CumulativeLink, ThresholdLoss
-from ordstat.families.margins import logistic, squared_hinge
+from ordstat.families import FAMILIES, LINKS, CumulativeLink, Likelihood, make_family
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates, Whitening
 from ordstat.objective.function import Objective, RowLoss
 from ordstat.objective.layout import Layout
+from ordstat.objective.parameter_map import ParameterMap
+from ordstat.objective.penalty import Penalty
 from tests.simulated import jacobian
 
 DISTRIBUTIONS = {
@@ -23,9 +25,13 @@ DISTRIBUTIONS = {
     "loglog": stats.gumbel_r,
     "cauchit": stats.cauchy,
 }
-LOSSES = [CumulativeLink(link) for link in LINKS.values()] + [
-    ThresholdLoss(margin, adjacent) for margin in (logistic, squared_hinge) for adjacent in (0, 1)
+SMOOTH = [
+    make_family(loss, link, margin)
+    for loss, family in FAMILIES.items()
+    for link in (LINKS if family.option == "link" else ["logit"])
+    for margin in (["logistic"] if family.option == "link" else ["logistic", "squared_hinge"])
 ]
+LIKELIHOODS = [family for family in SMOOTH if isinstance(family, Likelihood)]
 
 
 @pytest.mark.parametrize("name", LINKS)
@@ -44,13 +50,13 @@ def test_links_match_scipy(name):
 def test_no_probability_is_floored(name):
     t = np.array([[-np.inf, -401.0], [-400.0, -400.0]])
     with np.errstate(all="ignore"):
-        cost = CumulativeLink(LINKS[name])(t, np.array([0, 1]), 2).cost
+        loss = CumulativeLink(LINKS[name]).terms(t, np.array([0, 1]), 2).loss
     lower, upper = DISTRIBUTIONS[name].logcdf([-401.0, -400.0])
-    assert_allclose(cost, [-upper, -upper - np.log1p(-np.exp(lower - upper))])
+    assert_allclose(loss, [-upper, -upper - np.log1p(-np.exp(lower - upper))])
 
 
 @st.composite
-def objectives(draw):
+def objectives(draw, families=SMOOTH):
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
     n, n_cuts = 40, draw(st.sampled_from([1, 3, 20]))
     n_freed, n_scale = draw(st.integers(0, 2)), draw(st.integers(0, 2))
@@ -66,8 +72,8 @@ def objectives(draw):
     coordinates = Coordinates(layout, draw(st.sampled_from([None, whitening])))
     point = random.normal(size=layout.size) / 100
     layout.split(point)[2][:, 0] = 0.3 * (np.arange(n_cuts) - n_cuts / 2)
-    row_loss = RowLoss(draw(st.sampled_from(LOSSES)), coordinates)
-    return Objective(row_loss, MemoryBlocks(block), alpha=0.7), point
+    row_loss = RowLoss(draw(st.sampled_from(families)), coordinates)
+    return Objective(row_loss, MemoryBlocks(block), Penalty(0.7)), point
 
 
 @given(objectives())
@@ -101,3 +107,48 @@ def test_coordinates_round_trip(drawn):
     assert_allclose(coordinates.locate(coordinates.report(point)), point, atol=1e-12)
     directions = coordinates.report_directions(point, np.eye(len(point)))
     assert_allclose(directions, jacobian(coordinates.report, point), atol=1e-8)
+
+
+@given(objectives())
+def test_an_affine_map_carries_the_derivatives(drawn):
+    objective, origin = drawn
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(len(origin), 2)))[0]
+    free, point = ParameterMap(basis, origin), np.array([0.01, -0.02])
+    coordinates = replace(objective.row_loss.coordinates, free=free)
+    mapped = replace(objective, row_loss=replace(objective.row_loss, coordinates=coordinates))
+    here, whole = mapped(point, 2), objective(origin + basis @ point, 2)
+    assert here.value == pytest.approx(whole.value)
+    assert_allclose(here.gradient, whole.gradient @ basis, atol=1e-9)
+    assert_allclose(here.hessian.dense(), basis.T @ whole.hessian.dense() @ basis, atol=1e-8)
+    assert_allclose(coordinates.locate(coordinates.report(point)), point, atol=1e-12)
+
+
+@given(objectives(LIKELIHOODS))
+def test_the_information_is_the_expected_hessian(drawn):
+    objective, point = drawn
+    block, row_loss = objective.blocks.whole, objective.row_loss
+    chances = row_loss.family.probabilities(row_loss.predictor(point, block, False).t)
+    expected = objective.penalty_hessian.dense()
+    for level, chance in enumerate(chances):
+        rows = block._replace(levels=np.full(block.n_rows, level)).reweighted(chance)
+        expected = expected + Objective(row_loss, MemoryBlocks(rows))(point, 2).hessian.dense()
+    assert_allclose(objective.information(point).dense(), expected, atol=1e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", LIKELIHOODS, ids=lambda f: f"{type(f).__name__}-{f.link.name}")
+def test_a_likelihoods_parts_agree(family):
+    t, direction = np.array([[-1.2], [0.1], [0.9]]), np.array([[0.5], [-1.0], [2.0]])
+    chances, (cumulative, by_t) = family.probabilities(t), family.cumulative(t)
+
+    def full(matrix):
+        return np.diag(matrix[:, 0]) if matrix.ndim == 2 else matrix[..., 0]
+
+    assert_allclose(chances.cumsum(axis=0), np.vstack([cumulative, 1]))
+    assert_allclose(full(by_t), jacobian(lambda u: family.cumulative(u[:, None])[0][:, 0], t[:, 0]))
+    moved = jacobian(lambda h: full(family.cumulative(t + h * direction)[1]), [0.0])[..., 0]
+    assert_allclose(full(family.jacobian_derivative(t, direction)), moved, atol=1e-8)
+    beside = np.array([[-np.inf, *t[:, 0]], [*t[:, 0], np.inf]])
+    terms = family.terms(beside if family.adjacent else t.repeat(4, axis=1), np.arange(4), 0)
+    assert_allclose(np.exp(-terms.loss), chances[:, 0])
+    counts = np.array([5.0, 1.0, 3.0, 11.0])
+    assert_allclose(family.probabilities(family.start(counts)[:, None])[:, 0], counts / 20)

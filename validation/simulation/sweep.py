@@ -55,7 +55,7 @@ def draw(seed):
 
 
 def fit(case, method):
-    """Return the results, or None if ordstat reports separation."""
+    """Return the results, or None if ordstat reports separation or an infinite slope."""
     options = ("link", "loss", "margin", "alpha", "allow_crossing")
     model = GeneralizedOrdinalModel(
         case.y,
@@ -66,9 +66,10 @@ def fit(case, method):
         **{name: getattr(case, name) for name in options},
     )
     try:
-        return model.fit(method=method)
+        results = model.fit(method=method)
     except SeparationError:
         return None
+    return results if np.isfinite(results.params).all() else None
 
 
 def check(seed):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ordstat.io.archive import Arrays
 from ordstat.io.values import Record, decode
+from ordstat.linalg.rank import row_space
 
 _BUILT_IN_TRANSFORMS = ("center", "standardize", "scale", "bs", "cr", "cc", "te")
 
@@ -141,24 +142,57 @@ def _transform(attributes: Record, is_custom: bool) -> Record:
 
 
 def _linear_model(state: Record) -> Record:
-    options = dict(state["spec"])
-    layout = options.pop("layout")
-    return {"training": _training(state["sample"]), **layout, **options}
+    return {
+        **state["spec"],
+        "training": _training(state["sample"]),
+        "whole_layout": state["spec"]["layout"],
+        "penalty_weight_unit": 1.0,  # as the saved estimates had it
+        "end_categories": [],
+        "aliases": None if state["sample"]["rows"] else {},
+    }
 
 
 def _linear_results(state: Record) -> Record:
-    findings = state["findings"]
+    findings, has_rows = state["findings"], bool(state["model"]["sample"]["rows"])
     known = findings["known"]
-    refit = known.get("valid")
+    refit, tests = known.get("valid"), None if has_rows else known.get("monotone")
     return {
         "estimates": _linear_estimates(findings["estimates"]),
-        "cov_estimator": findings["sampling"],
+        "cov_estimator": _cov_estimator(findings["sampling"]),
+        "use_t": None,
         "non_crossing": _linear_estimates(refit) if isinstance(refit, dict) else None,
         "non_crossing_error": refit if isinstance(refit, str) else None,
         "llnull": known.get("llnull"),
-        "monotone_tests": known.get("monotone"),
+        "monotone_tests": tests and [[statistic, pvalue, pvalue] for statistic, pvalue in tests],
+        "design_effects": None if has_rows else _design_effects(state),
         "selection_trace": state["selection_trace"],
     }
+
+
+def _cov_estimator(sampling: Record) -> Record:
+    label = sampling["description"].partition("clustered, ")[2]
+    clusters = {**sampling, "label": label, "use_correction": None, "df_correction": True}
+    return {**clusters, "clusters": clusters if label else None}
+
+
+def _design_effects(state: Record) -> np.ndarray | None:
+    """Stand in for the design effects of the model test, which need the rows.
+
+    With these, the corrected likelihood ratio equals the Wald statistic.
+    """
+    findings, spec = state["findings"], state["model"]["spec"]
+    estimates = findings["known"].get("valid", findings["estimates"])
+    if findings["sampling"]["kind"] == "nonrobust" or isinstance(estimates, str):
+        return None
+    stored, n_cuts = estimates["covariance_or_reason"], spec["layout"]["n_cuts"]
+    if isinstance(stored, str) or len(estimates["params"]) == n_cuts:
+        return None
+    sample = state["model"]["sample"]
+    counts = sample["levels"]["counts"][sample["levels"]["counts"] > 0]
+    llnull = findings["known"].get("llnull", counts @ np.log(counts / counts.sum()))
+    ratio = 2 * (-estimates["loss"] - llnull) * sample["nobs"] / counts.sum()
+    whitened = row_space(stored[0][:-n_cuts])[0] @ estimates["params"][:-n_cuts]
+    return np.full(len(whitened), ratio / (whitened @ whitened))
 
 
 def _linear_estimates(state: Record) -> Record:

@@ -2,150 +2,138 @@
 
 import pandas as pd
 
-from ordstat.estimation.problem import Specification
-from ordstat.inference.covariance import Covariance
-from ordstat.inference.sampling import Sampling
+from ordstat.estimation.end_categories import EndCategory
+from ordstat.estimation.specification import Specification
+from ordstat.inference.estimability import Aliases
+from ordstat.inference.monotone import MonotoneTest
+from ordstat.io.schema.covariance import (
+    read_estimates,
+    read_estimator,
+    write_estimates,
+    write_estimator,
+)
 from ordstat.io.schema.training import read_training, write_training
 from ordstat.io.storable import Schema
 from ordstat.io.values import Record
 from ordstat.linear.definition import Definition
-from ordstat.linear.estimates import Estimates
 from ordstat.linear.model import GeneralizedOrdinalModel
+from ordstat.linear.refits import Refits
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.objective.layout import Layout
+from ordstat.objective.penalty import Penalty
+from ordstat.results.estimates import Estimates
 
 
 def _write_model(model: GeneralizedOrdinalModel) -> Record:
-    spec = model._definition.spec
+    definition, spec = model.definition, model.definition.spec
+    aliases = definition.estimability.aliases
     return {
         "training": write_training(model.training_data),
-        "shared": list(spec.layout.shared),
-        "freed": list(spec.layout.freed),
-        "scale": list(spec.layout.scale),
-        "n_cuts": spec.layout.n_cuts,
+        "layout": _write_layout(spec.layout),
+        "whole_layout": _write_layout(definition.whole_layout),
         "monotone": [list(columns) for columns in spec.monotone],
         "link": spec.link,
         "loss": spec.loss,
         "margin": spec.margin,
-        "alpha": spec.alpha,
+        "alpha": spec.penalty.alpha,
+        "penalty_weight_unit": spec.penalty.weight_unit,
         "allow_crossing": spec.allow_crossing,
         "threshold_structure": spec.threshold_structure,
+        "end_categories": [_write_end_category(each) for each in definition.end_categories],
+        "aliases": {role: _write_aliases(each) for role, each in aliases.items()},
     }
 
 
 def _read_model(record: Record) -> GeneralizedOrdinalModel:
-    layout = Layout(
-        shared=tuple(record["shared"]),
-        freed=tuple(record["freed"]),
-        scale=tuple(record["scale"]),
-        n_cuts=record["n_cuts"],
-    )
     spec = Specification(
-        layout=layout,
+        layout=_read_layout(record["layout"]),
         monotone=tuple(map(tuple, record["monotone"])),
         link=record["link"],
         loss=record["loss"],
         margin=record["margin"],
-        alpha=record["alpha"],
+        penalty=Penalty(record["alpha"], record["penalty_weight_unit"]),
         allow_crossing=record["allow_crossing"],
         threshold_structure=record["threshold_structure"],
     )
-    return GeneralizedOrdinalModel._of(Definition(read_training(record["training"]), spec))
+    aliases = record["aliases"]  # None in a file of format 1, whose rows then give them
+    model = object.__new__(GeneralizedOrdinalModel)
+    model.definition = Definition(
+        training_data=read_training(record["training"]),
+        spec=spec,
+        whole_layout=_read_layout(record["whole_layout"]),
+        end_categories=[_read_end_category(each) for each in record["end_categories"]],
+        aliases=aliases and {role: _read_aliases(each) for role, each in aliases.items()},
+    )
+    return model
+
+
+def _write_layout(layout: Layout) -> Record:
+    columns = {"shared": layout.shared, "freed": layout.freed, "scale": layout.scale}
+    return {**{kind: list(each) for kind, each in columns.items()}, "n_cuts": layout.n_cuts}
+
+
+def _read_layout(record: Record) -> Layout:
+    shared, freed, scale = (tuple(record[kind]) for kind in ("shared", "freed", "scale"))
+    return Layout(shared, freed, scale, record["n_cuts"])
+
+
+_END_CATEGORY_FIELDS = (
+    *("name", "term", "label", "intercept", "columns", "loadings"),
+    *("slope_sign", "side", "n_rows", "depth", "new_base"),
+)
+_ALIAS_FIELDS = ("omitted", "intercepts", "loadings", "tolerances")
+
+
+def _write_end_category(category: EndCategory) -> Record:
+    return {name: getattr(category, name) for name in _END_CATEGORY_FIELDS}
+
+
+def _read_end_category(record: Record) -> EndCategory:
+    return EndCategory(**{name: record[name] for name in _END_CATEGORY_FIELDS})
+
+
+def _write_aliases(aliases: Aliases) -> Record:
+    return {name: getattr(aliases, name) for name in _ALIAS_FIELDS}
+
+
+def _read_aliases(record: Record) -> Aliases:
+    return Aliases(**{name: record[name] for name in _ALIAS_FIELDS})
 
 
 def _write_results(results: GeneralizedOrdinalResults) -> Record:
-    findings, trace = results._findings, results.selection_trace
-    if results.training_data.partitions is not None:
-        findings._learn_all()  # Dask's rows are not saved, so these cannot be computed later.
-    refit = findings._known.get("valid")
+    refits, trace = results.refits, results.selection_trace
+    if results.model.training_data.rows is None:
+        refits.learn_all()  # The rows are on Dask or have left the model, and so are not saved.
+    uncrossed, tests = refits.known_uncrossed, refits.known_monotone_tests
     return {
-        "estimates": _write_estimates(findings.estimates),
-        "cov_estimator": _write_cov_estimator(findings.sampling),
-        # The next four are None until something has needed them.
-        "non_crossing": _write_estimates(refit) if isinstance(refit, Estimates) else None,
-        "non_crossing_error": refit if isinstance(refit, str) else None,
-        "llnull": findings._known.get("llnull"),
-        "monotone_tests": findings._known.get("monotone"),
+        "estimates": write_estimates(results.estimates),
+        "cov_estimator": write_estimator(results.cov_estimator),
+        "use_t": results.use_t,
+        # The next five are None until something has needed them.
+        "non_crossing": write_estimates(uncrossed) if isinstance(uncrossed, Estimates) else None,
+        "non_crossing_error": uncrossed if isinstance(uncrossed, str) else None,
+        "llnull": refits.known_llnull,
+        "monotone_tests": tests and [list(test) for test in tests],
+        "design_effects": refits.known_design_effects,
         "selection_trace": None if trace is None else trace.to_dict("list"),
     }
 
 
 def _read_results(record: Record, model: GeneralizedOrdinalModel) -> GeneralizedOrdinalResults:
-    results = GeneralizedOrdinalResults(
-        model, _read_estimates(record["estimates"]), _read_cov_estimator(record["cov_estimator"])
+    uncrossed, tests = record["non_crossing"], record["monotone_tests"]
+    refits = Refits(
+        definition=model.definition,
+        estimates=read_estimates(record["estimates"]),
+        estimator=read_estimator(record["cov_estimator"]),
+        known_uncrossed=read_estimates(uncrossed) if uncrossed else record["non_crossing_error"],
+        known_llnull=record["llnull"],
+        known_monotone_tests=tests and [MonotoneTest(*test) for test in tests],
+        known_design_effects=record["design_effects"],
     )
-    refit = record["non_crossing"]
-    known = {
-        "valid": record["non_crossing_error"] if refit is None else _read_estimates(refit),
-        "llnull": record["llnull"],
-        "monotone": record["monotone_tests"],
-    }
-    results._findings._known.update({k: v for k, v in known.items() if v is not None})
+    results = GeneralizedOrdinalResults(model, refits, record["use_t"])
     if record["selection_trace"] is not None:
         results.selection_trace = pd.DataFrame(record["selection_trace"])
     return results
-
-
-def _write_estimates(estimates: Estimates) -> Record:
-    has_covariance = estimates.has_covariance
-    return {
-        "params": estimates.params,
-        "cov_root": estimates.covariance.root if has_covariance else None,
-        "cov_chain": estimates.covariance.chain if has_covariance else None,
-        "cov_error": None if has_covariance else estimates.covariance_or_reason,
-        "objective": estimates.objective,
-        "loss": estimates.loss,
-        "crossing_rate": estimates.crossing_rate,
-        "binds": estimates.binds,
-        "method": estimates.method,
-        "converged": estimates.converged,
-        "history": estimates.history,
-    }
-
-
-def _read_estimates(record: Record) -> Estimates:
-    covariance = record["cov_error"]
-    if record["cov_root"] is not None:
-        covariance = Covariance(record["cov_root"], record["cov_chain"])
-    return Estimates(
-        params=record["params"],
-        covariance_or_reason=covariance,
-        objective=record["objective"],
-        loss=record["loss"],
-        crossing_rate=record["crossing_rate"],
-        binds=record["binds"],
-        method=record["method"],
-        converged=record["converged"],
-        history=record["history"],
-    )
-
-
-def _write_cov_estimator(sampling: Sampling) -> Record:
-    return {
-        "kind": sampling.kind,
-        "nobs": sampling.nobs,
-        "description": sampling.description,
-        "groups": sampling.groups,
-        "n_groups": list(sampling.n_groups),
-        "units_per_stratum": sampling.units_per_stratum,
-        "stratum_of_unit": sampling.stratum_of_unit,
-        "n_boot": sampling.n_boot,
-        "seed": sampling.seed,
-    }
-
-
-def _read_cov_estimator(record: Record) -> Sampling:
-    return Sampling(
-        kind=record["kind"],
-        nobs=record["nobs"],
-        description=record["description"],
-        groups=record["groups"],
-        n_groups=tuple(record["n_groups"]),
-        units_per_stratum=record["units_per_stratum"],
-        stratum_of_unit=record["stratum_of_unit"],
-        n_boot=record["n_boot"],
-        seed=record["seed"],
-    )
 
 
 SCHEMA = Schema(

@@ -1,0 +1,99 @@
+"""What a covariance estimator needs of a fit, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ordstat.covariance.matrix import Covariance
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
+
+
+class EstimatingEquations(NamedTuple):
+    """Equations that are weighted sums over rows.
+
+    Attributes
+    ----------
+    scores : callable
+        Gives each row's `size` unweighted terms, as a column. It has to hold no rows itself.
+    n_fitted : int
+        The number of parameters that small-sample corrections count.
+    """
+
+    blocks: Blocks
+    scores: Callable[[Block], np.ndarray]
+    size: int
+    n_fitted: int
+
+
+class MEstimate(ABC):
+    """A solution of estimating equations: all that any estimator needs to know of a model.
+
+    Attributes
+    ----------
+    params : ndarray
+        The reported parameters.
+    """
+
+    params: np.ndarray
+    equations: EstimatingEquations
+
+    @abstractmethod
+    def bread(self) -> np.ndarray:
+        """Return a square root of the inverse Hessian, in the coordinates of the scores."""
+
+    @abstractmethod
+    def report(self, directions: np.ndarray) -> np.ndarray:
+        """Return how the reported parameters move along columns in those coordinates."""
+
+    @abstractmethod
+    def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
+        """Return the parameters on reweighted rows, or None if those don't determine them all."""
+
+    def model_based(self) -> Covariance:
+        """Return the covariance that holds if the model is right and the rows are independent."""
+        return Covariance(self.report(self.bread()))
+
+
+class CovarianceEstimator(ABC):
+    """A way to measure uncertainty, with all that it needs to know of how rows were sampled."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Its ``cov_type``."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """A phrase for a summary."""
+
+    @property
+    def df(self) -> int | None:
+        """The degrees of freedom, if the estimate rests on clusters or sampling units."""
+        return None
+
+    @abstractmethod
+    def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
+        """Return the covariance of a fit's reported parameters."""
+
+    def linearized(self) -> "CovarianceEstimator":
+        """Return the estimator to use where nothing is refitted."""
+        return self
+
+    def without_rows(self) -> Self:
+        """Return the estimator with its description and degrees of freedom, but no row's group."""
+        return self
+
+
+@dataclass(frozen=True)
+class ModelBased(CovarianceEstimator):
+    """The inverse of the observed information."""
+
+    name = description = "nonrobust"
+
+    def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
+        """Return the covariance of a fit's reported parameters."""
+        return fit.model_based()

@@ -1,0 +1,52 @@
+"""Groupings of the rows, and totals over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ordstat.covariance.base import EstimatingEquations
+from ordstat.objective.blocks import Block, Blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """One or more ways of grouping the rows.
+
+    Attributes
+    ----------
+    counts : tuple of int
+        The number of groups in each.
+    codes : ndarray or None
+        A row of codes for each, unless the rows are not in memory.
+    blocks : Blocks or None
+        In that case, rows that carry their own codes. They are never saved.
+    """
+
+    counts: tuple[int, ...]
+    codes: np.ndarray | None = None
+    blocks: Blocks | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, codes: list[np.ndarray]) -> "Groups":
+        """Hold codes that run from 0 without gaps."""
+        return cls(tuple(int(each.max()) + 1 for each in codes), np.array(codes))
+
+    def attach(self, blocks: Blocks) -> Blocks:
+        """Return the rows with their codes."""
+        return self.blocks or blocks.transformed(lambda block: block._replace(groups=self.codes))
+
+    def totals(self, equations: EstimatingEquations) -> tuple[np.ndarray, ...]:
+        """Return, for each grouping, the weighted scores summed in a column for each group."""
+        add_up = partial(_add_by_group, equations.scores, self.counts)
+        return self.attach(equations.blocks).total(add_up, equations.size, max(self.counts))
+
+
+def _add_by_group(scores: Callable, counts: tuple[int, ...], block: Block) -> tuple:
+    assert block.groups is not None
+    weighted = block.weigh(scores(block))
+    return tuple(
+        np.array([np.bincount(codes, row, count) for row in weighted])
+        for codes, count in zip(block.groups, counts, strict=True)
+    )

@@ -1,0 +1,181 @@
+"""Sandwich estimators, ``H^-1 M H^-1``. They differ in M, the covariance of the summed scores.
+
+Below, row i has the score g[i], the frequency weight f[i] and the sampling weight v[i], and
+T[c] is the sum of ``f[i] v[i] g[i]`` over group c.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
+from ordstat.covariance.groups import Groups
+from ordstat.covariance.matrix import Covariance
+from ordstat.exceptions import CovarianceWarning, warn
+from ordstat.linalg.products import weighted_gram
+from ordstat.objective.blocks import Block
+
+
+class Sandwich(CovarianceEstimator):
+    """An estimator that needs only the rows' scores and the Hessian."""
+
+    @abstractmethod
+    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+        """Return M."""
+
+    def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
+        """Return the covariance of a fit's reported parameters."""
+        bread = fit.bread()
+        root = square_root(bread.T @ self.meat(fit.equations) @ bread)
+        return Covariance(fit.report(bread @ root))
+
+
+@dataclass(frozen=True)
+class Robust(Sandwich):
+    """``M = sum(f v^2 g g')`` (White, 1982), times ``n / (n - p)`` if `is_corrected`."""
+
+    nobs: float
+    is_corrected: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its ``cov_type``."""
+        return "HC1" if self.is_corrected else "HC0"
+
+    @property
+    def description(self) -> str:
+        """A phrase for a summary."""
+        return f"sandwich ({self.name})"
+
+    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+        """Return M."""
+        products = partial(_row_products, equations.scores, None)
+        meat = equations.blocks.total(products, equations.size)
+        return meat * self.nobs / (self.nobs - equations.n_fitted) if self.is_corrected else meat
+
+
+@dataclass(frozen=True)
+class Cluster(Sandwich):
+    """``M = G / (G - 1) sum(T T')`` over G clusters, with G - 1 degrees of freedom.
+
+    With two groupings, M is that of each less that of their intersection, which `groups` has
+    as a third (Cameron, Gelbach and Miller, 2011). The smaller gives the degrees of freedom.
+
+    Attributes
+    ----------
+    label : str
+        Such as "30 clusters of school".
+    use_correction : bool or None
+        As in statsmodels, true adds the factor ``(n - 1) / (n - p)``, and false leaves out both.
+    df_correction : bool
+        False disowns the degrees of freedom.
+    """
+
+    groups: Groups
+    label: str
+    nobs: float
+    use_correction: bool | None = None
+    df_correction: bool = True
+
+    name = "cluster"
+
+    @property
+    def description(self) -> str:
+        """A phrase for a summary."""
+        return f"clustered, {self.label}"
+
+    @property
+    def df(self) -> int | None:
+        """One less than the clusters."""
+        return min(self.groups.counts) - 1 if self.df_correction else None
+
+    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+        """Return M."""
+        counts = np.array(self.groups.counts)
+        factors = np.array([1.0, 1.0, -1.0])[: len(counts)]
+        if self.use_correction is not False:
+            factors *= counts / (counts - 1)
+        if self.use_correction:
+            factors *= (self.nobs - 1) / (self.nobs - equations.n_fitted)
+        totals = self.groups.totals(equations)
+        return np.sum([f * (each @ each.T) for f, each in zip(factors, totals, strict=True)], 0)
+
+    def without_rows(self) -> Self:
+        """Return the estimator without each row's cluster."""
+        return replace(self, groups=Groups(self.groups.counts))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey(Sandwich):
+    """Linearisation (Binder, 1983), with units less strata as its degrees of freedom.
+
+    M is the sum over strata of ``n / (n - 1)`` times the sums of squares and products of their
+    n units' T about its mean.
+
+    Attributes
+    ----------
+    groups : Groups
+        The strata, and then the sampling units unless each observation is one.
+    units_per_stratum : ndarray
+        Units whose rows were all dropped still count.
+    stratum_of_unit : ndarray or None
+    """
+
+    groups: Groups
+    units_per_stratum: np.ndarray
+    stratum_of_unit: np.ndarray | None = None
+
+    name = "survey"
+
+    @property
+    def description(self) -> str:
+        """A phrase for a summary."""
+        units = self.units_per_stratum
+        strata = "1 stratum" if len(units) == 1 else f"{len(units):,} strata"
+        return f"survey, {units.sum():,.0f} sampling units in {strata}"
+
+    @property
+    def df(self) -> int:
+        """The units less the strata."""
+        return max(round((self.units_per_stratum - 1).sum()), 1)
+
+    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+        """Return M."""
+        units = self.units_per_stratum
+        factors = units / (units - 1)
+        by_stratum, *by_unit = self.groups.totals(equations)
+        if by_unit:
+            products = weighted_gram(by_unit[0], factors[self.stratum_of_unit])
+        else:
+            rows = self.groups.attach(equations.blocks)
+            products = rows.total(partial(_row_products, equations.scores, factors), equations.size)
+        return products - weighted_gram(by_stratum, factors / units)
+
+    def without_rows(self) -> Self:
+        """Return the estimator without each row's stratum and unit."""
+        return replace(self, groups=Groups(self.groups.counts), stratum_of_unit=None)
+
+
+def _row_products(scores: Callable, by_stratum: np.ndarray | None, block: Block) -> np.ndarray:
+    # A frequency weight repeats a row's product; a sampling weight enters it twice.
+    weights = block.weights if block.sampling is None else block.weigh(block.sampling)
+    if by_stratum is not None and block.groups is not None:
+        weights = by_stratum[block.groups[0]] * (1.0 if weights is None else weights)
+    return weighted_gram(scores(block), weights)
+
+
+def square_root(matrix: np.ndarray) -> np.ndarray:
+    """Return a square root, dropping negative eigenvalues and those that are only rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] < -1e-8 * values[-1]:
+        warn(
+            "The two-way clustered covariance is not positive semi-definite, so its negative "
+            "eigenvalues were set to zero. One of the groupings probably has too few clusters.",
+            CovarianceWarning,
+        )
+    kept = values > 1e-13 * values.max()
+    return vectors[:, kept] * np.sqrt(values[kept])

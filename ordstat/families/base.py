@@ -1,0 +1,135 @@
+"""What a loss has to say about itself for the rest of the package to fit and report it.
+
+Every family sees a row of data only through its cut predictors `t`, an array with a column for
+each row of data and a row for each cut.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ordstat.families.links import Link
+
+# Cut predictors closer than this are tied, and further out of order than this cross.
+TIE = 1e-7
+
+
+class Terms(NamedTuple):
+    """Each row's loss, and its derivatives with respect to `t`.
+
+    A row's Hessian is ``diag(curvature)``, plus ``coupling * [[1, -1], [-1, 1]]`` on each pair
+    of consecutive rows of `t`. Between close cuts the coupling is huge but cancels for the
+    slopes, so keeping it apart keeps their accuracy.
+    """
+
+    loss: np.ndarray
+    gradient: np.ndarray | None = None
+    curvature: np.ndarray | None = None
+    coupling: np.ndarray | None = None
+
+
+class Family(ABC):
+    """A loss for one row.
+
+    Attributes
+    ----------
+    option : {"link", "margin"}
+        The model's option that the constructor takes.
+    link : Link
+        The distribution of the latent error, which sets the scale of the starting values.
+    adjacent : bool
+        Whether a row's loss needs only the cuts below and above its level. :meth:`terms` then
+        gets just those two rows of `t`, infinite past the ends.
+    can_cross : bool
+        Whether the cut predictors ought to be in order, so that freed slopes can make them cross.
+    needs_order_constraints : bool
+        Whether it takes constraints to keep the cut points in order.
+    default_alpha : float
+    max_levels : float
+    """
+
+    option: ClassVar[str]
+    link: Link
+    adjacent: ClassVar[bool] = False
+    can_cross: ClassVar[bool] = False
+    needs_order_constraints: ClassVar[bool] = False
+    default_alpha: ClassVar[float] = 0.0
+    max_levels: ClassVar[float] = np.inf
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether the loss is convex in `t`."""
+        return self.link.is_log_concave
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the loss has a continuous gradient."""
+        return True
+
+    @property
+    def has_flat_regions(self) -> bool:
+        """Whether the loss reaches zero at a finite `t`, so that an optimum may not be unique."""
+        return False
+
+    @abstractmethod
+    def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
+        """Return the loss and its derivatives up to `order`, given each row's level."""
+
+    def signs(self, n_cuts: int, levels: np.ndarray) -> np.ndarray:
+        """Return, in the shape of `t`, 1 where the loss rises with it and -1 where it falls.
+
+        A cut that does not enter a row's loss gets 0.
+        """
+        if self.adjacent:
+            return np.array([[1.0], [-1.0]])
+        return np.sign(levels - 0.5 - np.arange(n_cuts, dtype=float)[:, None])
+
+    def start(self, counts: np.ndarray) -> np.ndarray:
+        """Return cut points that suit the levels' total weights when there are no slopes."""
+        shares = np.cumsum(counts)[:-1] / counts.sum()
+        return self.link.quantile(shares.clip(1e-15, 1 - 1e-15))
+
+    @abstractmethod
+    def equation(self, response: str, predictor: str) -> str:
+        """Write the model in one line, for a summary."""
+
+
+@dataclass(frozen=True)
+class Likelihood(Family):
+    """A family whose loss is minus the logarithm of a probability.
+
+    Its :meth:`start` has to reproduce the levels' shares.
+    """
+
+    link: Link
+    option = "link"
+
+    @abstractmethod
+    def probabilities(self, t: np.ndarray) -> np.ndarray:
+        """Return a row for each level. Where cut predictors cross, some are negative."""
+
+    @abstractmethod
+    def cumulative(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return P(y <= k) for each cut, and its Jacobian with respect to `t`.
+
+        The Jacobian has shape (cuts, cuts, rows), with `t` on the middle axis. One that is
+        diagonal is given as its diagonal, in the shape of `t`.
+        """
+
+    def jacobian_derivative(self, t: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """Return the derivative of that Jacobian as `t` moves along `direction`."""
+        size = np.abs(np.broadcast_to(direction, t.shape)).max(axis=0)
+        step = 1e-5 / np.where(size > 0, size, 1)
+        above, below = (self.cumulative(t + side * step * direction)[1] for side in (1, -1))
+        return (above - below) / (2 * step)
+
+    @abstractmethod
+    def information(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the expected Hessian at all cuts, as the curvature and coupling of `Terms`."""
+
+
+def crosses(t: np.ndarray) -> np.ndarray:
+    """Mark the rows of data whose cut predictors are out of order."""
+    return np.asarray((np.diff(t, axis=0) < -TIE).any(axis=0))

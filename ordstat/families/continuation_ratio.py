@@ -1,0 +1,72 @@
+"""The continuation-ratio model: P(y = k given y >= k) = F(t[k])."""
+
+import numpy as np
+
+from ordstat.families.base import Likelihood, Terms
+from ordstat.families.links import TAIL_PROBABILITY
+
+
+class ContinuationRatio(Likelihood):
+    """A binary likelihood at each cut that a row reaches: it stops there, or goes on.
+
+    The cut points have no order, and the probabilities are valid at any `t`.
+    """
+
+    # The Jacobian of the cumulative probabilities has an entry for each row and pair of cuts.
+    max_levels = 300
+
+    def signs(self, n_cuts: int, levels: np.ndarray) -> np.ndarray:
+        """Return 1 for the cuts that a row passes, -1 where it stops, and 0 beyond."""
+        cuts = np.arange(n_cuts)[:, None]
+        return np.subtract(cuts < levels, cuts == levels, dtype=float)
+
+    def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
+        """Return the terms up to derivative `order`."""
+        signs, clipped = self.signs(len(t), levels), self.link.clip(t)
+        cdf, survival, density = self.link.tails(clipped)
+        probability = (signs > 0) * survival + (signs < 0) * cdf + (signs == 0)
+        log_probability, ratio = np.log(probability), density / probability
+        score = self.link.log_density_derivative(clipped, cdf) if order > 1 else cdf
+        if probability.min() < TAIL_PROBABILITY:
+            far = probability < TAIL_PROBABILITY
+            log_cdf, log_survival, log_density = self.link.log_tails(t[far])
+            log_probability[far] = np.where(signs[far] > 0, log_survival, log_cdf)
+            ratio[far] = np.exp(log_density - log_probability[far])
+            score[far] = self.link.log_density_derivative(t[far], np.exp(log_cdf))
+        loss, gradient = -log_probability.sum(axis=0), signs * ratio
+        if order < 2:
+            return Terms(loss, gradient if order else None)
+        return Terms(loss, gradient, gradient * (gradient + score))
+
+    def start(self, counts: np.ndarray) -> np.ndarray:
+        """Return the quantiles of each level's share of the rows that reach it."""
+        hazards = counts / np.cumsum(counts[::-1])[::-1]
+        return self.link.quantile(hazards[:-1].clip(1e-15, 1 - 1e-15))
+
+    def probabilities(self, t: np.ndarray) -> np.ndarray:
+        """Return the chance of reaching each level, times that of stopping there."""
+        cdf, survival, _ = self.link.exact_tails(t)
+        probabilities = _reached(survival)
+        probabilities[:-1] *= cdf
+        return probabilities
+
+    def cumulative(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return one minus the chance of passing each cut, and its lower triangular Jacobian."""
+        cdf, survival, density = self.link.tails(self.link.clip(t))
+        reached = _reached(survival)
+        jacobian = reached[1:, None] * (density / survival) * np.tri(len(t))[..., None]
+        return np.cumsum(reached[:-1] * cdf, axis=0), jacobian
+
+    def information(self, t: np.ndarray) -> tuple[np.ndarray, None]:
+        """Return each binary model's information, times the chance of reaching it."""
+        cdf, survival, density = self.link.tails(self.link.clip(t))
+        return _reached(survival)[:-1] * (density / cdf) * (density / survival), None
+
+    def equation(self, response: str, predictor: str) -> str:
+        """Write the model in one line."""
+        return f"{self.link.name} P({response} = k | {response} >= k) = {predictor}"
+
+
+def _reached(survival: np.ndarray) -> np.ndarray:
+    """Return P(y >= k) for each level."""
+    return np.cumprod(np.vstack([np.ones(survival.shape[1]), survival]), axis=0)

@@ -1,0 +1,127 @@
+"""Which rows a fit can speak for, once columns are omitted or slopes are infinite.
+
+A row's predictor is estimable only if its omitted columns are the same combination of the other
+columns as in the training rows. Otherwise it depends on which column happened to be omitted.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ordstat.data.columns import label_text
+from ordstat.data.design import Design
+from ordstat.estimation.column_moments import ColumnMoments
+from ordstat.estimation.end_categories import EndCategory, cells_of, sides
+from ordstat.linalg import rank
+from ordstat.objective.blocks import Block
+from ordstat.options import listing
+
+# New values, or derivatives, of some columns of each matrix. One value stands for all rows.
+Changes = dict[str, dict[int, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Aliases:
+    """The omitted columns of a matrix, as ``intercepts + loadings @ matrix``.
+
+    The training rows keep to that within `tolerances`. `loadings` has a column for each of the
+    matrix's, which is zero for an omitted one.
+    """
+
+    omitted: np.ndarray
+    intercepts: np.ndarray
+    loadings: np.ndarray
+    tolerances: np.ndarray
+
+    @classmethod
+    def of(cls, moments: ColumnMoments, kept: Sequence[int]) -> "Aliases":
+        """Express the other columns in those that are `kept`."""
+        root, mean, kept = moments.root, moments.mean, list(kept)
+        omitted = np.setdiff1d(np.arange(len(mean)), kept)
+        combination = rank.combine(root[:, kept], mean[kept], root[:, omitted], mean[omitted])
+        spread, loadings = moments.spread[omitted], np.zeros((len(omitted), len(mean)))
+        loadings[:, kept] = combination.loadings.T
+        loadings[np.abs(loadings) * moments.spread <= 1e-10 * spread[:, None]] = 0
+        loadings[rank.is_constant(spread, mean[omitted])] = 0
+        # One row can be further out than the root mean square that the rank was judged by.
+        tolerances = 1e3 * rank.negligible_spread(spread, mean[omitted])
+        return cls(omitted, mean[omitted] - loadings @ mean, loadings, tolerances)
+
+    def are_broken(self, matrix: np.ndarray) -> np.ndarray:
+        """Mark, for each omitted column, the rows in which it is something else."""
+        residuals = matrix[self.omitted] - self.loadings @ matrix - self.intercepts[:, None]
+        return np.abs(residuals) > self.tolerances[:, None]
+
+    def are_broken_by(self, moves: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Mark the rows in which some columns' derivatives leave the training rows' span."""
+        if not moves:
+            return np.zeros(1, bool)
+        columns, values = list(moves), np.array(np.broadcast_arrays(*moves.values()))
+        weights = self.loadings[:, columns] - (self.omitted[:, None] == columns)
+        return (np.abs(weights @ values) > 1e-5 * np.abs(weights) @ np.abs(values)).any(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimability:
+    """The `aliases` of each design that has any, and the categories at an end level."""
+
+    designs: Mapping[str, Design]
+    aliases: Mapping[str, Aliases] = field(default_factory=dict)
+    end_categories: Sequence[EndCategory] = ()
+
+    def used_columns(self, role: str) -> list[int]:
+        """Return the columns of a design that have a parameter."""
+        unused = set(self.aliases[role].omitted) if role in self.aliases else set()
+        if role == "exog":
+            unused -= {column for each in self.end_categories for column in each.columns}
+        return [j for j in range(len(self.designs[role].names)) if j not in unused]
+
+    def sides(self, block: Block) -> np.ndarray | None:
+        """Return 0 for ordinary rows, 1 or -1 for those at an end level, and NaN for the rest.
+
+        If every row is ordinary, return None.
+        """
+        if not (self.aliases or self.end_categories):
+            return None
+        result = sides(self.end_categories, block.exog)
+        for role, aliases in self.aliases.items():
+            result[aliases.are_broken(getattr(block, role)).any(axis=0) & (result == 0)] = np.nan
+        return result if result.any() else None
+
+    def has_derivative(self, block: Block, moves: Changes) -> bool:
+        """Tell whether the rows stay estimable as their columns move."""
+        broken = [each.are_broken_by(moves[role]) for role, each in self.aliases.items()]
+        if not any(each.any() for each in broken):
+            return True
+        is_ordinary = sides(self.end_categories, block.exog) == 0
+        return not any((each & is_ordinary).any() for each in broken)
+
+    def describe(self, block: Block) -> str:
+        """Name the cells that some rows which are not estimable lie in."""
+        block = block.rows(slice(100))
+        cells: dict[str, None] = {}
+        for role, aliases in self.aliases.items():
+            design, matrix = self.designs[role], getattr(block, role)
+            broken = aliases.are_broken(matrix)
+            for row in np.flatnonzero(broken.any(axis=0))[:20]:
+                alias = broken[:, row].argmax()
+                columns = [*np.flatnonzero(aliases.loadings[alias]), aliases.omitted[alias]]
+                cells[_cell(design, columns, matrix[:, row])] = None
+        if not cells:
+            return "the data have no rows in two categories that lie at opposite ends"
+        return f"the data have no rows like those with {listing(list(cells), 3, '({})'.format)}"
+
+
+def _cell(design: Design, columns: list[int], row: np.ndarray) -> str:
+    """Give a row's values of the factors that some columns are made of."""
+    factors = dict.fromkeys(name for column in columns for name, _ in design.recipes[column])
+    values = {
+        name: f"{row[design.names.index(name)]:g}" for name in factors if name in design.names
+    }
+    for cells in cells_of(design):
+        if set(cells.factors) <= set(factors):
+            nearest = np.abs(cells.coding[:, 1:] - row[cells.columns]).sum(axis=1).argmin()
+            values |= zip(cells.factors, map(label_text, cells.labels[nearest]), strict=True)
+    values = values or {design.names[columns[-1]]: f"{row[columns[-1]]:g}"}
+    return ", ".join(f"{name} = {value}" for name, value in values.items())

@@ -1,0 +1,86 @@
+"""The rows that a prediction or an average is for."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordstat.data.columns import read_numbers, refuse_infinite
+from ordstat.data.table import Table
+from ordstat.data.training import TrainingData
+from ordstat.objective.blocks import Block
+
+
+def read_rows(
+    training_data: TrainingData, exog: Any, offset: Any = None, exog_scale: Any = None
+) -> tuple[Block, pd.Index | None]:
+    """Return new rows, or the training rows, with the index that their results get."""
+    if exog is None:
+        if offset is not None or exog_scale is not None:
+            raise ValueError("offset and exog_scale describe new rows, so pass exog too.")
+        rows = training_data.require_rows("Prediction without exog")
+        return rows.block(), rows.index
+    table = training_data.new_table(exog)
+    matrix = training_data.design.transform(table).T
+    scale = _read_scale(training_data, table, exog_scale)
+    return Block(
+        matrix, scale, offset=_read_offset(training_data, table, offset)
+    ), table.output_index
+
+
+def _read_scale(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
+    design = training_data.designs.get("scale")
+    if design is None:
+        if given is not None:
+            raise ValueError("exog_scale was given, but the model has no scale terms.")
+        return None
+    if given is not None:
+        table = Table(table.align("exog_scale", given), "exog_scale")
+    elif training_data.formula is None and not all(name in table for name in design.variables):
+        raise ValueError("The model has scale terms, so new rows need exog_scale.")
+    return design.transform(table).T
+
+
+def _read_offset(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
+    if given is None:
+        if "offset" not in training_data.extra_names:
+            return None
+        if (given := training_data.extra_names["offset"]) is None:
+            raise ValueError("The model has an offset, so new rows need one: pass offset= (or 0).")
+    is_one_number = np.ndim(given) == 0 and not isinstance(given, str)
+    given = np.full(table.n_rows, given) if is_one_number else table.align("offset", given)
+    values = read_numbers("offset", given)
+    refuse_infinite("offset", values)
+    return values
+
+
+def read_weights(training_data: TrainingData, table: Table, given: Any = None) -> np.ndarray | None:
+    """Return the weights of given rows, or None if they have none.
+
+    They are those that are `given`, or those in the columns that the model took its own from.
+    Failing that, rows that are training rows have the weights that they had there.
+    """
+    names = {k: name for k, name in training_data.extra_names.items() if k.endswith("_weights")}
+    if given is not None:
+        weights = read_numbers("weights", table.align("weights", given))
+    elif names and all(name is not None and name in table for name in names.values()):
+        weights = np.prod([read_numbers(k, table[str(n)]) for k, n in names.items()], axis=0)
+    else:
+        return _training_weights(training_data, table) if names else None
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("The rows' weights must be finite and non-negative, and not all zero.")
+    return weights
+
+
+def _training_weights(training_data: TrainingData, table: Table) -> np.ndarray | None:
+    rows, index = training_data.rows, table.output_index
+    if rows is None or rows.weights is None:
+        return None
+    positions = np.arange(table.n_rows)
+    if rows.index is not None and index is not None and not rows.index.equals(index):
+        positions = rows.index.get_indexer(index) if rows.index.is_unique else -1 - positions
+    if positions.min() < 0 or positions.max() >= len(rows.response):
+        return None
+    matrix = training_data.design.transform(table)
+    is_same = np.allclose(matrix, rows.matrices["exog"][positions], rtol=1e-9, atol=0)
+    return rows.weights[positions] if is_same else None

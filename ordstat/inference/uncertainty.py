@@ -1,0 +1,109 @@
+"""A fit as the covariance estimators see it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
+from ordstat.covariance.matrix import Covariance
+from ordstat.estimation.fitting import Fit, solve
+from ordstat.estimation.problem import Problem
+from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.inference.hypotheses import design_effects
+from ordstat.limits import refuse_too_many
+from ordstat.linalg.arrow import ArrowCholesky
+from ordstat.linalg.hessian import Factor
+from ordstat.objective.blocks import MemoryBlocks
+
+
+@dataclass(frozen=True, eq=False)
+class ConstrainedEstimate(MEstimate):
+    """A fit, which varies only along the constraints that bind at it."""
+
+    fit: Fit
+
+    @property
+    def params(self) -> np.ndarray:  # type: ignore[override]
+        """The reported parameters."""
+        return self.fit.params
+
+    @property
+    def equations(self) -> EstimatingEquations:  # type: ignore[override]
+        """The gradient of the loss."""
+        problem, point = self.fit.problem, self.fit.solution.point
+        scores = partial(problem.objective.row_loss.row_gradients, point)
+        return EstimatingEquations(problem.blocks, scores, len(point), len(point))
+
+    def _factor(self) -> Factor:
+        fit, family = self.fit, self.fit.problem.spec.family
+        factor = fit.factor if family.is_smooth else None
+        if factor is None or (factor.damping and family.has_flat_regions and not len(fit.binding)):
+            raise NotAvailableError(
+                "This fit has no curvature to give standard errors"
+                + ("" if family.is_smooth else " (the hinge has none)")
+                + '. Fit with cov_type="bootstrap".'
+            )
+        return factor
+
+    def bread(self) -> np.ndarray:
+        """Return a root of the inverse Hessian on the face that the binding constraints define."""
+        factor, size = self._factor(), len(self.fit.solution.point)
+        refuse_too_many(size, "This covariance")
+        if not len(self.fit.binding):
+            return factor.unwhiten(np.eye(size))
+        normals = factor.whiten(self.fit.binding.T)
+        return factor.unwhiten(linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9))
+
+    def report(self, directions: np.ndarray) -> np.ndarray:
+        """Return how the reported parameters move along some directions."""
+        moves = self.fit.problem.coordinates.report_directions(self.fit.solution.point, directions)
+        moves[self.fit.tied_steps] = 0
+        return moves
+
+    def model_based(self) -> Covariance:
+        """Return the inverse Hessian; without freed columns, in space linear in the levels."""
+        fit, factor = self.fit, self._factor()
+        layout = fit.problem.spec.layout
+        if layout.freed or not isinstance(factor, ArrowCholesky) or len(fit.binding):
+            return super().model_based()
+        common = self.report(factor.unwhiten(np.eye(layout.size, layout.n_common)))
+        growth = fit.problem.coordinates.scale_factors(fit.params)[layout.blocks.cuts]
+        return Covariance(common, factor.band / growth)
+
+    def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
+        """Return the parameters on reweighted rows, or None if those don't determine them all."""
+        fit = refit_replicate(self.fit.problem, self.fit.params, rows)
+        return None if fit is None else fit.params
+
+
+def refit_replicate(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
+    """Fit reweighted rows, or return None if they don't determine every parameter."""
+    assert rows.whole.levels is not None
+    counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))
+    try:
+        fit = solve(replace(problem, blocks=rows, counts=counts), start=start)
+    except SeparationError:
+        return None
+    is_singular = fit.factor is not None and fit.factor.damping and not len(fit.binding)
+    return fit if fit.solution.converged and (problem.spec.penalty or not is_singular) else None
+
+
+def ratio_design_effects(
+    fit: Fit,
+    estimator: CovarianceEstimator,
+    restrictions: np.ndarray,
+    df: int,
+    covariance: Covariance | None = None,
+) -> np.ndarray:
+    """Return the design effects of a likelihood ratio whose sampling weights average 1.
+
+    `covariance` is the fit's own, if it is at hand.
+    """
+    if isinstance(estimator, ModelBased):
+        return np.ones(df)
+    estimate = ConstrainedEstimate(fit)
+    covariance = covariance or estimator.linearized().estimate(estimate)
+    model_based = Covariance(estimate.report(estimate.bread()) * np.sqrt(fit.problem.weight_unit))
+    return design_effects(restrictions, covariance, model_based, df)

@@ -1,0 +1,103 @@
+"""The records of estimates and of covariance estimators, which any parametric model has."""
+
+from ordstat.covariance.base import CovarianceEstimator, ModelBased
+from ordstat.covariance.groups import Groups
+from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.resampling import Bootstrap, Jackknife
+from ordstat.covariance.sandwich import Cluster, Robust, Survey
+from ordstat.io.values import Record
+from ordstat.results.estimates import Estimates
+
+
+def write_estimates(estimates: Estimates) -> Record:
+    """Return the record of what a fit found."""
+    covariance = estimates.covariance
+    return {
+        "params": estimates.params,
+        "cov_root": covariance and covariance.root,
+        "cov_chain": covariance and covariance.chain,
+        "cov_error": None if covariance else estimates.why_no_covariance,
+        "objective": estimates.objective,
+        "loss": estimates.loss,
+        "crossing_rate": estimates.crossing_rate,
+        "binds": estimates.binds,
+        "method": estimates.method,
+        "converged": estimates.converged,
+        "history": estimates.history,
+    }
+
+
+def read_estimates(record: Record) -> Estimates:
+    """Invert :func:`write_estimates`."""
+    root = record["cov_root"]
+    return Estimates(
+        params=record["params"],
+        covariance=None if root is None else Covariance(root, record["cov_chain"]),
+        why_no_covariance=record["cov_error"] or "",
+        objective=record["objective"],
+        loss=record["loss"],
+        crossing_rate=record["crossing_rate"],
+        binds=record["binds"],
+        method=record["method"],
+        converged=record["converged"],
+        history=record["history"],
+    )
+
+
+def write_estimator(estimator: CovarianceEstimator) -> Record:
+    """Return the record of an estimator. Its ``kind`` says which other fields it has."""
+    record: Record = {"kind": estimator.name}
+    match estimator:
+        case Robust():
+            record["nobs"] = estimator.nobs
+        case Cluster():
+            record |= _write_groups(estimator.groups)
+            record |= {"label": estimator.label, "nobs": estimator.nobs}
+            record["use_correction"] = estimator.use_correction
+            record["df_correction"] = estimator.df_correction
+        case Survey():
+            record |= _write_groups(estimator.groups)
+            record["units_per_stratum"] = estimator.units_per_stratum
+            record["stratum_of_unit"] = estimator.stratum_of_unit
+        case Bootstrap():
+            record |= {"n_boot": estimator.n_boot, "seed": estimator.seed, "nobs": estimator.nobs}
+            record["clusters"] = estimator.clusters and write_estimator(estimator.clusters)
+        case Jackknife():
+            record["clusters"] = write_estimator(estimator.clusters)
+    return record
+
+
+def read_estimator(record: Record) -> CovarianceEstimator:
+    """Invert :func:`write_estimator`."""
+    match record["kind"]:
+        case "HC0" | "HC1":
+            return Robust(record["nobs"], is_corrected=record["kind"] == "HC1")
+        case "cluster":
+            return _read_cluster(record)
+        case "survey":
+            groups = _read_groups(record)
+            return Survey(groups, record["units_per_stratum"], record["stratum_of_unit"])
+        case "bootstrap":
+            clusters = record["clusters"] and _read_cluster(record["clusters"])
+            return Bootstrap(record["n_boot"], record["seed"], record["nobs"], clusters)
+        case "jackknife":
+            return Jackknife(_read_cluster(record["clusters"]))
+    return ModelBased()
+
+
+def _read_cluster(record: Record) -> Cluster:
+    return Cluster(
+        groups=_read_groups(record),
+        label=record["label"],
+        nobs=record["nobs"],
+        use_correction=record["use_correction"],
+        df_correction=record["df_correction"],
+    )
+
+
+def _write_groups(groups: Groups) -> Record:
+    return {"n_groups": list(groups.counts), "groups": groups.codes}
+
+
+def _read_groups(record: Record) -> Groups:
+    return Groups(tuple(record["n_groups"]), record["groups"])

@@ -1,0 +1,16 @@
+"""The limit on matrices over the parameters."""
+
+from ordstat.exceptions import SizeError
+
+MAX_DENSE_PARAMETERS = 5_000
+
+
+def refuse_too_many(size: int, purpose: str, n_cuts: int | None = None) -> None:
+    """Raise if a full matrix over `size` parameters would be past the limit."""
+    if size > MAX_DENSE_PARAMETERS:
+        levels = "" if n_cuts is None else f" with {n_cuts + 1:,} levels"
+        raise SizeError(
+            f"{purpose} takes {size:,} parameters{levels}, and a matrix "
+            f"of {size**2 * 8 / 1e9:,.1f} GB over them. The limit is {MAX_DENSE_PARAMETERS:,} "
+            "parameters. Merge levels, or free fewer columns."
+        )

@@ -1,0 +1,142 @@
+"""The figures that take further fits, each computed once and kept for when the rows are gone."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordstat.covariance.base import CovarianceEstimator, ModelBased
+from ordstat.estimation.fitting import Fit, solve
+from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
+from ordstat.inference.monotone import MonotoneTest, monotone_tests
+from ordstat.inference.reference import Reference
+from ordstat.inference.restrictions import selecting
+from ordstat.inference.uncertainty import ConstrainedEstimate, ratio_design_effects
+from ordstat.linear.definition import Definition
+from ordstat.objective.layout import Layout
+from ordstat.results.estimates import Estimates
+from ordstat.threads import serial_blas
+
+
+def estimates_of(fit: Fit, estimator: CovarianceEstimator, disp: bool = False) -> Estimates:
+    """Measure a fit's uncertainty, and keep what it found."""
+    covariance, reason = None, ""
+    try:
+        covariance = estimator.estimate(ConstrainedEstimate(fit), disp)
+    except NotAvailableError as error:
+        reason = str(error)
+    spec, solution = fit.problem.spec, fit.solution
+    return Estimates(
+        params=fit.params,
+        covariance=covariance,
+        objective=float(solution.value),
+        loss=float(solution.value - spec.penalty.value(spec.layout, fit.params)),
+        method=fit.method,
+        converged=bool(solution.converged),
+        history=np.array(solution.history),
+        crossing_rate=fit.crossing_rate,
+        binds=bool(len(fit.binding)),
+        why_no_covariance=reason,
+    )
+
+
+@dataclass(eq=False)
+class Refits:
+    """A fit, and what is known so far of the figures below. None means not yet.
+
+    Attributes
+    ----------
+    known_uncrossed : Estimates or str
+        The fit without crossing, or why there is none.
+    known_design_effects : ndarray
+        Those of the test against the model with no columns.
+    fit : Fit
+        It is never saved.
+    """
+
+    definition: Definition
+    estimates: Estimates
+    estimator: CovarianceEstimator
+    known_uncrossed: Estimates | str | None = None
+    known_llnull: float | None = None
+    known_monotone_tests: list[MonotoneTest] | None = None
+    known_design_effects: np.ndarray | None = None
+    fit: Fit | None = None
+
+    def exact_fit(self) -> Fit:
+        """Return the optimum to full accuracy, with no crossing."""
+        fit = self.fit
+        if fit is None or not (fit.is_exact and fit.solution.converged) or fit.crossing_rate:
+            problem = self.definition.problem("This")
+            if self.estimates.crossing_rate:
+                self.definition.training_data.require_rows("Testing a fit that crosses")
+                problem = problem.changed(allow_crossing=False)
+            self.fit = fit = solve(problem, start=self.estimates.params)
+        return fit
+
+    @serial_blas()
+    def uncrossed(self) -> Estimates:
+        """Return the estimates that tests rest on: this fit's, unless its curves cross."""
+        if not self.estimates.crossing_rate:
+            return self.estimates
+        if self.known_uncrossed is None:
+            try:
+                self.known_uncrossed = estimates_of(self.exact_fit(), self.estimator)
+            except (NotAvailableError, SeparationError) as error:
+                self.known_uncrossed = str(error)
+        if isinstance(self.known_uncrossed, str):
+            raise NotAvailableError(self.known_uncrossed)
+        return self.known_uncrossed
+
+    def llnull(self) -> float:
+        """Return the log-likelihood with no columns."""
+        definition, spec = self.definition, self.definition.spec
+        definition.require_likelihood("The null log-likelihood")
+        if spec.structure is None and "offset" not in definition.training_data.extra_names:
+            counts = definition.levels.counts[definition.levels.fitted]
+            return float(counts @ np.log(counts / counts.sum()))
+        if self.known_llnull is None:
+            empty = Layout((), (), (), spec.layout.n_cuts)
+            problem = definition.whole_problem("llnull").changed(layout=empty, monotone=())
+            self.known_llnull = -float(solve(problem).solution.value)
+        return self.known_llnull
+
+    @serial_blas()
+    def design_effects(self, restrictions: np.ndarray, df: int) -> np.ndarray:
+        """Return those of a likelihood ratio, given its restrictions on the finite parameters."""
+        if isinstance(self.estimator, ModelBased) or not df:
+            return np.ones(df)
+        covariance = self.uncrossed().require_covariance()
+        return ratio_design_effects(self.exact_fit(), self.estimator, restrictions, df, covariance)
+
+    def model_design_effects(self) -> np.ndarray:
+        """Return the design effects of the test against the model with no columns."""
+        if self.known_design_effects is None:
+            layout, df = self.definition.layout, self.definition.whole_spec.df_model
+            restrictions = selecting(range(layout.size)[layout.blocks.effects], layout.size)
+            self.known_design_effects = self.design_effects(restrictions, df)
+        return self.known_design_effects
+
+    @serial_blas()
+    def monotone_tests(self) -> list[MonotoneTest]:
+        """Return each ``mo()`` term's test."""
+        if self.known_monotone_tests is None and self.definition.spec.monotone:
+            reference = Reference.of(self.estimator.df, self.definition.df_resid)
+            self.known_monotone_tests = monotone_tests(self.exact_fit(), self.estimator, reference)
+        return self.known_monotone_tests or []
+
+    def learn_all(self) -> None:
+        """Compute whatever a summary or a test will need, while there are rows."""
+        steps: list[Callable] = [self.uncrossed, self.llnull, self.monotone_tests]
+        if self.definition.has_likelihood and not self.definition.spec.penalty:
+            steps.append(self.model_design_effects)
+        for step in steps:
+            with contextlib.suppress(NotAvailableError, SizeError):
+                step()
+
+    def without_rows(self, definition: Definition) -> "Refits":
+        """Return what is known, given the definition with no training row."""
+        return replace(
+            self, definition=definition, estimator=self.estimator.without_rows(), fit=None
+        )

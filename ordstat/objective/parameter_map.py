@@ -1,0 +1,53 @@
+"""The map from the free parameters to the coefficients, which holds every equality constraint."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.linalg.dense import DenseHessian
+from ordstat.linalg.hessian import Hessian
+from ordstat.objective.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterMap:
+    """``coefficients = origin + basis @ point``, where `basis` has orthonormal columns.
+
+    With the defaults every coefficient is free, and a Hessian keeps its structure.
+    """
+
+    basis: np.ndarray | None = None
+    origin: np.ndarray | None = None
+
+    @classmethod
+    def of_structure(cls, layout: Layout, structure: np.ndarray | None) -> "ParameterMap":
+        """Keep the cut points, and as in R's ``clm`` each freed column's slopes, in a span."""
+        if structure is None:
+            return cls()
+        by_cut = np.kron(structure, np.eye(1 + len(layout.freed)))
+        return cls(linalg.block_diag(np.eye(layout.n_common), by_cut))
+
+    def expand(self, point: np.ndarray) -> np.ndarray:
+        """Return the coefficients at a point."""
+        moves = self.expand_directions(point)
+        return moves if self.origin is None else self.origin + moves
+
+    def expand_directions(self, directions: np.ndarray) -> np.ndarray:
+        """Return how the coefficients move along a direction, or each column of several."""
+        return directions if self.basis is None else self.basis @ directions
+
+    def nearest(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the point whose coefficients are nearest to these."""
+        return self.contract(coefficients if self.origin is None else coefficients - self.origin)
+
+    def contract(self, derivatives: np.ndarray) -> np.ndarray:
+        """Turn derivatives with respect to the coefficients into those for the point."""
+        return derivatives if self.basis is None else self.basis.T @ derivatives
+
+    def contract_hessian(self, hessian: Hessian) -> Hessian:
+        """Do as :meth:`contract`, for second derivatives."""
+        if self.basis is None:
+            return hessian
+        product = np.column_stack([hessian @ direction for direction in self.basis.T])
+        return DenseHessian(self.basis.T @ product)

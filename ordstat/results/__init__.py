@@ -1,0 +1,1 @@
+"""What the results of every parametric model have in common."""

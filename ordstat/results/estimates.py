@@ -1,0 +1,48 @@
+"""What a fit found, as plain values that outlive its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordstat.covariance.matrix import Covariance
+from ordstat.exceptions import NotAvailableError
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """The finite reported parameters, with their covariance or the reason why there is none.
+
+    Attributes
+    ----------
+    objective, loss : float
+        The minimised value, with and without any penalty.
+    binds : bool
+        Whether any inequality constraint holds with equality.
+    history : ndarray
+        The objective after each step.
+    """
+
+    params: np.ndarray
+    covariance: Covariance | None
+    objective: float
+    loss: float
+    method: str
+    converged: bool
+    history: np.ndarray
+    crossing_rate: float = 0.0
+    binds: bool = False
+    why_no_covariance: str = ""
+
+    def require_covariance(self) -> Covariance:
+        """Return the covariance, or raise `NotAvailableError` with the reason."""
+        if self.covariance is None:
+            raise NotAvailableError(self.why_no_covariance)
+        return self.covariance
+
+    @property
+    def errors(self) -> np.ndarray:
+        """The standard errors. Without a covariance, or on a constraint, there is none."""
+        if self.covariance is None:
+            return np.full(len(self.params), np.nan)
+        variances = self.covariance.variances
+        return np.sqrt(np.where(variances > 0, variances, np.nan) if self.binds else variances)
