@@ -67,7 +67,8 @@ class Expression:
         for node in _names(tree):
             name, value, is_called = node.id, namespace.get(node.id), node in callees
             # The caller's own function of that name wins, but not patsy's, and not a plain value.
-            is_ours = not callable(value) or getattr(value, "__module__", "").startswith("patsy")
+            module = getattr(value, "__module__", None) or ""
+            is_ours = not callable(value) or module.startswith("patsy")
             if name in bound or (is_called and name in VOCABULARY and is_ours):
                 continue
             if name in columns and not is_called:
