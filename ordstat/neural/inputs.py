@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ordstat.data.training import Rows
+from ordstat.linalg.rank import is_constant
 
 # In standard deviations. Beyond this an input grows only with the logarithm of its distance.
 _LINEAR_RANGE = 5.0
@@ -88,8 +89,7 @@ class Scaling:
         Scaling
             Weighted means and standard deviations, after winsorising far outliers.
         """
-        # Variation in the last few bits is the rounding error of a constant.
-        columns = np.flatnonzero(np.ptp(exog, axis=0) > 1e-15 * np.abs(exog[0]))
+        columns = np.flatnonzero(~is_constant(np.ptp(exog, axis=0), exog[0]))
         centre, spread = np.empty((2, len(columns)))
         for position, column in enumerate(columns):
             values = exog[:, column]
