@@ -75,6 +75,11 @@ class CovarianceEstimator(ABC):
         """The degrees of freedom, if the estimate rests on clusters or sampling units."""
         return None
 
+    @property
+    def n_clusters(self) -> int | None:
+        """The fewest clusters or sampling units that a sandwich is estimated from, if any."""
+        return None
+
     @abstractmethod
     def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
         """Return the covariance of a fit's reported parameters."""

@@ -93,6 +93,11 @@ class Cluster(Sandwich):
         """One less than the clusters."""
         return min(self.groups.counts) - 1 if self.df_correction else None
 
+    @property
+    def n_clusters(self) -> int:
+        """The clusters in the grouping that has fewest."""
+        return min(self.groups.counts)
+
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""
         counts = np.array(self.groups.counts)
@@ -142,6 +147,11 @@ class Survey(Sandwich):
     def df(self) -> int:
         """The units less the strata."""
         return max(round((self.units_per_stratum - 1).sum()), 1)
+
+    @property
+    def n_clusters(self) -> int:
+        """The sampling units."""
+        return round(self.units_per_stratum.sum())
 
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""

@@ -19,6 +19,7 @@ from ordstat.estimation.end_categories import cells_of
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.inference.equal_slopes import select_freed
 from ordstat.inference.reference import Reference
+from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
@@ -558,7 +559,14 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         return predictions.predict(self.definition, params, exog, which, **rows)
 
     def remove_data(self) -> None:
-        """Drop every training row. The model can then predict, but not be fitted."""
+        """Drop every training row. The model can then predict, but not be fitted.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual. Nothing is then removed.
+        """
+        refuse_disclosure(self.training_data, has_freed_columns=bool(self.free_features))
         self.definition = self.definition.without_rows()
 
 

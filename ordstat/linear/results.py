@@ -15,6 +15,7 @@ from ordstat.inference import brant, equal_slopes
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, ratio_test
 from ordstat.inference.profile import profile_intervals
 from ordstat.inference.restrictions import selecting
+from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.linear import diagnostics, nesting, ordered_terms, predictions, summary
 from ordstat.linear.curves import LinearCurves
@@ -577,10 +578,20 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
     # Storage
 
     def remove_data(self) -> None:
-        """Drop every training row. ``summary()`` and predictions for new rows still work."""
+        """Drop every training row. ``summary()`` and predictions for new rows still work.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual. Nothing is then removed.
+        """
+        refuse_disclosure(
+            self.definition.training_data,
+            has_freed_columns=bool(self.definition.spec.layout.freed),
+            n_clusters=self.cov_estimator.linearized().n_clusters,
+        )
         model = copy.copy(self.model)
-        model.definition = self.definition
-        model.remove_data()
+        model.definition = self.definition.without_rows()
         self.refits.learn_all()
         self.model, self.refits = model, self.refits.without_rows(model.definition)
         self.cov_estimator: CovarianceEstimator = self.refits.estimator

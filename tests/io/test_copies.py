@@ -111,7 +111,7 @@ def test_a_cluster_column_can_still_be_named(data, clone, container):
         lambda n: [uuid.UUID(int=j) for j in range(n)],
         lambda n: pd.Index([(j, "a") for j in range(n)], tupleize_cols=False),
         lambda n: pd.Index(map(Badge, range(n))),
-        lambda n: pd.date_range("2020", periods=n, tz="dateutil/Europe/Paris"),
+        lambda n: pd.date_range("2020", periods=n, tz="Europe/Paris"),
         lambda n: pd.Index(range(n), dtype="Int32"),
     ],
 )
@@ -160,6 +160,7 @@ def test_a_copy_of_a_dask_fit_reads_the_same_partitions_and_a_pickle_has_none(da
     [
         lambda data: ordinal("y ~ bs(x, df=3) + mo(w) + z", data, free_features="z").fit(**CLUSTER),
         lambda data: ordinal("y ~ x + region", data).autofit(),
+        lambda data: ordinal("y ~ x", data).fit(cov_type="jackknife", cov_kwds={"groups": "firm"}),
         lambda data: NeuralOrdinalModel.from_formula("y ~ center(x)", data).fit(random_state=0),
         lambda data: WarpedKriging.from_formula("x ~ z + region", data[:30]).fit(n_starts=1),
     ],

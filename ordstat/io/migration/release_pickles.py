@@ -40,12 +40,12 @@ class Retired:
 
 
 def register_retired_classes() -> None:
-    """Put `Retired` wherever ``pickle.load`` will look for one of `RETIRED_CLASSES`."""
+    """Put a `Retired` class wherever ``pickle.load`` will look for one of `RETIRED_CLASSES`."""
     for path, names in RETIRED_CLASSES.items():
         if path not in sys.modules and importlib.util.find_spec(path) is None:
             sys.modules[path] = ModuleType(path, "Exists only to open pickles from ordstat 0.1.")
         for name in names:
-            setattr(importlib.import_module(path), name, Retired)
+            setattr(importlib.import_module(path), name, type(name, (Retired,), {}))
 
 
 def is_unfitted_model(attributes: Record) -> bool:
