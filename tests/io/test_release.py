@@ -30,9 +30,11 @@ pytestmark = [
 
 
 # The release got some figures wrong: an AIC that rested on a crossing fit or on the unit of the
-# weights, and a new fit's errors where a constraint binds. These are the parts that it got right.
+# weights, a new fit's errors where a constraint binds, and the error of a probability that was
+# repaired to 0. These are the parts that it got right.
 STILL_RIGHT = {
     **{(case, "likelihoods"): slice(2) for case in ("crossing", "weighted", "survey", "no data")},
+    ("crossing", "predictions"): slice(21),
     ("unfitted", "errors"): slice(0),
 }
 
