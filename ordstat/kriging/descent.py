@@ -10,7 +10,7 @@ from ordstat.kriging.objective import Objective
 from ordstat.solvers.adam_update import AdamMoments
 
 _ADAM_RATE, _LEAST_ADAM_RATE, _ADAM_PATIENCE = 0.1, 1e-5, 15
-_SETTLING_ITERATIONS = 100
+_INNER_ITERATIONS = 100
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Tells from a vector and its value that a descent need go no further.
@@ -25,9 +25,9 @@ class Descent:
     value: float
     gradient: np.ndarray
     iterations: int
-    ran_out: bool
+    hit_maxiter: bool
 
-    def steepness(self, bounds: np.ndarray) -> float:
+    def gradient_norm(self, bounds: np.ndarray) -> float:
         """Return the largest part of the gradient that the bounds leave room to follow."""
         return float(np.abs(np.clip(self.free - self.gradient, *bounds.T) - self.free).max())
 
@@ -88,36 +88,34 @@ def bfgs_adam(
     tolerance: float,
     halt: Halt | None = None,
 ) -> Descent:
-    """Take Adam's steps on the warps, and after each settle the ranges and noise by BFGS."""
+    """Take Adam's steps on the warps, and after each optimise the ranges and noise by BFGS."""
     split, bounds = objective.n_scales, objective.bounds
 
-    def settle(free: np.ndarray, tolerance: float) -> Descent:
+    def profile(free: np.ndarray, tolerance: float) -> Descent:
         gradients = {}
 
         def at_scales(scales: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradients[value] = objective(np.append(scales, free[split:]))
             return value, gradients[value][:split]
 
-        found = _quasi_newton(
-            at_scales, free[:split], bounds[:split], _SETTLING_ITERATIONS, tolerance
-        )
-        settled = np.append(found.free, free[split:])
-        return replace(found, free=settled, gradient=gradients[found.value])
+        found = _quasi_newton(at_scales, free[:split], bounds[:split], _INNER_ITERATIONS, tolerance)
+        profiled = np.append(found.free, free[split:])
+        return replace(found, free=profiled, gradient=gradients[found.value])
 
-    best = current = settle(start, tolerance)
+    best = current = profile(start, tolerance)
     moments, rate, idle = AdamMoments(start[split:]), _ADAM_RATE, 0
     for iteration in range(maxiter):
-        steepness = current.steepness(bounds)
+        gradient_norm = current.gradient_norm(bounds)
         is_halted = halt is not None and halt(current.free, current.value)
-        if steepness <= tolerance or rate < _LEAST_ADAM_RATE or is_halted:
-            return replace(current, iterations=iteration, ran_out=False)
+        if gradient_norm <= tolerance or rate < _LEAST_ADAM_RATE or is_halted:
+            return replace(current, iterations=iteration, hit_maxiter=False)
         step = np.append(np.zeros(split), moments.step(current.gradient[split:], rate))
         # The ranges need be no nearer their optimum than the warps are to theirs.
-        current = settle(np.clip(current.free + step, *bounds.T), steepness / 3)
+        current = profile(np.clip(current.free + step, *bounds.T), gradient_norm / 3)
         best, idle = (current, 0) if current.value < best.value - 1e-9 else (best, idle + 1)
         if idle == _ADAM_PATIENCE:  # circling the optimum, so go back to it with shorter steps
             current, moments, rate, idle = best, AdamMoments(start[split:]), rate / 3, 0
-    return replace(best, iterations=maxiter, ran_out=True)
+    return replace(best, iterations=maxiter, hit_maxiter=True)
 
 
 METHODS = {"lbfgs": lbfgs, "bfgs+adam": bfgs_adam}

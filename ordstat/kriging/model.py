@@ -40,7 +40,7 @@ _THREADED_ROWS = 1_000
 
 
 class WarpedKriging(Storable):
-    """Gaussian-process regression that learns where the levels of its inputs lie.
+    r"""Gaussian-process regression that learns where the levels of its inputs lie.
 
     Parameters
     ----------
@@ -54,6 +54,7 @@ class WarpedKriging(Storable):
         default an ordered Categorical is ordinal, other categories and text are categorical,
         and numbers are kumaraswamy.
     kernel : {"matern5_2", "matern3_2", "gauss", "exp"}, default "matern5_2"
+        The correlation along each warped coordinate. "gauss" is the smoothest, "exp" the roughest.
     trend : {"constant", "linear"}, default "constant"
         A linear trend has a slope along each warped continuous or ordered input.
     noise : float, array_like or str, optional
@@ -63,11 +64,40 @@ class WarpedKriging(Storable):
         The strength of the penalty that keeps warps and ranges from overfitting a small
         sample. Zero gives plain maximum likelihood.
     missing : {"raise", "drop"}, default "raise"
+        What to do with rows that have a missing value.
+    **unknown
+        Refused, with the nearest valid name.
 
     Attributes
     ----------
     training_data : TrainingData
         The clean rows, and what describes them.
+
+    Notes
+    -----
+    With a warp :math:`w_j` and a range :math:`\rho_j` for each input, and the kernel :math:`k`,
+
+    .. math::
+
+        y(x) = f(x)'\beta + Z(x) + \varepsilon, \qquad
+        \operatorname{Cov}(Z(x), Z(x')) =
+        \sigma^2 \prod_j k\left(\frac{w_j(x_j) - w_j(x'_j)}{\rho_j}\right),
+
+    where :math:`Z` is a Gaussian process and :math:`\varepsilon` is independent normal noise.
+    An unordered input has one factor for each axis of its embedding. `fit` maximises the
+    likelihood less `alpha` times a penalty, with :math:`\beta` from generalised least squares.
+
+    References
+    ----------
+    Rasmussen, C. E. and Williams, C. K. I. (2006). *Gaussian Processes for Machine Learning*.
+    MIT Press.
+
+    Roustant, O., Padonou, E., Deville, Y., Clement, A., Perrin, G., Giorla, J. and Wynn, H.
+    (2020). Group kernels for Gaussian process metamodels with categorical inputs. *SIAM/ASA
+    Journal on Uncertainty Quantification*, 8, 775-806.
+
+    Zhang, Y., Tao, S., Chen, W. and Apley, D. W. (2020). A latent variable approach to Gaussian
+    process modeling with qualitative and quantitative factors. *Technometrics*, 62, 291-302.
 
     Examples
     --------
@@ -143,9 +173,11 @@ class WarpedKriging(Storable):
         formula : str
             Each term is one input. Write no interactions: the model finds them.
         data : DataFrame
+            The columns that the formula names.
         subset : array_like, optional
             A boolean mask, or index labels, of the rows to use.
         missing : {"drop", "raise"}, default "drop"
+            What to do with rows that have a missing value.
         eval_env : int or mapping, default 0
             Where the formula's other names are found: frames above the caller, or a namespace.
         **options
@@ -154,6 +186,15 @@ class WarpedKriging(Storable):
         Returns
         -------
         WarpedKriging
+            The model, ready to fit.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"x": np.linspace(0, 1, 12), "kind": ["a", "b"] * 6})
+        >>> data["y"] = np.sin(3 * data.x) + (data.kind == "b")
+        >>> WarpedKriging.from_formula("y ~ x + kind", data).exog_names
+        ['x', 'kind']
         """
         reading = _reading(missing, options.get("noise"))
         sample = read_formula(formula, data, reading, caller_namespace(eval_env), subset)
@@ -241,6 +282,11 @@ class WarpedKriging(Storable):
         ----------
         params : Series, dict or array_like
             A value for each of `param_names`, as in the results' ``params``.
+
+        Returns
+        -------
+        float
+            The log-likelihood, without the penalty.
         """
         return self._surface_at(params).loglike
 
@@ -255,6 +301,7 @@ class WarpedKriging(Storable):
         Returns
         -------
         WarpedKrigingResults
+            Results whose standard errors take `params` as known.
         """
         return WarpedKrigingResults.of(self, self._surface_at(params), method="fixed")
 
@@ -277,14 +324,24 @@ class WarpedKriging(Storable):
         maxiter : int, default 1000
             The limit on iterations of each descent.
         n_starts : int, optional
-            How many starts compete. By default from 3, with many rows for each parameter, to 12,
+            The number of starts. By default from 3, with many rows for each parameter, to 12,
             with few rows or a categorical input.
         disp : bool, default False
             Show progress.
+        **unknown
+            Refused, with the nearest valid name.
 
         Returns
         -------
         WarpedKrigingResults
+            The best optimum that was found.
+
+        Examples
+        --------
+        >>> x = np.linspace(0, 1, 15)
+        >>> result = WarpedKriging(np.sin(3 * x), x).fit()
+        >>> result.converged, result.predict([0.25]).round(2).tolist()
+        (True, [0.68])
         """
         reject_unknown(unknown, self.fit)
         method = choose("method", "lbfgs" if method is None else method, METHODS)

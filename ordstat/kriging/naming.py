@@ -53,7 +53,7 @@ def read_parameters(structure: Structure, params: Any, scale: float) -> Paramete
     if (ranges <= 0).any() or (amplitude <= 0).any():
         raise ValueError("In params, the ranges and any variance or noise_ratio must be positive.")
     for each, at in zip(structure.inputs, slices, strict=True):
-        if fault := each.warp.fault(values[at]):
-            raise ValueError(f"In params for {each.name!r}, {fault}.")
+        if reason := each.warp.describe_invalid(values[at]):
+            raise ValueError(f"In params for {each.name!r}, {reason}.")
     shapes = [values[at] for at in slices]
     return Parameters(ranges, shapes, amplitude / _amplitude_unit(structure, scale))

@@ -1,4 +1,4 @@
-"""The penalised negative log-likelihood, as a function of one vector of free numbers."""
+"""The penalised negative log-likelihood, as a function of one vector of free parameters."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,22 +33,22 @@ class Objective:
 
     @property
     def n_scales(self) -> int:
-        """How many numbers come before those of the warps."""
+        """How many parameters come before those of the warps."""
         return len(self.structure.inputs) + (self.structure.noise != "zero")
 
     @property
     def amplitude_slice(self) -> slice:
-        """Which free number is the log amplitude: none, without noise."""
+        """Which free parameter is the log amplitude: none, without noise."""
         return slice(len(self.structure.inputs), self.n_scales)
 
     @cached_property
     def warp_slices(self) -> list[slice]:
-        """Which free numbers belong to each input's warp."""
+        """Which free parameters belong to each input's warp."""
         return consecutive([warp.n_free for warp in self.structure.warps], self.n_scales)
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """The lower and upper limit of each free number."""
+        """The lower and upper limit of each free parameter."""
         warps = self.structure.warps
         amplitude = _VARIANCE_LIMITS if self.structure.noise == "given" else _NOISE_RATIO_LIMITS
         scales = np.log([*[_RANGE_LIMITS] * len(warps), amplitude][: self.n_scales])
@@ -81,9 +81,11 @@ class Objective:
     def parameters(self, free: np.ndarray) -> Parameters:
         """Turn a vector into parameters."""
         warps = self.structure.warps
-        shapes = [warp.shape(free[at]) for warp, at in zip(warps, self.warp_slices, strict=True)]
-        scales = np.exp(free[: self.n_scales])
-        return Parameters(scales[: len(warps)], shapes, scales[len(warps) :], free)
+        shapes = [
+            warp.shape(free[..., at]) for warp, at in zip(warps, self.warp_slices, strict=True)
+        ]
+        scales = np.exp(free[..., : self.n_scales])
+        return Parameters(scales[..., : len(warps)], shapes, scales[..., len(warps) :], free)
 
     def plain_surface(self) -> Surface:
         """Return the surface at the first start, as one whose parameters were not searched for."""
@@ -95,9 +97,9 @@ class Objective:
         warps, gradient = self.structure.warps, np.zeros_like(free)
         log_ranges = free[: len(warps)]
         departure = (log_ranges - np.log(_USUAL_RANGE)) / _RANGE_SPREAD
-        crowding = _ROWS_IN_RANGE / len(self.data) * np.exp(-log_ranges)
-        total = 0.5 * departure @ departure + crowding.sum()
-        gradient[: len(warps)] = departure / _RANGE_SPREAD - crowding
+        short_range_cost = _ROWS_IN_RANGE / len(self.data) * np.exp(-log_ranges)
+        total = 0.5 * departure @ departure + short_range_cost.sum()
+        gradient[: len(warps)] = departure / _RANGE_SPREAD - short_range_cost
         for warp, at in zip(warps, self.warp_slices, strict=True):
             cost, gradient[at] = warp.penalty(free[at])
             total += cost
@@ -115,7 +117,7 @@ class Objective:
             by_located = by_points[:, own] / parameters.ranges[j]
             if j in structure.sloped:
                 by_located += by_basis[:, 1 + structure.sloped.index(j), None]
-            score[at] = warp.pull_back(self.data.values[:, j], free[at], by_located)
+            score[at] = warp.chain_gradient(self.data.values[:, j], free[at], by_located)
         is_given = structure.noise == "given"
         score[self.amplitude_slice] = by_log_variance - by_log_ratio if is_given else by_log_ratio
         penalty, by_penalty = self.penalty(free)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ordstat.exceptions import NotAvailableError
-from ordstat.options import critical_value, flag
+from ordstat.options import flag, proportion
 
 
 def by_row(values: np.ndarray, index: pd.Index | None, name: str) -> Any:
@@ -17,20 +18,47 @@ def by_row(values: np.ndarray, index: pd.Index | None, name: str) -> Any:
 class KrigingPrediction:
     """The predicted mean at some rows, and how far off it may be.
 
+    Parameters
+    ----------
+    mean, se : ndarray
+        The mean of each row, and its standard error.
+    noise : float, ndarray or None
+        The variance of each row's noise, if it is known.
+    index : Index or None
+        The labels of the rows, without which the results are arrays.
+    df : float, default inf
+        The degrees of freedom of the errors.
+
     Attributes
     ----------
     predicted : Series or ndarray
         The mean of the response.
     se : Series or ndarray
         The standard error of that mean.
+    df : float
+        The degrees of freedom of the intervals, infinite if the parameters were given.
+
+    Notes
+    -----
+    An error is taken as Student's t, scaled to have `se` as its standard deviation. So the
+    limits are ``predicted +- t(1 - alpha / 2, df) * sqrt(1 - 2 / df) * se``. At 95% that
+    multiplier is at most 2.0, so ``predicted +- 1.96 * se`` is nearly the same interval.
     """
 
+    # The value for pickles that hold none.
+    df: float = np.inf
+
     def __init__(
-        self, mean: np.ndarray, se: np.ndarray, noise: Any, index: pd.Index | None
+        self,
+        mean: np.ndarray,
+        se: np.ndarray,
+        noise: Any,
+        index: pd.Index | None,
+        df: float = np.inf,
     ) -> None:
         self.predicted = by_row(mean, index, "mean")
         self.se = by_row(se, index, "mean_se")
-        self._noise, self._index = noise, index
+        self._noise, self._index, self.df = noise, index, df
 
     @property
     def se_obs(self) -> Any:
@@ -55,9 +83,11 @@ class KrigingPrediction:
         Returns
         -------
         DataFrame or ndarray
+            The lower limits, then the upper, as two columns.
         """
         se = self.se_obs if flag("obs", obs) else self.se
-        half = critical_value(alpha) * np.asarray(se)
+        quantile = special.stdtrit(self.df, 1 - proportion("alpha", alpha) / 2)
+        half = quantile * np.sqrt(1 - 2 / self.df) * np.asarray(se)
         limits = np.asarray(self.predicted)[:, None] + np.outer(half, [-1, 1])
         if self._index is None:
             return limits

@@ -103,13 +103,15 @@ class Process:
         scaled = self.weights / self.variance
         by_points = np.zeros_like(points)
         for rows, columns in _lower_blocks(len(points)):
-            pull = np.outer(self.weights[columns], scaled[rows]) - inverse[rows, columns].T
-            pull *= self._correlation[rows, columns].T
-            pull[:, : len(pull)] = np.triu(pull[:, : len(pull)])  # each pair once
+            # The derivative by the log of each correlation.
+            by_pair = np.outer(self.weights[columns], scaled[rows]) - inverse[rows, columns].T
+            by_pair *= self._correlation[rows, columns].T
+            by_pair[:, : len(by_pair)] = np.triu(by_pair[:, : len(by_pair)])  # each pair once
             for j in range(points.shape[1]):
-                force = pull * self.kernel.log_slope(points[columns, j, None] - points[rows, j])
-                by_points[columns, j] += force.sum(axis=1)
-                by_points[rows, j] -= force.sum(axis=0)
+                difference = points[columns, j, None] - points[rows, j]
+                by_difference = by_pair * self.kernel.log_derivative(difference)
+                by_points[columns, j] += by_difference.sum(axis=1)
+                by_points[rows, j] -= by_difference.sum(axis=0)
         by_diagonal = 0.5 * (scaled * self.weights - inverse.diagonal())
         return (
             by_points,

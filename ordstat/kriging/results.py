@@ -40,7 +40,7 @@ def check_noise(noise: np.ndarray) -> np.ndarray:
 class WarpedKrigingResults(Storable):
     """A fitted :class:`~ordstat.WarpedKriging`.
 
-    Attributes
+    Parameters
     ----------
     model : WarpedKriging
         The model that was fitted.
@@ -48,6 +48,11 @@ class WarpedKrigingResults(Storable):
         The ranges, warps and noise as the computation takes them; `params` names them.
     estimates : Estimates
         The figures that outlive the training rows.
+
+    Attributes
+    ----------
+    model, parameters, estimates
+        As above.
     llf : float
         The log-likelihood, without the penalty.
     objective : float
@@ -76,7 +81,22 @@ class WarpedKrigingResults(Storable):
 
     @classmethod
     def of(cls, model: "WarpedKriging", surface: Surface, **search: Any) -> Self:
-        """Make the results of a surface, given the facts of the `search` that found it."""
+        """Make the results of a surface, as the model's ``fit`` does.
+
+        Parameters
+        ----------
+        model : WarpedKriging
+            The model that was fitted.
+        surface : Surface
+            That model, conditioned on its rows.
+        **search
+            How the search went, as fields of `estimates`.
+
+        Returns
+        -------
+        WarpedKrigingResults
+            Results that reuse the surface's factorisation.
+        """
         estimates = Estimates.of(surface, **search)
         results = cls(model, surface.parameters, estimates)
         results._predictor = Predictor(surface)
@@ -108,6 +128,12 @@ class WarpedKrigingResults(Storable):
     @property
     def _surface(self) -> Surface:
         return self._predictor.surface
+
+    @property
+    def _new_noise(self) -> float | None:
+        """The variance of the noise in a new row, if that is known."""
+        is_estimated = self.structure.noise == "estimated"
+        return self._predictor.expected_noise if is_estimated else self.noise_variance
 
     @property
     def endog_names(self) -> str:
@@ -188,7 +214,10 @@ class WarpedKrigingResults(Storable):
         complete = ~np.isnan(matrix).any(axis=1)
         mean, se = np.full((2, len(matrix)), np.nan)
         values = encode(self.structure.inputs, matrix[complete])
-        mean[complete], se[complete] = self._predictor(values, with_se)
+        if with_se:
+            mean[complete], se[complete] = self._predictor.mean_and_se(values)
+        else:
+            mean[complete] = self._predictor.mean(values)
         return mean, se, index
 
     def predict(self, exog: Any = None, **unknown: Any) -> Any:
@@ -198,6 +227,8 @@ class WarpedKrigingResults(Storable):
         ----------
         exog : DataFrame or array_like, optional
             By default, the training rows.
+        **unknown
+            Refused, with the nearest valid name.
 
         Returns
         -------
@@ -209,7 +240,7 @@ class WarpedKrigingResults(Storable):
         return by_row(mean, index, self.endog_names)
 
     def get_prediction(self, exog: Any = None, *, noise: Any = None) -> KrigingPrediction:
-        """Predict with standard errors and intervals.
+        r"""Predict with standard errors and intervals.
 
         The errors include the uncertainty of the trend, and of whichever ranges, warps and
         noise were estimated.
@@ -220,23 +251,58 @@ class WarpedKrigingResults(Storable):
             By default, the training rows.
         noise : float, array_like or str, optional
             The variance of the noise in these rows, or the column of `exog` that holds it, for
-            intervals that cover new observations. By default, that of the fit.
+            intervals that cover new observations. By default, that of the fit, with an allowance
+            for the error in its estimate.
 
         Returns
         -------
         KrigingPrediction
+            The means, their standard errors and their intervals.
+
+        Notes
+        -----
+        Let :math:`m_\theta` and :math:`v_\theta` be the universal kriging mean and variance at
+        the ranges, warps and noise :math:`\theta`. The prediction is :math:`m_{\hat\theta}`.
+        For :math:`n` rows and :math:`p` trend coefficients, integrating out the process's
+        variance gives the factor :math:`c = n / (n - p - 2)`; where the noise is given, that
+        variance is part of :math:`\theta` and :math:`c = 1`. On few rows the squared error is
+        averaged over draws from the posterior of :math:`\theta`,
+
+        .. math:: \mathrm{se}^2 = E[c\,v_\theta + (m_\theta - m_{\hat\theta})^2 \mid y].
+
+        On more, the delta method gives :math:`c\,v_{\hat\theta} + g' I^{-1} g`, for the
+        mean's gradient :math:`g` and the information :math:`I`. After ``fit_fixed``, it is
+        :math:`v_\theta`.
+
+        References
+        ----------
+        Handcock, M. S. and Stein, M. L. (1993). A Bayesian analysis of kriging.
+        *Technometrics*, 35, 403-410.
+
+        Zimmerman, D. L. and Cressie, N. (1992). Mean squared prediction error in the spatial
+        linear model with estimated covariance parameters. *Annals of the Institute of
+        Statistical Mathematics*, 44, 27-43.
+
+        Examples
+        --------
+        >>> from ordstat import WarpedKriging
+        >>> x = np.linspace(0, 1, 10)
+        >>> prediction = WarpedKriging(np.sin(3 * x), x).fit().get_prediction([0.25])
+        >>> lower, upper = prediction.conf_int()[0]
+        >>> bool(lower < np.sin(0.75) < upper)
+        True
         """
         mean, se, index = self._predict(exog, with_se=True)
         if noise is None:
             own = self._require_rows().extras.get("noise") if exog is None else None
-            noise = self.noise_variance if own is None else own
+            noise = self._new_noise if own is None else own
         elif isinstance(noise, numbers.Real):
             noise = non_negative("noise", noise)
         else:
             rows = pd.DataFrame(index=range(len(mean)) if index is None else index)
             table = self.training_data.new_table(rows if exog is None else exog)
             noise = check_noise(read_numbers("noise", table.align("noise", noise)).copy())
-        return KrigingPrediction(mean, se, noise, index)
+        return KrigingPrediction(mean, se, noise, index, self._predictor.df)
 
     def level_means(
         self, name: str | None = None, against: str | None = None, alpha: float = 0.05
@@ -261,11 +327,12 @@ class WarpedKrigingResults(Storable):
         values, varying = level_slices(inputs, self._surface.data.values, name, against)
         shown = decode(inputs, values).iloc[:, varying]
         index = shown.set_index(list(shown.columns)).index
-        mean, se = self._predictor(values, with_se=True)
-        return KrigingPrediction(mean, se, self.noise_variance, index).summary_frame(alpha)
+        mean, se = self._predictor.mean_and_se(values)
+        prediction = KrigingPrediction(mean, se, self._new_noise, index, self._predictor.df)
+        return prediction.summary_frame(alpha)
 
     def leave_one_out(self) -> pd.DataFrame:
-        """Predict each training row from all the others, in closed form.
+        r"""Predict each training row from all the others, in closed form.
 
         The trend is estimated afresh for each row. The ranges, warps and variances are not,
         so the errors are somewhat optimistic on a small sample.
@@ -275,6 +342,17 @@ class WarpedKrigingResults(Storable):
         DataFrame
             ``predicted``, ``error`` (the response minus that), the error's ``se``, which
             includes the noise, and their ratio ``z``.
+
+        Notes
+        -----
+        For the covariance :math:`K` and the trend's columns :math:`F`, let
+        :math:`Q = K^{-1} - K^{-1} F (F' K^{-1} F)^{-1} F' K^{-1}`. The error of row :math:`i` is
+        :math:`(Q y)_i / Q_{ii}`, and its variance is :math:`1 / Q_{ii}`.
+
+        References
+        ----------
+        Dubrule, O. (1983). Cross validation of kriging in a unique neighborhood. *Mathematical
+        Geology*, 15, 687-699.
         """
         rows, data = self._require_rows(), self._surface.data
         errors, variances = self._surface.process.leave_one_out()
@@ -284,7 +362,13 @@ class WarpedKrigingResults(Storable):
         return frame if rows.index is None else frame.set_axis(rows.index)
 
     def summary(self) -> Summary:
-        """Describe the fit, each input's warp and range, and the positions of the levels."""
+        """Describe the fit, each input's warp and range, and the positions of the levels.
+
+        Returns
+        -------
+        Summary
+            Tables that print as text, HTML or LaTeX.
+        """
         return summarise(
             self.training_data,
             self.structure,

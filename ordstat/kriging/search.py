@@ -1,4 +1,4 @@
-"""Finding the best optimum: several starts compete, and the winner's end is checked."""
+"""Finding the best optimum: descents from several starts, of which the best is refined."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from ordstat.kriging.objective import Objective
 from ordstat.kriging.warps import Embedding
 
 _ROWS_PER_PARAMETER, _MOST_SUBSET_ROWS = 10, 400
-_FINALISTS = 2
+_KEPT_OPTIMA = 2
 # Tolerances on the gradient, in log-likelihood for each unit of a log parameter.
-_ROUGH, _FINE = 0.1, 1e-2
+_LOOSE_TOLERANCE, _TOLERANCE = 0.1, 1e-2
 _NEGLIGIBLE_GAIN = 1e-3
 # A descent is bound for a known optimum once it is this near in value and in every log scale.
 _NEAR_VALUE, _NEAR_SCALE = 1.0, 0.5
@@ -33,13 +33,14 @@ class Search:
         starts = [objective.start(attempt) for attempt in range(self.n_starts)]
         subset = _subset(objective)
         if subset is not None:
-            finalists = [each.free for each in self._compete(subset, starts, _ROUGH)[:_FINALISTS]]
+            optima = self._multistart(subset, starts, _LOOSE_TOLERANCE)
+            kept = [each.free for each in optima[:_KEPT_OPTIMA]]
             # A subset takes fine detail for noise, so one more start looks for it in every row.
-            starts = [*finalists, objective.detailed(finalists[0])]
-        tolerance = _ROUGH if subset is None else _FINE
-        return self._finish(objective, self._compete(objective, starts, tolerance)[0])
+            starts = [*kept, objective.detailed(kept[0])]
+        tolerance = _LOOSE_TOLERANCE if subset is None else _TOLERANCE
+        return self._finish(objective, self._multistart(objective, starts, tolerance)[0])
 
-    def _compete(
+    def _multistart(
         self, objective: Objective, starts: Sequence[np.ndarray], tolerance: float
     ) -> list[Descent]:
         """Return the distinct optima that the starts lead to, best first."""
@@ -66,15 +67,15 @@ class Search:
         The second test is for the kinks of the exp kernel, and for the rounding in a nearly
         singular correlation matrix. Both can stop a line search where the gradient is not zero.
         """
-        while found.steepness(objective.bounds) > _FINE:
+        while found.gradient_norm(objective.bounds) > _TOLERANCE:
             if found.iterations >= self.maxiter:
                 return found, False
             further = METHODS[self.method](
-                objective, found.free, self.maxiter - found.iterations, _FINE
+                objective, found.free, self.maxiter - found.iterations, _TOLERANCE
             )
             gain = found.value - further.value
             found = replace(further, iterations=found.iterations + max(further.iterations, 1))
-            if gain < _NEGLIGIBLE_GAIN and not further.ran_out:
+            if gain < _NEGLIGIBLE_GAIN and not further.hit_maxiter:
                 break
         return found, True
 
@@ -88,7 +89,7 @@ def usual_starts(objective: Objective) -> int:
 
 
 def _subset(objective: Objective) -> Objective | None:
-    """Return the objective on few enough rows for the starts to compete cheaply, if it pays."""
+    """Return the objective on few enough rows to compare the starts cheaply, if it pays."""
     n_rows = len(objective.data)
     size = min(max(_ROWS_PER_PARAMETER * len(objective.bounds), n_rows // 5), _MOST_SUBSET_ROWS)
     if 2 * size > n_rows:

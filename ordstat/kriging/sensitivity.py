@@ -1,10 +1,9 @@
 """The error in a prediction that comes from having estimated the ranges, warps and noise.
 
-On a small sample the usual kriging variance is too narrow, because it takes these as known.
-The delta method adds ``g' I^-1 g``, for the predicted mean's gradient g and the information I.
-Both follow from one quantity, the *drift*: how the surface moves with each parameter while its
-weights and trend stand still. Refitting those takes back the part of the drift that kriging
-can predict, and the rest is g. The average information is half the drift's generalised sum of
+The usual kriging variance is too small, because it takes these as known. The delta method adds
+``g' I^-1 g``, for the predicted mean's gradient g and the information I. Both follow from the
+partial derivatives of the mean by the parameters, with its weights and trend held fixed: g is
+their residual after kriging, and the average information is half their generalised sum of
 squares over the training rows.
 """
 
@@ -32,25 +31,25 @@ class Sensitivity:
         assert free is not None
         self._objective, self._free, self._surface = objective, free, surface
         process, values = surface.process, surface.data.values
-        guesses = [0] * values.shape[1]
-        self._trained = self._motions(values, guesses)
-        drift = np.empty((len(values), len(free)))
+        imputations = [0] * values.shape[1]
+        self._trained = self._warp_jacobians(values, imputations)
+        partials = np.empty((len(values), len(free)))
         for rows in row_slices(len(values), len(values)):
-            drift[rows] = self._drift(surface.relate(values[rows], guesses))
+            partials[rows] = self._partials(surface.correlate(values[rows], imputations))
         # Where the noise is given, a larger variance means a smaller noise ratio.
         sign = -1 if surface.structure.noise == "given" else 1
-        drift[:, objective.amplitude_slice] = (
+        partials[:, objective.amplitude_slice] = (
             sign * (process.noise_ratio * process.weights)[:, None]
         )
-        self._trend, self._weights, _ = process.regress(drift)
-        sizes, axes = linalg.eigh(self._information(drift) + self._penalty_curvature())
+        self._trend, self._weights, _ = process.regress(partials)
+        sizes, axes = linalg.eigh(self._information(partials) + self._penalty_curvature())
         self._root = axes / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))
 
-    def _information(self, drift: np.ndarray) -> np.ndarray:
-        """Return the average information on the free numbers, allowing for the variance."""
+    def _information(self, partials: np.ndarray) -> np.ndarray:
+        """Return the average information on the free parameters, allowing for the variance."""
         surface = self._surface
-        # The variance scales the whole covariance, whose drift is the residual itself.
-        *_, squares = surface.process.regress(np.column_stack([drift, surface.data.response]))
+        # The variance scales the whole covariance, so its partial is the residual itself.
+        *_, squares = surface.process.regress(np.column_stack([partials, surface.data.response]))
         joint = 0.5 * squares / surface.process.variance
         if surface.structure.noise == "given":  # the variance is then the free amplitude
             along = np.eye(len(joint), len(self._free))
@@ -65,46 +64,47 @@ class Sensitivity:
         )
         return (axes * np.maximum(sizes, 0)) @ axes.T
 
-    def _motions(
-        self, values: np.ndarray, guesses: Sequence[int]
+    def _warp_jacobians(
+        self, values: np.ndarray, imputations: Sequence[int]
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return each input's coordinates, and their derivatives by its warp's free numbers."""
-        motions = []
+        """Return each input's coordinates, and their derivatives by its warp's free parameters."""
+        jacobians = []
         for j, warp in enumerate(self._surface.structure.warps):
             distinct, row_of = np.unique(values[:, j], return_inverse=True)
-            place = partial(_place, warp, distinct, guesses[j])
+            place = partial(_place, warp, distinct, imputations[j])
             free = self._free[self._objective.warp_slices[j]]
-            motions.append((place(free)[row_of], _derivative(place, free)[row_of]))
-        return motions
+            jacobians.append((place(free)[row_of], _derivative(place, free)[row_of]))
+        return jacobians
 
-    def _drift(self, rows: NewRows) -> np.ndarray:
+    def _partials(self, rows: NewRows) -> np.ndarray:
         structure, process = self._surface.structure, self._surface.process
-        drift = np.zeros((len(rows.values), len(self._free)))
+        partials = np.zeros((len(rows.values), len(self._free)))
         weighted = rows.correlation * process.weights
-        for j, (located, motion) in enumerate(self._motions(rows.values, rows.guesses)):
+        jacobians = self._warp_jacobians(rows.values, rows.imputations)
+        for j, (located, jacobian) in enumerate(jacobians):
             size, own = self._surface.parameters.ranges[j], self._objective.warp_slices[j]
-            trained, trained_motion = self._trained[j]
+            trained, trained_jacobian = self._trained[j]
             for axis in range(located.shape[1]):
                 difference = (located[:, axis, None] - trained[:, axis]) / size
-                force = weighted * process.kernel.log_slope(difference)
-                drift[:, j] -= np.einsum("ij,ij->i", force, difference)
-                moved = force.sum(axis=1)[:, None] * motion[:, axis]
-                drift[:, own] += (moved - force @ trained_motion[:, axis]) / size
+                by_difference = weighted * process.kernel.log_derivative(difference)
+                partials[:, j] -= np.einsum("ij,ij->i", by_difference, difference)
+                moved = by_difference.sum(axis=1)[:, None] * jacobian[:, axis]
+                partials[:, own] += (moved - by_difference @ trained_jacobian[:, axis]) / size
             if j in structure.sloped:
-                drift[:, own] += process.trend[1 + structure.sloped.index(j)] * motion[:, 0]
-        return drift
+                partials[:, own] += process.trend[1 + structure.sloped.index(j)] * jacobian[:, 0]
+        return partials
 
     def gradient(self, rows: NewRows) -> np.ndarray:
-        """Differentiate the mean at new rows by the free numbers."""
-        return self._drift(rows) - rows.basis @ self._trend - rows.correlation @ self._weights
+        """Differentiate the mean at new rows by the free parameters."""
+        return self._partials(rows) - rows.basis @ self._trend - rows.correlation @ self._weights
 
     def variance(self, rows: NewRows) -> np.ndarray:
         """Return the variance that the parameters' errors give the mean at new rows."""
         return ((self.gradient(rows) @ self._root) ** 2).sum(axis=1)
 
 
-def _place(warp: Warp, values: np.ndarray, guess: int, free: np.ndarray) -> np.ndarray:
-    return warp.place(values, warp.shape(free), guess)
+def _place(warp: Warp, values: np.ndarray, imputation: int, free: np.ndarray) -> np.ndarray:
+    return warp.place(values, warp.shape(free), imputation)
 
 
 def _derivative(function: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:

@@ -76,7 +76,8 @@ class Structure:
 
     def basis(self, located: Sequence[np.ndarray]) -> np.ndarray:
         """Return the trend's columns, given the coordinates of each input."""
-        return np.hstack([np.ones((len(located[0]), 1)), *(located[j] for j in self.sloped)])
+        constant = np.ones((*located[0].shape[:-1], 1))
+        return np.concatenate([constant, *(located[j] for j in self.sloped)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class NewRows:
     """Rows to predict: their correlations with the observations, and their trend's columns."""
 
     values: np.ndarray
-    guesses: Sequence[int]
+    imputations: Sequence[int]
     correlation: np.ndarray
     basis: np.ndarray
 
@@ -116,16 +117,16 @@ class Surface:
         """Whether the trend alone fits to rounding, leaving the process no variance."""
         return self.process.variance < 1e-20
 
-    def relate(self, values: np.ndarray, guesses: Sequence[int]) -> NewRows:
-        """Relate encoded rows to the observations, with a guess for each input's absent levels."""
+    def correlate(self, values: np.ndarray, imputations: Sequence[int]) -> NewRows:
+        """Correlate encoded rows with the observations, imputing each input's absent levels."""
         structure, process = self.structure, self.process
         correlation, located = np.ones((len(values), len(self.data))), []
         for j, warp in enumerate(structure.warps):
             distinct, row_of = np.unique(values[:, j], return_inverse=True)
-            places = warp.place(distinct, self.parameters.shapes[j], guesses[j])
+            places = warp.place(distinct, self.parameters.shapes[j], imputations[j])
             trained = process.points[:, structure.coordinates[j]]
             correlation *= process.kernel.between(places / self.parameters.ranges[j], trained)[
                 row_of
             ]
             located.append(places[row_of])
-        return NewRows(values, guesses, correlation, structure.basis(located))
+        return NewRows(values, imputations, correlation, structure.basis(located))

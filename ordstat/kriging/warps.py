@@ -1,7 +1,8 @@
 """Warps: how one input becomes coordinates of about unit extent.
 
-A warp's `shape` is its parameters as they are reported. The search moves `free` numbers
-instead, any values of which give a valid shape.
+A warp's `shape` is its parameters as they are reported. The search moves `free` parameters
+instead, any values of which give a valid shape. The methods `shape` and `locate` also take a
+stack of vectors, one in each row.
 """
 
 from collections.abc import Sequence
@@ -21,8 +22,8 @@ _QUANTILES = (np.arange(16) + 0.5) / 16
 # The strength of each penalty, as the negative log of a prior.
 _EXPONENT_SPREAD = 0.2
 _GAP_WEIGHT = 0.5
-_REPULSION = 2.0
-_SOFTENING = 0.02
+_SEPARATION_WEIGHT = 2.0
+_SQUARED_DISTANCE_OFFSET = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,20 @@ class Warp:
         return []
 
     def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
-        """Return the free numbers from which a search sets out."""
+        """Return the free parameters from which a search sets out."""
         return np.zeros(self.n_free)
 
+    def from_normal(
+        self, scores: np.ndarray, values: np.ndarray, response: np.ndarray
+    ) -> np.ndarray:
+        """Turn rows of standard normal scores into free parameters drawn from their prior."""
+        return scores
+
     def shape(self, free: np.ndarray) -> np.ndarray:
-        """Turn free numbers into a shape."""
+        """Turn free parameters into a shape."""
         return free
 
-    def fault(self, shape: np.ndarray) -> str | None:
+    def describe_invalid(self, shape: np.ndarray) -> str | None:
         """Say what is wrong with a shape that the caller gave, if anything."""
         return None
 
@@ -63,16 +70,18 @@ class Warp:
         """Return the coordinates of each training value."""
         return np.zeros((len(values), 1))
 
-    def guesses_needed(self, values: np.ndarray) -> np.ndarray:
+    def count_imputations(self, values: np.ndarray) -> np.ndarray:
         """Count the equally likely places of each new value: one, unless it had no rows."""
         return np.ones(len(values), np.intp)
 
-    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
-        """Return the coordinates of new values, taking one of the guesses where in doubt."""
+    def place(self, values: np.ndarray, shape: np.ndarray, imputation: int) -> np.ndarray:
+        """Return the coordinates of new values, imputing those of levels without rows."""
         return self.locate(values, shape)
 
-    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Turn a gradient by the coordinates of `values` into one by the free numbers."""
+    def chain_gradient(
+        self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
+        """Turn a gradient by the coordinates of `values` into one by the free parameters."""
         return np.zeros(0)
 
     def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
@@ -110,28 +119,35 @@ class Kumaraswamy(Unwarped):
     def shape_names(self, name: str, labels: Sequence[str]) -> list[str]:
         return [f"a[{name}]", f"b[{name}]"]
 
+    def from_normal(
+        self, scores: np.ndarray, values: np.ndarray, response: np.ndarray
+    ) -> np.ndarray:
+        return _EXPONENT_SPREAD * scores
+
     def shape(self, free: np.ndarray) -> np.ndarray:
         return np.exp(free)
 
-    def fault(self, shape: np.ndarray) -> str | None:
+    def describe_invalid(self, shape: np.ndarray) -> str | None:
         return None if (shape > 0).all() else "a and b must be positive"
 
     def _log_unit(self, values: np.ndarray) -> np.ndarray:
         return np.log(self._unit(values).clip(_EDGE, 1 - _EDGE))
 
     def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
-        a, b = shape
+        a, b = shape if shape.ndim == 1 else shape.T[..., None, None]
         return 1 - (-np.expm1(a * self._log_unit(values)[:, None])) ** b
 
-    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
-        # The slope at either end is 0 or infinite, so continue along a chord instead.
+    def place(self, values: np.ndarray, shape: np.ndarray, imputation: int) -> np.ndarray:
+        # The derivative at either end is 0 or infinite, so continue along a chord instead.
         inner = self.low + (self.high - self.low) * np.array([_OUTER_SHARE, 1 - _OUTER_SHARE])
         lower, upper = self.locate(inner, shape)
         unit = self._unit(values)[:, None]
         beyond = lower * np.minimum(unit, 0) + (1 - upper) * np.maximum(unit - 1, 0)
         return self.locate(values, shape) + beyond / _OUTER_SHARE
 
-    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def chain_gradient(
+        self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
         a, b = self.shape(free)
         log_power = a * self._log_unit(values)
         rest = -np.expm1(log_power)
@@ -154,20 +170,20 @@ class LevelWarp(Warp):
         return self.seen.searchsorted(values)
 
     def locate(self, values: np.ndarray, shape: np.ndarray) -> np.ndarray:
-        return shape.reshape(len(self.seen), -1)[self._ranks(values)]
+        return shape.reshape(*shape.shape[:-1], len(self.seen), -1).take(self._ranks(values), -2)
 
     @property
-    def _n_guesses(self) -> int:
+    def _n_imputations(self) -> int:
         raise NotImplementedError
 
-    def guesses_needed(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(values, self.seen), 1, self._n_guesses)
+    def count_imputations(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(values, self.seen), 1, self._n_imputations)
 
-    def place(self, values: np.ndarray, shape: np.ndarray, guess: int) -> np.ndarray:
-        return self._table(shape, guess % self._n_guesses)[values.astype(np.intp)]
+    def place(self, values: np.ndarray, shape: np.ndarray, imputation: int) -> np.ndarray:
+        return self._table(shape, imputation % self._n_imputations)[values.astype(np.intp)]
 
-    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
-        """Return the coordinates of every level, with one guess at those without rows."""
+    def _table(self, shape: np.ndarray, imputation: int) -> np.ndarray:
+        """Return the coordinates of every level, with one imputation of those without rows."""
         raise NotImplementedError
 
     def _totals(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -177,7 +193,7 @@ class LevelWarp(Warp):
 
 @dataclass(frozen=True)
 class Ordinal(LevelWarp):
-    """Increasing positions from 0 to 1. The free numbers are the logs of the gaps."""
+    """Increasing positions from 0 to 1. The free parameters are the logs of the gaps."""
 
     kind = "ordinal"
     in_trend = True
@@ -199,17 +215,24 @@ class Ordinal(LevelWarp):
         scatter = np.random.default_rng(attempt).normal(size=self.n_free) if attempt > 2 else 0
         return np.log(np.diff(self.seen)) + 0.7 * scatter
 
+    def from_normal(
+        self, scores: np.ndarray, values: np.ndarray, response: np.ndarray
+    ) -> np.ndarray:
+        # Independent gamma gaps have the penalty's Dirichlet shares.
+        return np.log(special.gammaincinv(_GAP_WEIGHT * np.diff(self.seen), special.ndtr(scores)))
+
     @staticmethod
     def _shares(free: np.ndarray) -> np.ndarray:
         gaps = np.exp(free)
         return gaps / gaps.sum()
 
     def shape(self, free: np.ndarray) -> np.ndarray:
-        climbed = np.append(0, np.exp(free).cumsum())
+        cumulative = np.zeros((*free.shape[:-1], len(self.seen)))
+        cumulative[..., 1:] = np.exp(free).cumsum(axis=-1)
         even = self._even
-        return even[0] + (even[-1] - even[0]) * (climbed / climbed[-1])
+        return even[0] + (even[-1] - even[0]) * (cumulative / cumulative[..., -1:])
 
-    def fault(self, shape: np.ndarray) -> str | None:
+    def describe_invalid(self, shape: np.ndarray) -> str | None:
         are_valid = (np.diff(shape) > 0).all() and np.allclose(shape[[0, -1]], self._even[[0, -1]])
         ends = f"from {self._even[0]:.6g} to {self._even[-1]:.6g}"
         return None if are_valid else f"the positions must increase {ends}"
@@ -221,25 +244,29 @@ class Ordinal(LevelWarp):
         return np.where(is_outside, codes / (self.n_levels - 1), np.interp(codes, self.seen, shape))
 
     @property
-    def _n_guesses(self) -> int:
+    def _n_imputations(self) -> int:
         return len(_QUANTILES)
 
-    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
+    def _table(self, shape: np.ndarray, imputation: int) -> np.ndarray:
         # Gaps that no row measured are taken as exponential, with the average gap as their mean.
         table = self.positions(shape)
         for code in np.delete(np.arange(self.n_levels), self.seen):
             above = self.seen.searchsorted(code)
             if 0 < above < len(self.seen):
                 steps = code - self.seen[above - 1], self.seen[above] - code
-                share = special.betaincinv(*steps, _QUANTILES[guess])
+                share = special.betaincinv(*steps, _QUANTILES[imputation])
                 table[code] = shape[above - 1] + share * (shape[above] - shape[above - 1])
             else:
                 end = 0 if above == 0 else -1
                 gaps = special.gammaincinv(abs(code - self.seen[end]), _QUANTILES)
-                table[code] = shape[end] + (table[code] - shape[end]) * gaps[guess] / gaps.mean()
+                table[code] = (
+                    shape[end] + (table[code] - shape[end]) * gaps[imputation] / gaps.mean()
+                )
         return table[:, None]
 
-    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def chain_gradient(
+        self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
         # A gap carries every level above it.
         by_gap = self._totals(values, gradient)[:0:-1, 0].cumsum()[::-1]
         shares, even = self._shares(free), self._even
@@ -272,51 +299,62 @@ class Embedding(LevelWarp):
         axes = range(1, self.dimension + 1)
         return [f"axis{axis}[{name}={labels[code]}]" for code in self.seen for axis in axes]
 
-    def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
-        # Levels are ranked by their mean response, so that their names have no say.
+    def _response_ranks(self, values: np.ndarray, response: np.ndarray) -> np.ndarray:
+        """Rank the levels by their mean response, so that their names have no say."""
         total, count = self._totals(values, np.column_stack([response, np.ones(len(values))])).T
-        ranks = (total / np.maximum(count, 1)).argsort().argsort()
+        return (total / np.maximum(count, 1)).argsort().argsort()
+
+    def from_normal(
+        self, scores: np.ndarray, values: np.ndarray, response: np.ndarray
+    ) -> np.ndarray:
+        points = scores.reshape(len(scores), -1, self.dimension)
+        return points[:, self._response_ranks(values, response)].reshape(scores.shape)
+
+    def start(self, values: np.ndarray, response: np.ndarray, attempt: int) -> np.ndarray:
+        ranks = self._response_ranks(values, response)
         axes = np.arange(1, self.dimension + 1)
         curve = np.cos(np.pi * np.outer(np.arange(len(ranks)) + 0.5, axes) / len(ranks)) / axes
         scatter = np.random.default_rng(attempt).normal(size=curve.shape)
         return (curve + (0.05 if attempt < 2 else 1.0) * scatter)[ranks].ravel()
 
-    def _standardise(self, free: np.ndarray) -> tuple[np.ndarray, float]:
-        points = free.reshape(-1, self.dimension)
-        points = points - points.mean(axis=0)
-        size = 2 * np.sqrt((points**2).sum() / len(points))
+    def _standardise(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = free.reshape(*free.shape[:-1], -1, self.dimension)
+        points = points - points.sum(axis=-2, keepdims=True) / len(self.seen)
+        size = 2 * np.sqrt((points**2).sum(axis=(-2, -1), keepdims=True) / len(self.seen))
         return points / size, size
 
     def shape(self, free: np.ndarray) -> np.ndarray:
-        return self._standardise(free)[0].ravel()
+        return self._standardise(free)[0].reshape(free.shape)
 
     @property
-    def _n_guesses(self) -> int:
+    def _n_imputations(self) -> int:
         return len(self.seen)
 
-    def _table(self, shape: np.ndarray, guess: int) -> np.ndarray:
+    def _table(self, shape: np.ndarray, imputation: int) -> np.ndarray:
         # A level without rows could be like any of the others. A new draw from their population
         # lies further from their centre than they do themselves, by a known factor.
         points = shape.reshape(-1, self.dimension)
         center, factor = points.mean(axis=0), np.sqrt((len(points) + 1) / (len(points) - 1))
-        table = np.tile(center + factor * (points[guess] - center), (self.n_levels, 1))
+        table = np.tile(center + factor * (points[imputation] - center), (self.n_levels, 1))
         table[self.seen] = points
         return table
 
     def _by_free(self, free: np.ndarray, by_points: np.ndarray) -> np.ndarray:
         points, size = self._standardise(free)
-        outward = points * (points * by_points).sum() / (points**2).sum()
-        return ((by_points - by_points.mean(axis=0) - outward) / size).ravel()
+        radial = points * (points * by_points).sum() / (points**2).sum()
+        return ((by_points - by_points.mean(axis=0) - radial) / size).ravel()
 
-    def pull_back(self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def chain_gradient(
+        self, values: np.ndarray, free: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
         return self._by_free(free, self._totals(values, gradient))
 
     def penalty(self, free: np.ndarray) -> tuple[float, np.ndarray]:
-        # Levels repel each other, so that chance alone does not merge two of them.
+        # Close levels are costly, so that chance alone does not merge two of them.
         points, _ = self._standardise(free)
         differences = points[:, None] - points
-        squares = (differences**2).sum(axis=2) + _SOFTENING
+        squares = (differences**2).sum(axis=2) + _SQUARED_DISTANCE_OFFSET
         np.fill_diagonal(squares, 1)
-        weight = _REPULSION / len(points)
+        weight = _SEPARATION_WEIGHT / len(points)
         by_points = -2 * weight * (differences / squares[:, :, None]).sum(axis=1)
         return float(-0.5 * weight * np.log(squares).sum()), self._by_free(free, by_points)

@@ -20,10 +20,12 @@ def level_positions(result: Any, name: str | None = None, ax: Any = None) -> Any
     name : str, optional
         The input, by default the first of ``result.level_positions``.
     ax : matplotlib Axes, optional
+        Where to draw, by default on a new figure.
 
     Returns
     -------
     Figure
+        The figure that holds the plot.
     """
     available = result.level_positions
     if not available:
@@ -59,15 +61,18 @@ def level_means(
     Parameters
     ----------
     result : WarpedKrigingResults
+        A fit with an ordered or unordered input.
     name, against : str, optional
         The input with levels and the continuous input, by default the first of each kind.
     alpha : float, default 0.05
         The bands cover the mean with probability ``1 - alpha`` at each point.
     ax : matplotlib Axes, optional
+        Where to draw, by default on a new figure.
 
     Returns
     -------
     Figure
+        The figure that holds the plot.
     """
     if not hasattr(result, "level_means"):
         raise NotAvailableError("level_means is for kriging. For mo(), use plots.probabilities.")

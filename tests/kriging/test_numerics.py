@@ -87,9 +87,9 @@ def test_sensitivity_of_the_mean_matches_finite_differences(drawn):
     def surface(moved):
         return Surface(objective.structure, objective.data, objective.parameters(moved))
 
-    rows = surface(free).relate(new, [0, 0, 0, 0])
+    rows = surface(free).correlate(new, [0, 0, 0, 0])
     gradient = objective.data.scale * Sensitivity(surface(free)).gradient(rows)
-    expected = differences(lambda moved: Predictor(surface(moved))(new, False)[0], free)
+    expected = differences(lambda moved: Predictor(surface(moved)).mean(new), free)
     assert_allclose(gradient, expected, atol=1e-5 * np.abs(expected).max())
 
 

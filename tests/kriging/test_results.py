@@ -60,8 +60,10 @@ def test_beyond_the_training_range_the_mean_goes_on_and_the_error_grows(result, 
 def test_intervals_for_the_mean_and_for_an_observation(result, new):
     prediction = result.get_prediction(new)
     frame = prediction.summary_frame(alpha=0.1)
-    for kind, noise in ("mean", 0), ("obs", result.noise_variance):
-        expected = stats.norm.interval(0.9, prediction.predicted, np.sqrt(prediction.se**2 + noise))
+    # Forty rows less a constant leave 39 degrees of freedom.
+    for kind, noise in ("mean", 0), ("obs", result.noise_variance * 40 / 37):
+        scale = np.sqrt((prediction.se**2 + noise) / stats.t.var(39))
+        expected = stats.t.interval(0.9, 39, prediction.predicted, scale)
         assert_allclose(frame[[f"{kind}_ci_lower", f"{kind}_ci_upper"]].T, expected)
 
 
@@ -70,6 +72,8 @@ def test_estimated_parameters_widen_the_errors_and_leave_the_mean(result, data, 
     assert_allclose(fixed.predict(new), result.predict(new))
     ratio = result.get_prediction(new).se / fixed.get_prediction(new).se
     assert ratio.between(1, 2).all()
+    known = fixed.get_prediction(new)
+    assert_allclose(known.conf_int().T, stats.norm.interval(0.95, known.predicted, known.se))
 
 
 def test_noise_given_by_row_must_be_given_for_new_rows_too(data, new, fit):
