@@ -51,7 +51,9 @@ class Process:
         self._factor = linalg.cholesky(self._correlation, lower=True, check_finite=False)
 
         self._span, triangle = np.linalg.qr(self._solve(basis))
-        self._trend_root = np.linalg.inv(triangle)
+        # A trial step to the limits of two warps can make their columns of the basis equal.
+        invert = np.linalg.inv if triangle.diagonal().all() else np.linalg.pinv
+        self._trend_root = invert(triangle)
         self.trend, self.weights, squares = self.regress(response)
         self._squares = float(squares)
         self.variance = self._squares / n_rows if variance is None else variance

@@ -43,6 +43,16 @@ def test_likelihood_with_estimated_noise_is_a_normal_density(draw, fit):
     assert_allclose(result.trend["std err"], np.linalg.inv(covariance).sum() ** -0.5, rtol=1e-6)
 
 
+def test_the_objective_is_finite_where_warps_make_the_trend_singular():
+    exog = np.array([[0, 1, 2, 3, 4, 5], [0, 3, 1, 5, 2, 4]]).T
+    model = WarpedKriging(np.sin(np.arange(6)), exog, trend="linear")
+    objective = Objective(model.structure, model.observations)
+    free = objective.start(0)
+    free[objective.n_scales :] = [8, -800, 8, -800]  # both warps are 0 at every row
+    value, gradient = objective(free)
+    assert np.isfinite([value, *gradient]).all()
+
+
 @st.composite
 def objectives(draw):
     """Draw an objective with every warp, one ordinal level absent, and a point in it."""
