@@ -363,21 +363,22 @@ class WarpedKriging(Storable):
                 )
             found, converged = search.run(objective)
             surface = Surface(self.structure, self.observations, objective.parameters(found.free))
+            results = WarpedKrigingResults.of(
+                self,
+                surface,
+                method=method,
+                converged=converged,
+                iterations=found.iterations,
+                n_starts=n_starts,
+                penalty=float(objective.penalty(found.free)[0]),
+            )
         if not converged:
             warn(
                 f"The search had not converged after maxiter={maxiter} iterations. Raise maxiter.",
                 ConvergenceWarning,
             )
         _warn_unless_interpolating(surface)
-        return WarpedKrigingResults.of(
-            self,
-            surface,
-            method=method,
-            converged=converged,
-            iterations=found.iterations,
-            n_starts=n_starts,
-            penalty=float(objective.penalty(found.free)[0]),
-        )
+        return results
 
 
 def _reading(missing: str, noise: Any) -> ReadOptions:

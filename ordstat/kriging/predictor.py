@@ -10,7 +10,7 @@ from ordstat.kriging.posterior import Posterior
 from ordstat.kriging.process import JITTER
 from ordstat.kriging.sensitivity import Sensitivity
 from ordstat.kriging.surface import NewRows, Surface
-from ordstat.threads import row_slices, thread_map
+from ordstat.threads import row_slices, serial_blas, thread_map
 
 Moments = tuple[np.ndarray, np.ndarray]
 
@@ -95,7 +95,8 @@ class Predictor:
             A value for each row, in the caller's units.
         """
         if self._draws:
-            return self._in_blocks(values, self._sampled)
+            with serial_blas():  # many small solves, each of which would wait on threads
+                return self._in_blocks(values, self._sampled)
         sensitivity, factor = self._sensitivity, self._variance_factor
 
         def variance(rows: NewRows) -> np.ndarray:

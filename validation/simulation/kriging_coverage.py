@@ -171,6 +171,6 @@ def report(scores):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=12, help="data sets for each problem and size")
+    parser.add_argument("--seeds", type=int, default=20, help="data sets for each problem and size")
     seeds = range(parser.parse_args().seeds)
     report(study(DEVELOPMENT + HELD_OUT, SIZES, seeds, progress=True))
