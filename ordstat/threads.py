@@ -10,8 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Any, ClassVar, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the libraries are listed)
 from threadpoolctl import ThreadpoolController
@@ -21,19 +21,19 @@ Result = TypeVar("Result")
 
 _BLOCK_CELLS = 2**19
 _BLOCK_ROWS = (256, 2**15)
+_LIMIT_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class _Hold:
-    """BLAS settings are process-wide, so concurrent fits share one hold on them."""
+class _Holds:
+    """The limits that are in force, each with the number of threads that BLAS had before it."""
 
     lock = threading.Lock()
-    holders = 0
-    limits: Sequence[int] = ()
+    by_thread: ClassVar[dict[int, tuple[Any, int]]] = {}
 
 
 @functools.cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @functools.cache
@@ -41,15 +41,22 @@ def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="ordstat")
 
 
-def _restore_limits() -> None:
-    for library, limit in zip(_libraries(), _Hold.limits, strict=True):
-        library.set_num_threads(limit)
+def _blas_threads() -> int:
+    return max(library.num_threads or 1 for library in _blas().lib_controllers)
+
+
+def _available_cores() -> int:
+    """Count the threads to use where BLAS cannot be asked, as with Apple's Accelerate."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [os.environ.get(name, "").partition(",")[0] for name in _LIMIT_VARIABLES]
+    return min([cores or 1, *(int(text) for text in limits if text.isdigit() and int(text))])
 
 
 def _reset_after_fork() -> None:
-    if _Hold.holders:
-        _restore_limits()
-    _Hold.lock, _Hold.holders = threading.Lock(), 0
+    # The other threads are gone, so they will never lift their limits.
+    for thread in _Holds.by_thread.keys() - {threading.get_ident()}:
+        _Holds.by_thread.pop(thread)[0].restore_original_limits()
+    _Holds.lock = threading.Lock()
     _pool.cache_clear()
 
 
@@ -59,20 +66,44 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def serial_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield the number of threads that it was allowed."""
-    with _Hold.lock:
-        if not _Hold.holders:
-            _Hold.limits = [library.get_num_threads() for library in _libraries()]
-            for library in _libraries():
-                library.set_num_threads(1)
-        _Hold.holders += 1
+    """Hold BLAS to one thread.
+
+    Yields
+    ------
+    int
+        The number of threads that BLAS was allowed, for the caller to use in its place.
+
+    Notes
+    -----
+    Some libraries have a limit for each thread, and others one for the process, which
+    threadpoolctl lets only the thread that set it change. So a limit is always lifted by the
+    thread that set it. A thread that finds one thread already sets nothing: it would later
+    "restore" that, and leave BLAS stuck.
+    """
+    thread = threading.get_ident()
+    if thread in _Holds.by_thread:
+        yield _Holds.by_thread[thread][1]
+        return
+    if not _blas().lib_controllers:
+        yield _available_cores()
+        return
+    limit = ExitStack()
+    with _Holds.lock:
+        allowed = _blas_threads()
+        if allowed == 1:
+            allowed = max((before for _, before in _Holds.by_thread.values()), default=1)
+        else:
+            limiter = limit.enter_context(_blas().limit(limits=1))
+            if _blas_threads() == 1:
+                _Holds.by_thread[thread] = limiter, allowed
+                limit.callback(_Holds.by_thread.pop, thread)
+            else:  # Another thread's own limit is in force, and is not ours to restore.
+                limit.close()
     try:
-        yield max(_Hold.limits, default=1)
+        yield allowed
     finally:
-        with _Hold.lock:
-            _Hold.holders -= 1
-            if not _Hold.holders:
-                _restore_limits()
+        with _Holds.lock:
+            limit.close()
 
 
 def row_slices(n_rows: int, width: int, at_least: int = 0) -> list[slice]:
@@ -95,7 +126,7 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
             return
         waiting: deque[Future[Result]] = deque()
         for item in items:
-            waiting.append(_pool(workers).submit(function, item))
+            waiting.append(_pool(workers).submit(serial_blas()(function), item))
             if len(waiting) > 2 * workers:
                 yield waiting.popleft().result()
         while waiting:

@@ -13,7 +13,13 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
-from ordstat.exceptions import CrossingWarning, NotAvailableError, SeparationError
+from ordstat import GeneralizedOrdinalModel
+from ordstat.exceptions import (
+    CrossingWarning,
+    EmptyLevelWarning,
+    NotAvailableError,
+    SeparationError,
+)
 from ordstat.formula.api import ordinal
 
 ORDER = ["low", "mid", "high", "top"]
@@ -107,9 +113,64 @@ def test_prediction_is_lazy_and_survives_saving(frame):
     near, far = (ordinal(FORMULA, d, class_order=ORDER).fit() for d in (frame, split(frame)))
     lazy = far.predict()
     assert isinstance(lazy, dd.DataFrame)
-    assert_allclose(lazy.compute(), near.predict(frame), atol=1e-9)
+    pd.testing.assert_frame_equal(lazy.compute(), near.predict(), atol=1e-9)
     labels = pickle.loads(pickle.dumps(far)).predict(split(frame), which="label").compute()
     assert labels.equals(near.predict(frame, which="label"))
+
+
+def both(formula, frame, lazy=None, **options):
+    lazy = split(frame) if lazy is None else lazy
+    return [ordinal(formula, d, class_order=ORDER, **options).fit() for d in (frame, lazy)]
+
+
+def test_a_level_without_weight_is_kept(frame):
+    numbered = frame.assign(y=frame.y.map(ORDER.index), w=frame.w * (frame.y != "high"))
+    with pytest.warns(EmptyLevelWarning, match="2"):
+        near, far = (
+            ordinal("y ~ x", d, freq_weights="w").fit() for d in (numbered, split(numbered))
+        )
+    assert far.levels.labels == [0, 1, 2, 3]
+    pd.testing.assert_frame_equal(far.predict().compute(), near.predict(), atol=1e-8)
+
+
+def test_unknown_categories_have_the_base_that_they_have_in_memory(frame):
+    lazy = split(frame[::-1]).astype({"region": "category"})
+    near, far = both("y ~ x + region", lazy.compute(), lazy)
+    assert "region[T.east]" in far.params
+    pd.testing.assert_series_equal(far.params, near.params, atol=1e-8)
+
+
+def test_filled_values_dates_index_and_rounding(frame):
+    frame = frame.assign(day=pd.Timestamp("2020-12-01") + pd.to_timedelta(frame.firm, "D"))
+    frame.loc[:99, "region"] = None  # the whole of one partition
+    frame["y"] = (frame.y.map(ORDER.index) / 10 + frame.z) - frame.z
+    frame = frame.rename_axis("row")
+    formula = "y ~ x.fillna(0) + I(x > 0) + region.fillna('none') + C(day.dt.year) + center(row)"
+    near, far = (ordinal(formula, d).fit() for d in (frame, split(frame)))
+    assert far.levels.labels == [0, 0.1, 0.2, 0.3]
+    pd.testing.assert_series_equal(far.params, near.params, atol=1e-8)
+
+
+def test_new_rows_take_their_own_scale_and_offset(frame):
+    rows = frame.dropna()
+    result = GeneralizedOrdinalModel(
+        rows.y, rows[["x"]], exog_scale=rows[["z"]], offset=rows.z, class_order=ORDER
+    ).fit()
+    lazy, other = dd.from_pandas(rows, npartitions=3), rows.assign(z=1 - rows.z)
+    expected = result.predict(rows, exog_scale=other[["z"]], offset=other.z)
+    for given in (other, dd.from_pandas(other, npartitions=2)):
+        found = result.predict(lazy, exog_scale=given[["z"]], offset=given.z)
+        pd.testing.assert_frame_equal(found.compute(), expected)
+    with pytest.raises(NotAvailableError, match="exog_scale cannot be matched by position"):
+        result.predict(lazy, exog_scale=other[["z"]].to_numpy(), offset=0)
+
+
+def test_a_later_edit_changes_nothing(frame):
+    lazy, cluster = split(frame), {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+    near, far = both("y ~ x", frame, lazy)
+    lazy["firm"], lazy["x"] = lazy.w, lazy.z
+    assert_allclose(far.model.fit(**cluster).bse, near.model.fit(**cluster).bse)
+    assert_allclose(far.predict().compute(), near.predict())
 
 
 def test_splines_need_their_knots(frame):
@@ -124,8 +185,13 @@ def test_splines_need_their_knots(frame):
 
 def test_partitions_that_are_each_constant_do_not_hide_other_rows(frame):
     parts = dd.from_map(lambda w: frame[frame.w == w], range(4))
-    with pytest.raises(NotAvailableError, match="other rows"):
-        ordinal("y ~ I(w - w.min())", parts, class_order=ORDER)
+
+    def excess(values):
+        return values - min(values)
+
+    for term in ("I(w - w.min())", "excess(w)"):
+        with pytest.raises(NotAvailableError, match="other rows"):
+            ordinal(f"y ~ {term}", parts, class_order=ORDER)
 
 
 def test_the_rest_says_that_it_needs_memory(frame):

@@ -1,14 +1,16 @@
 """Threads change neither the answer nor the process's BLAS settings."""
 
 import multiprocessing
+import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-from ordstat import GeneralizedOrdinalModel
+from ordstat import GeneralizedOrdinalModel, threads
 from ordstat.threads import serial_blas
 
 
@@ -40,6 +42,44 @@ def test_concurrent_fits_agree_and_restore_the_limits():
             results = list(pool.map(fit, range(3)))
         assert limits() == before
     assert results == [fit()] * 3
+
+
+def test_overlapping_holds_leave_the_limits_working():
+    # In a process of its own, where no thread has yet taken charge of the limits.
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
+from ordstat.threads import serial_blas
+
+def limits():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+before = limits()
+with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+    for exits in ([a, b], [b, a]):
+        holds = {a: serial_blas(), b: serial_blas()}
+        for thread, hold in holds.items():
+            assert thread.submit(hold.__enter__).result() == max(before)
+            assert thread.submit(limits).result() == {1}
+        for thread in exits:
+            thread.submit(holds[thread].__exit__, None, None, None).result()
+        assert limits() == before
+        with threadpool_limits(1):
+            assert limits() == {1}
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    )
+
+
+def test_the_cores_are_used_where_no_blas_is_seen(monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(user_api="none"))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    for setting, expected in [("", 6), ("3", 3)]:
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        with serial_blas() as workers:
+            assert workers == expected
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -3,16 +3,18 @@
 import numbers
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from ordstat.data.frames import from_foreign
+
 _LOOKS_NUMERIC = re.compile(r"[-+\u2212$€£]{0,2}\s*(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?")
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_TIME_TYPES = {"date", "datetime", "datetime64"}
+_TIME_TYPES = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,14 @@ def is_missing(column: Column) -> np.ndarray:
     return np.isnan(column) if column.ndim == 1 else np.isnan(column).sum(axis=1) > 0
 
 
+def any_missing(columns: Iterable[Column], n_rows: int) -> np.ndarray:
+    """Mark the rows in which any column has a missing value."""
+    absent = np.zeros(n_rows, bool)
+    for column in columns:
+        absent |= is_missing(column)
+    return absent
+
+
 def label_key(label: Any) -> Hashable:
     """Reduce a label to what matters: case and spaces go, and 1, 1.0 and "1" are equal."""
     if not isinstance(label, str):
@@ -86,10 +96,9 @@ def label_text(label: Any) -> str:
     return str(label)
 
 
-def _vector(name: str, values: Any) -> Any:
+def as_vector(name: str, values: Any) -> Any:
     """Return a one-dimensional NumPy or pandas array."""
-    if type(values).__module__.startswith("polars") and hasattr(values, "cat"):
-        values = _from_polars(values)
+    values = from_foreign(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series | pd.Index):
@@ -110,17 +119,20 @@ def _vector(name: str, values: Any) -> Any:
     return array
 
 
-def _from_polars(series: Any) -> Any:
-    if type(series.dtype).__name__ == "Enum":
-        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list(), ordered=True)
-    return series.to_numpy()
+def time_kind(values: Any) -> str | None:
+    """Tell dates and durations from other values."""
+    if isinstance(values, pd.Categorical):
+        return None
+    if values.dtype.kind == "O":
+        return _TIME_TYPES.get(pd.api.types.infer_dtype(values, skipna=True))
+    return values.dtype.kind if values.dtype.kind in "Mm" else None
 
 
 def read_labels(name: str, values: Any) -> Labels:
     """Read a column as labels. Blank text counts as missing."""
     if isinstance(values, Labels):
         return values
-    values = _vector(name, values)
+    values = as_vector(name, values)
     if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
         values = pd.Categorical(values.__arrow_array__().to_pandas())
     if isinstance(values, pd.Categorical):
@@ -149,7 +161,7 @@ def read_labels(name: str, values: Any) -> Labels:
         codes, labels = Labels(codes, labels, "text").recode(positions), merged.tolist()
     if labels and all(isinstance(label, bool) for label in labels):
         return Labels(Labels(codes, labels, "bool").recode(labels), [False, True], "bool")
-    are_numbers = all(isinstance(label, numbers.Number) for label in labels)
+    are_numbers = bool(labels) and all(isinstance(label, numbers.Number) for label in labels)
     ranks = sorted(range(len(labels)), key=lambda i: sort_key(labels[i]))
     column = Labels(codes, [], "number" if are_numbers else "text")
     return _without_blanks(_in_order(column, ranks, [labels[i] for i in ranks]))
@@ -186,14 +198,14 @@ def read_column(name: str, values: Any) -> Column:
     """
     if isinstance(values, Labels):
         return values
-    values = _vector(name, values)
+    values = as_vector(name, values)
     kind = values.dtype.kind
     if kind == "O" and not isinstance(values, pd.Categorical):
         content = pd.api.types.infer_dtype(values, skipna=True)
         if content in _NUMBER_TYPES:
             values = np.asarray(values, dtype=object)
             return np.where(pd.isna(values), np.nan, values).astype(float)
-        kind = "M" if content in _TIME_TYPES else kind
+        kind = _TIME_TYPES.get(content, kind)
     if kind in "iuf":
         if isinstance(values, np.ndarray):
             return values.astype(float, copy=False)
@@ -225,19 +237,31 @@ def read_numbers(name: str, values: Any) -> np.ndarray:
 
 def refuse_numbers_as_text(name: str, column: Column) -> None:
     """Raise if a text column is mostly numbers, which as categories would be wrong."""
-    if not isinstance(column, Labels) or column.kind != "text":
+    if not isinstance(column, Labels) or not (column.kind == "text" or _is_partly_labelled(column)):
         return
-    numeric = np.array([bool(_LOOKS_NUMERIC.fullmatch(str(x).strip())) for x in column.labels])
+    numeric = np.array([_LOOKS_NUMERIC.fullmatch(str(x).strip()) for x in column.labels], bool)
     counts = column.counts()
     if counts[numeric].sum() <= counts.sum() / 2 and numeric.sum() <= max(len(numeric) / 2, 10):
         return
     strays = [x for x, is_numeric in zip(column.labels, numeric, strict=True) if not is_numeric]
     strays = strays or [x for x in column.labels if isinstance(label_key(x), str)] or column.labels
+    if column.kind == "category":
+        raise ValueError(
+            f"{name} looks numeric, but is a Categorical with the label {strays[0]!r} among its "
+            "numbers, as pd.read_stata gives when some values are labelled. Read the file with "
+            "convert_categoricals=False, or give each label its number and convert the column with "
+            "pd.to_numeric. If categories are meant, wrap it in C(...) or make every category text."
+        )
     raise ValueError(
         f"{name} looks numeric but arrived as text: it holds {strays[0]!r}. Convert it with "
         "pd.to_numeric, or read the file with decimal=, thousands= or na_values=. If categories "
         "are meant, wrap it in C(...) or make it a pandas Categorical."
     )
+
+
+def _is_partly_labelled(column: Labels) -> bool:
+    n_words = sum(isinstance(label, str) for label in column.labels)
+    return 0 < n_words < len(column.labels)
 
 
 def refuse_infinite(name: str, values: np.ndarray) -> None:

@@ -4,33 +4,28 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
 from typing import Any, Self
 
 import numpy as np
 
+from ordstat.data.coding import Recipe, code_terms
 from ordstat.data.columns import (
     Column,
     Labels,
-    is_missing,
-    label_text,
-    read_column,
+    any_missing,
     read_labels,
     read_numbers,
     refuse_infinite,
 )
+from ordstat.data.evaluation import column_of
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
 from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
-from ordstat.data.patsy_adapter import Term, code_subterms
+from ordstat.data.patsy_adapter import Term
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
 from ordstat.threads import serial_blas, thread_map
-
-# One column is a product of pieces. A piece is a factor's name and either which of its
-# numeric columns to take, or the value that each of its categories gets.
-Recipe = list[tuple[str, int | np.ndarray]]
 
 
 @dataclass
@@ -44,7 +39,7 @@ class Design:
         For each column: its name, its term's name, and how it is computed.
     variables : dict of str to Labels or None
         For each variable read: None for numbers, or else a column without rows that has
-        its kind and, if it is ordered, its labels.
+        its kind and, if their order matters, its labels.
     by_position : bool
         Whether new rows may come as an array, with the variables in order.
     """
@@ -81,11 +76,14 @@ class Design:
         used = {name: factors[name] for term in terms for name in term}
         if dummies:
             _refuse_too_wide(terms, used, max(map(len, columns.values()), default=0))
-        coded = _code_terms(terms, used, contrasts, dummies, in_order=by_position)
+        coded = code_terms(terms, used, contrasts, dummies, in_order=by_position)
+        # An expression such as x.cat.codes must find the training categories on new rows.
+        expressions = [factor.expression for factor in used.values()]
+        by_code = {name for each in expressions if "cat" in each.words for name in each.variables}
         variables = {
-            name: _template(columns[name])
-            for factor in used.values()
-            for name in factor.expression.variables
+            name: _template(columns[name], keep_labels=name in by_code)
+            for each in expressions
+            for name in each.variables
         }
         names, term_names, recipes = ([each[part] for each in coded] for part in range(3))
         return cls(used, names, term_names, recipes, variables, by_position)  # type: ignore[arg-type]
@@ -138,8 +136,9 @@ class Design:
             refuse_infinite(repr(name), numbers)
             return numbers
         column = read_labels(repr(name), values)
-        if not template.ordered:
-            return column
+        if not template.labels:
+            as_trained = not column.labels or (template.kind, column.kind) == ("text", "category")
+            return replace(column, kind="text", ordered=False) if as_trained else column
         # Comparisons such as x >= "good" need the training order, whatever these rows have.
         known = Factor(Expression.column(name), categories=template.labels)
         return replace(template, codes=known.encode(Categorised(column)))
@@ -165,18 +164,25 @@ class Design:
             name: self.read_variable(name, table[source])
             for name, source in zip(names, sources, strict=True)
         }
-        absent = any_missing(list(columns.values()), table.n_rows)
+        return self._matrix_of(columns, table.n_rows)
+
+    def _matrix_of(self, columns: Mapping[str, Column], n_rows: int) -> np.ndarray:
+        for factor in self.factors.values():
+            factor.require_rowwise()
+        direct = [
+            factor.expression.variables[0] for factor in self.factors.values() if factor.is_direct
+        ]
+        absent = any_missing([columns[name] for name in direct], n_rows)
+        if not absent.all():
+            columns = _with_stand_ins(columns, absent)
+            values = {name: factor.checked_value(columns) for name, factor in self.factors.items()}
+            derived = [values[name] for name, each in self.factors.items() if not each.is_direct]
+            absent |= any_missing(map(column_of, derived), n_rows)
         if absent.all():
-            return np.full((table.n_rows, len(self.names)), np.nan, order="F")
-        if absent.any():
-            # Stand in a complete row, since transforms may not accept missing values.
-            rows = np.where(absent, absent.argmin(), np.arange(table.n_rows))
-            columns = {name: column[rows] for name, column in columns.items()}
-        encoded = {name: factor.evaluate(columns) for name, factor in self.factors.items()}
-        for name, factor in self.factors.items():
-            if factor.categories is not None:
-                absent |= encoded[name] < 0
-        matrix = self.matrix(encoded, table.n_rows)
+            return np.full((n_rows, len(self.names)), np.nan, order="F")
+        values = _with_stand_ins(values, absent)
+        encoded = {name: factor.encode(values[name]) for name, factor in self.factors.items()}
+        matrix = self.matrix(encoded, n_rows)
         matrix[absent | ~complete_rows(matrix, self.names)] = np.nan
         return matrix
 
@@ -184,24 +190,6 @@ class Design:
         """Tell whether to match by name: always, unless the model only knows "x1", "x2", ..."""
         placeholders = [f"x{j + 1}" for j in range(len(self.variables))]
         return list(self.variables) != placeholders or any(name in table for name in placeholders)
-
-
-def read_variables(expressions: Sequence[Expression], source: Any) -> dict[str, Column]:
-    """Read each variable once: as labels if ``C`` or ``mo`` wraps it, or else by its type."""
-    wrapped = {expression.wrapped_variable for expression in expressions}
-    names = dict.fromkeys(name for expression in expressions for name in expression.variables)
-    return {
-        name: (read_labels if name in wrapped else read_column)(repr(name), source(name))
-        for name in names
-    }
-
-
-def any_missing(columns: Sequence[Column], n_rows: int) -> np.ndarray:
-    """Mark the rows in which any column has a missing value."""
-    absent = np.zeros(n_rows, bool)
-    for column in columns:
-        absent |= is_missing(column)
-    return absent
 
 
 def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
@@ -215,10 +203,18 @@ def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
     return complete
 
 
-def _template(column: Column) -> Labels | None:
+def _with_stand_ins(columns: Mapping[str, Any], absent: np.ndarray) -> dict[str, Any]:
+    """Put a usable row in place of each absent one, whose other values must cause no error."""
+    if not absent.any():
+        return dict(columns)
+    rows = np.where(absent, absent.argmin(), np.arange(len(absent)))
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _template(column: Column, keep_labels: bool) -> Labels | None:
     if not isinstance(column, Labels):
         return None
-    labels = column.labels if column.ordered else []
+    labels = column.labels if column.ordered or (keep_labels and column.kind == "category") else []
     return Labels(np.empty(0, np.intp), labels, column.kind, column.ordered)
 
 
@@ -236,56 +232,3 @@ def _refuse_too_wide(terms: Sequence[Term], factors: Mapping[str, Factor], n_row
             f"{':'.join(widest)!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} "
             "cells. Leave out an ID column, or group rare categories."
         )
-
-
-def _code_terms(
-    terms: Sequence[Term],
-    factors: Mapping[str, Factor],
-    contrasts: Mapping[str, Any],
-    dummies: bool,
-    in_order: bool,
-) -> list[tuple[str, str, Recipe]]:
-    """Return the name, term and recipe of each column."""
-    for term in terms:
-        if len(term) > 1 and (not dummies or any(factors[name].monotone for name in term)):
-            raise ValueError(
-                f"{':'.join(term)!r} is an interaction, which "
-                + ("mo() cannot be part of." if dummies else "this model finds by itself.")
-            )
-    # A subterm gives each of its factors a contrast matrix and column suffixes, or None.
-    subterms: dict[Term, list[dict[str, Any]]] = {term: [dict.fromkeys(term)] for term in terms}
-    categorical = [factor for factor in factors.values() if factor.categories is not None]
-    if dummies and categorical:
-        shapes = {n: f.width if f.categories is None else f.categories for n, f in factors.items()}
-        coded = code_subterms(terms, shapes, contrasts)
-        subterms = {term: coded[term] for term in terms} if in_order else coded
-    for factor in categorical:
-        if factor.monotone or not dummies:
-            subterms[factor.name,] = [{factor.name: _ordered_coding(factor, dummies)}]
-    columns = []
-    for term, parts in subterms.items():
-        for part in parts:
-            choices = [_pieces(factors[name], coding) for name, coding in part.items()]
-            # As in patsy and R, the leftmost factor varies fastest.
-            for reverse in product(*reversed(choices)):
-                names, recipe = zip(*reversed(reverse), strict=True)
-                columns.append((":".join(names), ":".join(term), list(recipe)))
-    return columns
-
-
-def _ordered_coding(factor: Factor, as_steps: bool) -> tuple[np.ndarray, list[str]]:
-    labels = [label_text(label) for label in factor.categories or ()]
-    if as_steps:
-        return np.tri(len(labels), len(labels) - 1, -1), [f"[{a}|{b}]" for a, b in pairwise(labels)]
-    return np.arange(len(labels), dtype=float)[:, None], [""]
-
-
-def _pieces(factor: Factor, coding: Any) -> list[tuple[str, tuple[str, Any]]]:
-    name = factor.name
-    if coding is None:
-        numbered = factor.width > 1
-        return [(f"{name}[{j}]" if numbered else name, (name, j)) for j in range(factor.width)]
-    matrix, suffixes = coding
-    if not suffixes:  # A single category has no contrast; keep it, to be reported as constant.
-        return [(name, (name, np.ones(1)))]
-    return [(name + suffix, (name, matrix[:, j].copy())) for j, suffix in enumerate(suffixes)]

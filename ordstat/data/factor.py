@@ -1,6 +1,5 @@
 """A factor: an expression, with what the training rows showed about its values."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,15 +9,16 @@ import numpy as np
 
 from ordstat.data.columns import (
     Column,
-    Labels,
     label_key,
-    read_column,
     read_labels,
     read_numbers,
     refuse_numbers_as_text,
 )
+from ordstat.data.evaluation import Context, Value, column_of, evaluate_where_possible
 from ordstat.data.expression import Expression
 from ordstat.data.levels import order_labels
+from ordstat.data.rounding import find_rounded, merge_rounding
+from ordstat.data.rowwise import evident_rowwise, is_rowwise
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import DataWarning, warn
 from ordstat.options import listing, suggestion
@@ -50,7 +50,7 @@ class Factor:
 
     @classmethod
     def learn(cls, expression: Expression, value: Any, keep_unused: bool = False) -> Self:
-        """Describe a factor from `value`, as :func:`read_value` gave it on the training rows."""
+        """Describe a factor from `value`, on the training rows."""
         name = repr(expression.code)
         if isinstance(value, np.ndarray):
             return cls(expression, width=1 if value.ndim == 1 else value.shape[1])
@@ -60,7 +60,7 @@ class Factor:
         elif value.levels is not None:
             return cls(expression, categories=list(value.levels), ordered=column.ordered)
         if column.kind != "bool" and not (keep_unused and column.kind == "category"):
-            column = column.without_unused()
+            column = merge_rounding(column.without_unused())
         warn_of_near_duplicates(name, column.labels)
         return cls(expression, 1, column.labels, column.ordered, value.monotone)
 
@@ -69,13 +69,17 @@ class Factor:
         name = repr(self.name)
         if self.categories is None:
             return value if isinstance(value, np.ndarray) else read_numbers(name, value.values)
-        column = read_labels(name, value if isinstance(value, np.ndarray) else value.values)
+        column = read_labels(name, column_of(value))
         if column.labels == self.categories:
             return column.codes
         column = column.without_unused()
         exact = {label: position for position, label in enumerate(self.categories)}
         loose = {label_key(label): position for label, position in exact.items()}
         found = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]
+        found = [
+            at if at >= 0 else find_rounded(label, self.categories)
+            for label, at in zip(column.labels, found, strict=True)
+        ]
         unseen = [label for label, at in zip(column.labels, found, strict=True) if at < 0]
         if unseen:
             raise ValueError(
@@ -86,65 +90,50 @@ class Factor:
 
     def require_rowwise(self) -> None:
         """Raise if the factor cannot be evaluated on other values than the training rows'."""
-        if not self.is_rowwise:
-            raise ValueError(
-                f"The formula's {self.name} depends on other rows, so it would mean something else "
-                "on new values. Use center() or standardize(), or compute it as a column."
-            )
+        # The source is read again, for a model that was saved when less could be told from it.
+        if not self.is_rowwise or evident_rowwise(self.expression) is False:
+            raise self._needs_other_rows()
+
+    def _needs_other_rows(self) -> ValueError:
+        return ValueError(
+            f"The formula's {self.name} depends on other rows, so it would mean something else "
+            "on new values. Use center() or standardize(), or compute it as a column."
+        )
 
     def evaluate(self, columns: Mapping[str, Column]) -> np.ndarray:
         """Evaluate and encode the factor on rows other than the training rows."""
+        return self.encode(self._value(columns))
+
+    def checked_value(self, columns: Mapping[str, Column]) -> Value:
+        """Evaluate on new rows, and raise if they show a dependence that training did not."""
+        value = self._value(columns)
+        if len(column_of(value)) > 1 and not is_rowwise(self.expression, columns, value):
+            raise self._needs_other_rows()
+        return value
+
+    def _value(self, columns: Mapping[str, Column]) -> Value:
         self.require_rowwise()
-        return self.encode(read_value(self.expression, columns))
+        context = Context(len(columns[self.expression.variables[0]]))
+        return evaluate_where_possible(self.expression, columns, context)[0]
 
-    def check_rowwise(self, columns: Mapping[str, Column], encoded: np.ndarray) -> None:
-        """Set `is_rowwise`, by whether rows keep their values in other company."""
-        if self.is_direct:
-            return
-        first = encoded.reshape(len(encoded), -1)[:, 0]
-        own = {name: columns[name] for name in self.expression.variables}
-        ends = int(first.argmin()), int(first.argmax())
-
-        def agrees(row: int, company: Mapping[str, Column]) -> bool:
-            found = self.evaluate(company)
-            noise = 1e-12 * np.abs(encoded[list(ends)]).max()
-            return len(found) <= 3 and np.allclose(found[0], encoded[row], 1e-9, noise)
-
-        try:
-            is_rowwise = all(agrees(row, {n: c[[row]] for n, c in own.items()}) for row in ends)
-        except ValueError:
-            is_rowwise = False
-        # Made-up neighbours show it even where all the rows at hand are alike, as in a partition.
-        with contextlib.suppress(ValueError):
-            company = {name: _with_neighbours(column, ends[0]) for name, column in own.items()}
-            is_rowwise = is_rowwise and agrees(ends[0], company)
-        self.is_rowwise = is_rowwise
-        if not is_rowwise:  # It is never evaluated again, and what it captured may be rows.
+    def check_rowwise(self, columns: Mapping[str, Column], value: Value) -> None:
+        """Set `is_rowwise` from the training rows."""
+        self.is_rowwise = is_rowwise(self.expression, columns, value)
+        if not self.is_rowwise:  # It is never evaluated again, and what it captured may be rows.
             self.expression = replace(self.expression, captured={}, transforms=[])
 
 
-def _with_neighbours(column: Column, row: int) -> Column:
-    thrice = column[[row] * 3]
-    return (
-        thrice if isinstance(thrice, Labels) else thrice + np.array([0, -1, 2]) * (1 + abs(thrice))
-    )
+def learn_factors(
+    expressions: Mapping[str, Expression], values: Mapping[str, Value], keep_unused: bool = False
+) -> tuple[dict[str, Factor], dict[str, Any]]:
+    """Return the factors, and the contrasts that the formula asks of the categorical ones."""
+    for code, expression in expressions.items():
+        _refuse_text(expression, values[code])
+    factors = {c: Factor.learn(e, values[c], keep_unused) for c, e in expressions.items()}
+    return factors, {c: v.contrast for c, v in values.items() if isinstance(v, Categorised)}
 
 
-def read_value(expression: Expression, columns: Mapping[str, Column]) -> np.ndarray | Categorised:
-    """Evaluate an expression to floats, or to a `Categorised` whose values are `Labels`."""
-    name = repr(expression.code)
-    value = expression.evaluate(columns)
-    if isinstance(value, Categorised):
-        return replace(value, values=read_labels(name, value.values))
-    if not isinstance(value, Labels) and np.ndim(value) == 2 and np.shape(value)[1] > 1:
-        return np.asarray(value, dtype=float)
-    column = read_column(name, value)
-    if isinstance(column, Labels) and column.kind == "number":
-        return read_numbers(name, column)
-    return Categorised(column) if isinstance(column, Labels) else column
-
-
-def refuse_text(expression: Expression, value: np.ndarray | Categorised) -> None:
+def _refuse_text(expression: Expression, value: np.ndarray | Categorised) -> None:
     """Raise if a bare column, which nobody marked as categories, is numbers held as text."""
     if expression.is_column and isinstance(value, Categorised):
         refuse_numbers_as_text(repr(expression.variables[0]), value.values)

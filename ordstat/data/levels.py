@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import Labels, label_key, label_text, read_labels
+from ordstat.data.rounding import find_rounded, merge_rounding
 from ordstat.exceptions import DataWarning, EmptyLevelWarning, warn
 from ordstat.options import listing, suggestion
 
@@ -20,11 +21,14 @@ _NON_ANSWER = re.compile(
     r"|(not |in)applicable|not (asked|answered|stated)|missing|prefer not to (say|answer)",
     re.IGNORECASE,
 )
+# The text that pandas reads from a file as a missing value, unless it is told not to.
+_READ_AS_MISSING = {"None", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan"}
+_MAX_ROUNDED = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Levels:
-    """The levels of an ordered outcome.
+class Levels(Sequence):
+    """The levels of an ordered outcome: a sequence of labels, which ``class_order`` accepts.
 
     Attributes
     ----------
@@ -43,6 +47,12 @@ class Levels:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.labels[position]
+
+    def __iter__(self) -> Iterator:
+        return iter(self.labels)
 
     def __repr__(self) -> str:
         return f"Levels([{listing(self.labels)}], ordering={self.ordering!r})"
@@ -98,10 +108,12 @@ def order_labels(
     `argument` is what messages call `class_order`.
     """
     column = read_labels(name, values)
+    if class_order is None:
+        column = merge_rounding(column.without_unused() if column.kind == "number" else column)
     if class_order is None and column.kind in ("number", "bool"):
         if column.labels and np.isinf(np.array([column.labels[0], column.labels[-1]], float)).any():
             raise ValueError(f"{name} has infinite values. Correct them or drop those rows.")
-        return column.without_unused(), "numeric"
+        return column if column.kind == "number" else column.without_unused(), "numeric"
     declared = column.labels if class_order is None and column.ordered else class_order
     column = column.without_unused()
     order = (
@@ -118,6 +130,8 @@ def order_labels(
                 f"(case and spaces don't count). List each level once, in {argument}."
             )
     found = np.array([positions.get(label_key(label), -1) for label in column.labels], np.intp)
+    for position in np.flatnonzero(found < 0)[:_MAX_ROUNDED]:
+        found[position] = find_rounded(column.labels[position], order)
     if (found < 0).any():
         raise ValueError(
             _unlisted_message(name, column, np.flatnonzero(found < 0), order)
@@ -166,6 +180,8 @@ def _stated_order(class_order: Any, column: Labels) -> list:
         )
     else:
         order = [x.item() if isinstance(x, np.generic) else x for x in class_order]
+    if not order:
+        raise ValueError("class_order is empty. List the labels, lowest first, or leave it out.")
     if any(label is None or label is pd.NA or label != label or label == "" for label in order):
         raise ValueError(f"class_order has a missing or empty label: {listing(order)}.")
     # Predictions should compare equal to the data, so 1 or "1" follows the data's type.
@@ -192,19 +208,30 @@ def _unlisted_message(name: str, column: Labels, unlisted: np.ndarray, order: li
     )
 
 
-def count_levels(name: str, labels: list, ordering: str, counts: np.ndarray) -> Levels:
+def count_levels(
+    name: str, labels: list, ordering: str, counts: np.ndarray, n_missing: int = 0
+) -> Levels:
     """Make the levels of a training set, warning of empty ones and requiring two others."""
     levels = Levels(labels, ordering, counts)
+    if len(levels.fitted) == len(levels) >= 2:
+        return levels
+    empty = [labels[position] for position in np.flatnonzero(counts == 0)]
+    lost = [label for label in empty if n_missing and label in _READ_AS_MISSING]
+    hint = (
+        f" It is missing in {n_missing:,} row(s), and pandas reads {listing(lost)} in a file as "
+        'missing. To keep that text, read with keep_default_na=False, na_values=[""].'
+        if lost
+        else ""
+    )
     if len(levels.fitted) < 2:
         present = listing([labels[position] for position in levels.fitted]) or "none"
         raise ValueError(
-            f"{name} needs rows at two or more levels, but has one level (one class): {present}."
+            f"{name} needs rows at two or more levels, but has one level (one class): "
+            f"{present}.{hint}"
         )
-    if len(levels.fitted) < len(levels):
-        empty = [labels[position] for position in np.flatnonzero(counts == 0)]
-        warn(
-            f"{name} has no rows, or no weight, at level(s) {listing(empty)}. The fit uses the "
-            "other levels, and predicts probability 0 for these.",
-            EmptyLevelWarning,
-        )
+    warn(
+        f"{name} has no rows, or no weight, at level(s) {listing(empty)}. The fit uses the "
+        f"other levels, and predicts probability 0 for these.{hint}",
+        EmptyLevelWarning,
+    )
     return levels

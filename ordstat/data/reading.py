@@ -3,154 +3,72 @@
 import os
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import (
-    Column,
-    Labels,
-    is_missing,
-    read_labels,
-    read_numbers,
-    refuse_infinite,
-)
-from ordstat.data.design import Design, complete_rows, read_variables
-from ordstat.data.expression import Expression
-from ordstat.data.factor import Factor, read_value, refuse_text
-from ordstat.data.habits import warn_of_bare_power
-from ordstat.data.levels import count_levels, order_labels
-from ordstat.data.patsy_adapter import Term, parse_formula
+from ordstat.data import plausibility
+from ordstat.data.columns import Column, Labels, read_labels, read_numbers
+from ordstat.data.design import Design, complete_rows
+from ordstat.data.evaluation import Context
+from ordstat.data.expression import Expression, find_variable
+from ordstat.data.frames import wrap_foreign
+from ordstat.data.levels import Levels, count_levels, order_labels
+from ordstat.data.patsy_adapter import Term
+from ordstat.data.read_options import Extras, ReadOptions
+from ordstat.data.selection import Selection, subset_mask
 from ordstat.data.table import Table
+from ordstat.data.terms import ModelFrame, parse_terms, read_response, split_formula
 from ordstat.data.training import Rows, TrainingData, total_weights
-from ordstat.data.vocabulary import Categorised
-from ordstat.exceptions import MissingDataError
-from ordstat.options import choose, listing
 
 
-def caller_namespace(eval_env: int | Mapping[str, Any] = 0) -> Mapping[str, Any]:
-    """Return the names that the caller of a public function can see.
+def caller_namespace(eval_env: int | Mapping[str, Any] | None = 0) -> Mapping[str, Any]:
+    """Find the names that the caller of a public function can see.
 
-    `eval_env` is a number of further frames to go up, or the namespace itself.
+    Parameters
+    ----------
+    eval_env : int, mapping or None, default 0
+        A number of further frames to go up, or the namespace itself. As in statsmodels, None is
+        the caller's own frame and -1 is no names at all.
+
+    Returns
+    -------
+    mapping
+        The names and their values.
     """
-    if not isinstance(eval_env, int):
+    if not isinstance(eval_env, int | None):
         return getattr(eval_env, "namespace", eval_env)
-    frame = sys._getframe(2 + eval_env)
+    if eval_env == -1:
+        return {}
+    frame = sys._getframe(2 + (eval_env or 0))
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read a training set.
-
-    Attributes
-    ----------
-    missing : {"raise", "drop"}
-    class_order : list or str, optional
-    ordinal : bool
-        Whether the response is ordered labels, rather than numbers.
-    dummies : bool
-        Whether categories become contrasts, rather than one column of positions.
-    extras : dict
-        Further numbers for each row by argument name, each a column name, a Series, an
-        array or None. Rows are dropped where one named ``*_weights`` is zero.
-    """
-
-    missing: str = "raise"
-    class_order: Any = None
-    ordinal: bool = True
-    dummies: bool = True
-    extras: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass
-class Part:
-    """Terms, with the expressions that they name and the variables that those read."""
-
-    terms: Sequence[Term]
-    expressions: dict[str, Expression]
-    columns: dict[str, Column]
-
-    @classmethod
-    def parse(cls, terms: Sequence[Term], table: Table, namespace: Mapping[str, Any]) -> "Part":
-        """Read the variables of a formula's terms."""
-        codes = dict.fromkeys(code for term in terms for code in term)
-        expressions = {code: Expression.parse(code, table, namespace) for code in codes}
-        source = _variable_source(table, namespace)
-        return cls(terms, expressions, read_variables(list(expressions.values()), source))
-
-    @classmethod
-    def of_table(cls, table: Table) -> "Part":
-        """Read each column of a table as a term, with booleans as 0 and 1."""
-        expressions = {name: Expression.column(name) for name in table.names}
-        columns = read_variables(list(expressions.values()), table.__getitem__)
-        for name, column in columns.items():
-            if isinstance(column, Labels) and column.kind == "bool":
-                columns[name] = read_numbers(name, column)
-        return cls([(name,) for name in table.names], expressions, columns)
-
-
-class Selection:
-    """The rows still in play, and how many went for each reason."""
-
-    def __init__(self, n_rows: int, missing: str, subset: np.ndarray | None = None) -> None:
-        self._drops = choose("missing", missing, ("raise", "drop")) == "drop"
-        self.kept = np.ones(n_rows, bool) if subset is None else subset
-        self.is_whole = subset is None
-        self.n_missing = self.n_zero_weight = 0
-        self.incomplete: list[str] = []
-
-    def of(self, column: Any) -> Any:
-        """Return the kept rows of a column."""
-        return column if self.is_whole else column[self.kept]
-
-    def drop_missing(self, name: str, absent: np.ndarray) -> bool:
-        """Drop the rows that `absent` marks among all supplied; tell whether any went."""
-        count = int(np.count_nonzero(self.of(absent)))
-        if count and not self._drops:
-            raise MissingDataError(
-                f'{name} has {count:,} missing value(s) (NaN). Fill them, or pass missing="drop".'
-            )
-        if count:
-            self.n_missing += count
-            self.incomplete.append(name)
-            self.kept, self.is_whole = self.kept & ~absent, False
-        return bool(count)
-
-    def check(self, name: str, column: Column) -> None:
-        """Drop the rows where a column is missing, and raise if it is infinite in another."""
-        if isinstance(column, Labels) or not np.isfinite(column).all():
-            self.drop_missing(name, is_missing(column))
-            if not isinstance(column, Labels):
-                refuse_infinite(name, self.of(column))
-
-    def check_weights(self, name: str, weights: np.ndarray) -> None:
-        """Drop the rows of zero weight, and raise for a negative one."""
-        if (self.of(weights) < 0).any():
-            count = int((self.of(weights) < 0).sum())
-            raise ValueError(f"{name} has {count:,} negative value(s). Weights cannot be negative.")
-        count = int((self.of(weights) == 0).sum())
-        if count:
-            self.n_zero_weight += count
-            self.kept, self.is_whole = self.kept & (weights != 0), False
-
-    def require_some(self) -> None:
-        """Raise if no row is left."""
-        if not self.kept.any():
-            where = f" in {listing(self.incomplete, show=str)}" if self.incomplete else ""
-            raise ValueError(
-                f"There are no rows to fit: of {len(self.kept):,} supplied, {self.n_missing:,} "
-                f"have missing values{where} and {self.n_zero_weight:,} have zero weight."
-            )
-
-
 def read_arrays(
-    endog: Any, exog: Any, reading: ReadOptions, exog_scale: Any = None
+    endog: Any, exog: Any, options: ReadOptions, exog_scale: Any = None
 ) -> TrainingData:
-    """Read a response and its matrices: arrays, DataFrames or polars frames."""
+    """Read a response and its matrices.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    exog : array_like, DataFrame or None
+        The predictors.
+    options : ReadOptions
+        How to read them.
+    exog_scale : array_like or DataFrame, optional
+        The predictors of the scale.
+
+    Returns
+    -------
+    TrainingData
+        With its own copy of the rows.
+    """
+    endog = wrap_foreign(endog)
     if isinstance(endog, str) or not hasattr(endog, "__len__"):
         raise ValueError("endog must be a column of values. For a formula, use from_formula.")
     table = Table(np.empty((len(endog), 0)) if exog is None else exog, "exog")
@@ -163,258 +81,169 @@ def read_arrays(
     if exog_scale is not None:
         tables["scale"] = Table(table.align("exog_scale", exog_scale), "exog_scale")
     name = endog.columns[0] if hasattr(endog, "columns") else getattr(endog, "name", None)
-    name = "y" if name in (None, "") else str(name)
-    selection = Selection(table.n_rows, reading.missing)
-    response = (read_labels if reading.ordinal else read_numbers)(
-        "endog", table.align("endog", endog)
+    reader = _Reader(table, options)
+    read = read_labels if options.ordinal else read_numbers
+    reader.add_response(
+        "y" if name in (None, "") else str(name), read("endog", table.align("endog", endog))
     )
-    parts: dict[str, Part | np.ndarray] = {}
     for role, each in tables.items():
         matrix = each.copy_numbers()
-        parts[role] = Part.of_table(each) if matrix is None else matrix
-    return _read(table, reading, selection, name, response, parts, None)
+        if matrix is None:
+            reader.add_terms(role, [(name,) for name in each.names], ModelFrame.of_table(each))
+        else:
+            reader.add_matrix(role, matrix)
+    return reader.finish(formula=None)
 
 
 def read_formula(
     formula: str,
     data: Any,
-    reading: ReadOptions,
+    options: ReadOptions,
     namespace: Mapping[str, Any],
     subset: Any = None,
     scale: str | None = None,
 ) -> TrainingData:
-    """Read the rows of `data` that a formula, and a one-sided `scale` formula, need."""
+    """Read the rows that a formula needs.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ x + z"``.
+    data : DataFrame or mapping
+        The variables.
+    options : ReadOptions
+        How to read them.
+    namespace : mapping
+        The names that the caller can see.
+    subset : array_like, optional
+        A mask, or the index labels of the rows to use.
+    scale : str, optional
+        A one-sided formula for the scale.
+
+    Returns
+    -------
+    TrainingData
+        With its own copy of the rows.
+    """
     code, terms = split_formula(formula, scale)
     if isinstance(data, str | os.PathLike) or not (table := Table(data)).is_named:
         raise TypeError(
             "data must be a DataFrame or a mapping of columns. Read a file with pandas."
         )
-    selection = Selection(table.n_rows, reading.missing, _subset_mask(table, subset))
+    reader = _Reader(table, options, subset_mask(table, subset))
+    source = partial(find_variable, table=table, namespace=namespace)
     expression = Expression.parse(code, table, namespace)
-    response = read_response(expression, _variable_source(table, namespace), reading, selection)
-    parts = {role: Part.parse(each, table, namespace) for role, each in terms.items()}
-    name = expression.variables[0] if expression.is_column else code
-    return _read(table, reading, selection, name, response, parts, formula)
+    reader.add_response(
+        expression.variables[0] if expression.is_column else code,
+        read_response(expression, source, reader.context, options.ordinal),
+    )
+    for role, each in terms.items():
+        reader.add_terms(role, each, ModelFrame.read(parse_terms(each, table, namespace), source))
+    return reader.finish(formula)
 
 
-def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Sequence[Term]]]:
-    """Return the response's expression, and the terms of each design."""
-    if not isinstance(formula, str):
-        raise TypeError(f"formula comes first, and must be text, not {type(formula).__name__}.")
-    warn_of_bare_power(formula)
-    response, terms = parse_formula(formula)
-    if len(response) != 1:
-        raise ValueError(f'formula must have one response, as in "y ~ x + z", not {formula!r}.')
-    if scale is None:
-        return response[0], {"exog": terms}
-    if not isinstance(scale, str) or parse_formula(scale)[0]:
-        raise ValueError(f'scale must be a one-sided formula, such as "~ z", not {scale!r}.')
-    return response[0], {"exog": terms, "scale": parse_formula(scale)[1]}
+class _Reader:
+    """Takes the parts of a training set on all the supplied rows, then keeps the usable ones."""
 
+    def __init__(
+        self, table: Table, options: ReadOptions, subset: np.ndarray | None = None
+    ) -> None:
+        self._table, self._options = table, options
+        self._selection = Selection(table.n_rows, options.missing, subset)
+        self._extras = Extras(table, options)
+        self._parts: dict[str, tuple[Sequence[Term], ModelFrame] | tuple[Design, np.ndarray]] = {}
+        self.context: Context = self._extras.context(subset)
 
-def read_response(
-    expression: Expression, source: Callable[[str], Any], reading: ReadOptions, selection: Selection
-) -> Column:
-    """Evaluate the left side of a formula on every supplied row."""
-    name = repr(expression.code)
-    if expression.is_column:
-        value = source(expression.variables[0])
-    else:
-        columns = read_variables([expression], source)
-        for variable, column in columns.items():
-            selection.check(repr(variable), column)
-        value = expression.evaluate(columns)
-    if isinstance(value, Categorised):
-        levels = value.levels
-        value = value.values if levels is None else order_labels(name, value.values, levels)[0]
-    return (read_labels if reading.ordinal else read_numbers)(name, value)
+    def add_response(self, name: str, response: Column) -> None:
+        self._name, self._response = name, response
+        self._selection.check(repr(name), response)
+        self._n_unanswered = self._selection.n_missing
 
+    def add_terms(self, role: str, terms: Sequence[Term], frame: ModelFrame) -> None:
+        frame.evaluate(self.context, self._selection)
+        self._parts[role] = terms, frame
 
-def read_extras(table: Table, reading: ReadOptions, selection: Selection) -> dict[str, np.ndarray]:
-    """Read weights and offsets for every supplied row, dropping the rows that they rule out."""
-    extras = {}
-    for name, given in reading.extras.items():
-        if given is not None:
-            title = f"{name} ({given!r})" if isinstance(given, str) else name
-            extras[name] = read_numbers(title, table.align(name, given))
-            selection.check(title, extras[name])
-            if name.endswith("_weights"):
-                selection.check_weights(title, extras[name])
-    return extras
-
-
-def evaluate_parts(
-    parts: Sequence[Part], selection: Selection, relearn: bool = True
-) -> list[tuple[dict, dict]]:
-    """Return each part's variables and values on the kept rows.
-
-    An expression can make a value missing, as the log of a negative number does. Its row
-    then goes from every part, and all are evaluated again; with `relearn`, their transforms
-    learn again too. The list is empty if no row is left.
-    """
-    if not selection.kept.any():
-        return []
-    evaluated = []
-    for part in parts:
-        columns = {name: selection.of(column) for name, column in part.columns.items()}
-        values = {code: read_value(each, columns) for code, each in part.expressions.items()}
-        for code, value in values.items():
-            if part.expressions[code].is_column:
-                continue
-            column = value.values if isinstance(value, Categorised) else value
-            if len(column) != np.count_nonzero(selection.kept):
-                raise ValueError(
-                    f"The formula's {code} must give one value for each row that is used. If it "
-                    "reads values from outside the data, make them a column."
-                )
-            if isinstance(column, Labels) and column.kind == "text" and not code.startswith("C("):
-                # Arithmetic on text can succeed: twice "1.5" is "1.51.5".
-                part.expressions[code].refuse_text_variables(columns)
-            absent = np.zeros(len(selection.kept), bool)
-            absent[selection.kept] = is_missing(column)
-            if selection.drop_missing(repr(code), absent):
-                for each in parts if relearn else ():
-                    for expression in each.expressions.values():
-                        expression.transforms.clear()
-                return evaluate_parts(parts, selection, relearn)
-            if not isinstance(column, Labels):
-                refuse_infinite(repr(code), column)
-        evaluated.append((columns, values))
-    return evaluated
-
-
-def _read(
-    table: Table,
-    reading: ReadOptions,
-    selection: Selection,
-    name: str,
-    response: Column,
-    parts: Mapping[str, Part | np.ndarray],
-    formula: str | None,
-) -> TrainingData:
-    selection.check(repr(name), response)
-    designs, matrices, variables = {}, {}, {}
-    for role, part in parts.items():
-        if isinstance(part, Part):
-            for variable, column in part.columns.items():
-                selection.check(repr(variable), column)
-            continue
+    def add_matrix(self, role: str, matrix: np.ndarray) -> None:
         letter = "x" if role == "exog" else "z"
-        designs[role] = Design.of_numbers([f"{letter}{j + 1}" for j in range(part.shape[1])])
-        if not complete_rows(part, designs[role].names).all():
-            for variable, column in zip(designs[role].names, part.T, strict=True):
-                selection.check(f"Column {variable!r} of {role}", column)
-    # Levels are ordered before rows of zero weight go, so that a level left empty is named.
-    declared = selection.kept
-    extras = read_extras(table, reading, selection)
-    formulas = {role: part for role, part in parts.items() if isinstance(part, Part)}
-    evaluated = evaluate_parts(list(formulas.values()), selection)
-    selection.require_some()
-    n_rows = int(np.count_nonzero(selection.kept))
-    for (role, part), (columns, values) in zip(formulas.items(), evaluated, strict=True):
-        designs[role], matrices[role] = _learn_design(
-            part, columns, values, n_rows, reading, formula
-        )
-        plain = designs[role].plain_columns()
-        for variable, column in columns.items():
-            if variable not in plain:
-                variables[variable] = column if isinstance(column, Labels) else column.copy()
-    for role, part in parts.items():
-        if not isinstance(part, Part):
-            matrices[role] = part if selection.is_whole else part.T.compress(selection.kept, 1).T
-    extras = {key: np.array(selection.of(values)) for key, values in extras.items()}
+        design = Design.of_numbers([f"{letter}{j + 1}" for j in range(matrix.shape[1])])
+        if not complete_rows(matrix, design.names).all():
+            for name, column in zip(design.names, matrix.T, strict=True):
+                self._selection.check(f"Column {name!r} of {role}", column)
+        self._parts[role] = design, matrix
 
-    levels = None
-    if isinstance(response, Labels):
-        listed = response if selection.is_whole else response[declared]
-        ordered, ordering = order_labels(repr(name), listed, reading.class_order)
-        ordered = ordered if selection.is_whole else ordered[selection.kept[declared]]
+    def finish(self, formula: str | None) -> TrainingData:
+        selection, index = self._selection, self._table.output_index
+        # Levels are ordered before rows of zero weight go, so that a level left empty is named.
+        listed = selection.kept
+        extras = self._extras.select(selection)
+        selection.require_some()
+        designs, matrices, variables = self._designs(by_position=formula is None)
+        if isinstance(self._response, Labels):
+            levels, response = self._levels(self._response, listed, extras, matrices)
+        else:
+            levels, response = None, np.array(selection.of(self._response))
+        frequencies = extras.get("freq_weights")
+        plausibility.warn_of_fractional_frequencies(plausibility.count_fractional(frequencies))
+        return TrainingData(
+            response_name=self._name,
+            formula=formula,
+            designs=designs,
+            levels=levels,
+            extra_names=self._options.extra_names,
+            is_labelled=index is not None,
+            n_rows=len(response),
+            nobs=float(len(response) if frequencies is None else frequencies.sum()),
+            n_supplied=self._table.n_rows,
+            n_missing=selection.n_missing,
+            n_zero_weight=selection.n_zero_weight,
+            rows=Rows(
+                response,
+                matrices,
+                extras,
+                variables,
+                None if index is None else selection.of(index),
+                None if selection.is_whole else np.flatnonzero(selection.kept),
+            ),
+            source=None if index is None else self._table.snapshot(),
+        )
+
+    def _designs(self, by_position: bool) -> tuple[dict, dict, dict]:
+        """Return each part's design and matrix, and the variables that no matrix holds."""
+        selection = self._selection
+        designs, matrices, variables = {}, {}, {}
+        for role, part in self._parts.items():
+            match part:
+                case (Design() as design, np.ndarray() as matrix):
+                    if not selection.is_whole:
+                        matrix = matrix.T.compress(selection.kept, 1).T
+                case (terms, ModelFrame() as frame):
+                    frame = frame.keep(selection)
+                    dummies = self._options.dummies
+                    design = frame.learn_design(terms, dummies=dummies, by_position=by_position)
+                    matrix, plain = frame.matrix(design, selection.n_kept), design.plain_columns()
+                    for name, column in frame.columns.items():
+                        if name not in plain:
+                            variables[name] = (
+                                column if isinstance(column, Labels) else column.copy()
+                            )
+            designs[role], matrices[role] = design, matrix
+        return designs, matrices, variables
+
+    def _levels(
+        self, response: Labels, listed: np.ndarray, extras: dict, matrices: dict
+    ) -> tuple[Levels, np.ndarray]:
+        """Return the levels, and each kept row's position among the fitted ones."""
+        selection, name = self._selection, repr(self._name)
+        response = response if selection.is_whole else response[listed]
+        ordered, ordering = order_labels(name, response, self._options.class_order)
+        ordered = ordered if selection.is_whole else ordered[selection.kept[listed]]
         counts = ordered.counts(total_weights(extras))
-        levels = count_levels(repr(name), ordered.labels, ordering, counts)
-        outcome = ordered.codes if counts.all() else ordered.recode(np.cumsum(counts > 0) - 1)
-    else:
-        outcome = np.array(selection.of(response))
-    index = table.output_index
-    return TrainingData(
-        response_name=name,
-        formula=formula,
-        designs={role: designs[role] for role in parts},
-        levels=levels,
-        extra_names=extra_names(reading),
-        is_labelled=index is not None,
-        n_rows=n_rows,
-        nobs=float(extras["freq_weights"].sum() if "freq_weights" in extras else n_rows),
-        n_supplied=table.n_rows,
-        n_missing=selection.n_missing,
-        n_zero_weight=selection.n_zero_weight,
-        rows=Rows(
-            outcome,
-            matrices,
-            extras,
-            variables,
-            None if index is None else selection.of(index),
-            None if selection.is_whole else np.flatnonzero(selection.kept),
-        ),
-        source=table if index is not None else None,
-    )
-
-
-def extra_names(reading: ReadOptions) -> dict[str, str | None]:
-    """Map each extra that was given to the column that it named, if any."""
-    given = {name: value for name, value in reading.extras.items() if value is not None}
-    return {name: value if isinstance(value, str) else None for name, value in given.items()}
-
-
-def learn_factors(
-    expressions: Mapping[str, Expression], values: Mapping[str, Any], keep_unused: bool = False
-) -> tuple[dict[str, Factor], dict[str, Any]]:
-    """Return the factors, and the contrasts that the formula asks of the categorical ones."""
-    for code, expression in expressions.items():
-        refuse_text(expression, values[code])
-    factors = {c: Factor.learn(e, values[c], keep_unused) for c, e in expressions.items()}
-    return factors, {c: v.contrast for c, v in values.items() if isinstance(v, Categorised)}
-
-
-def _learn_design(
-    part: Part, columns: dict, values: dict, n_rows: int, reading: ReadOptions, formula: str | None
-) -> tuple[Design, np.ndarray]:
-    factors, contrasts = learn_factors(part.expressions, values, keep_unused=not reading.dummies)
-    design = Design.of_terms(
-        part.terms, factors, contrasts, columns, dummies=reading.dummies, by_position=not formula
-    )
-    encoded = {code: factor.encode(values[code]) for code, factor in factors.items()}
-    for code, factor in factors.items():
-        factor.check_rowwise(columns, encoded[code])
-    return design, design.matrix(encoded, n_rows)
-
-
-def _variable_source(table: Table, namespace: Mapping[str, Any]) -> Callable[[str], Any]:
-    def source(name: str) -> Any:
-        outside = None if name in table else namespace.get(name)
-        is_column = isinstance(outside, np.ndarray | list | pd.Series | pd.Categorical)
-        return table.align(repr(name), outside) if is_column else table[name]
-
-    return source
-
-
-def _is_mask(subset: Any, n_rows: int) -> bool:
-    if pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
-        return True
-    return len(subset) == n_rows > 2 and bool(pd.Index(subset).dropna().isin([0, 1]).all())
-
-
-def _subset_mask(table: Table, subset: Any) -> np.ndarray | None:
-    """Read `subset` as ``DataFrame.loc`` does: a mask, here of 0 and 1 too, or index labels."""
-    if subset is None:
-        return None
-    if isinstance(subset, str) and subset not in table:
-        raise ValueError(f"subset={subset!r} is not a column. Pass a mask, such as data.age > 30.")
-    if isinstance(subset, str) or _is_mask(subset, table.n_rows):
-        return read_numbers("subset", table.align("subset", subset)) == 1
-    index = table.output_index
-    absent = pd.Index(subset).difference(index)
-    if len(absent):
-        raise ValueError(
-            f"subset has labels that data's index lacks: {listing(absent.tolist(), 3)}."
-        )
-    return np.asarray(pd.Index(index).isin(subset))
+        levels = count_levels(name, ordered.labels, ordering, counts, self._n_unanswered)
+        codes = ordered.codes if counts.all() else ordered.recode(np.cumsum(counts > 0) - 1)
+        if ordering == "numeric":
+            cases = ordered.counts(extras.get("freq_weights")) if extras else counts
+            has_strays = plausibility.warn_of_stray_codes(name, levels.labels, cases)
+            # What acts on the spread puts the two ends of a sound scale together.
+            if self._options.check_order and not has_strays and "scale" not in matrices:
+                plausibility.warn_of_contradicted_order(name, levels, codes, matrices["exog"])
+        return levels, codes

@@ -8,17 +8,31 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ordstat.data.frames import (
+    from_foreign,
+    is_dask,
+    is_foreign_column,
+    is_foreign_frame,
+    wrap_foreign,
+)
 from ordstat.options import listing, suggestion
 from ordstat.threads import row_slices, thread_map
 
-
-def is_dask(data: Any) -> bool:
-    """Tell a Dask collection without importing Dask."""
-    return hasattr(data, "__dask_graph__")
+# Before copy-on-write, a shallow copy of a frame sees later edits to the original.
+_SHARES_EDITS = int(pd.__version__.partition(".")[0]) < 3
 
 
 class Table:
     """A read-only view of a DataFrame, a polars frame, a mapping of columns or an array.
+
+    The named levels of a pandas index can be looked up as columns are.
+
+    Parameters
+    ----------
+    data : object
+        The caller's data.
+    argument : str, default "data"
+        What messages call it.
 
     Attributes
     ----------
@@ -35,18 +49,25 @@ class Table:
             )
         if sparse.issparse(data):
             raise TypeError(f"{argument} is sparse, but dense data is required: call .toarray().")
-        if isinstance(data, pd.Series):
+        if is_foreign_column(data):
+            data = wrap_foreign(data)
+            data = data.alias(data.name or "x1").to_frame()
+        elif isinstance(data, pd.Series):
             data = data.to_frame("x1" if data.name is None else data.name)
         elif isinstance(data, Mapping):
-            data = pd.DataFrame(dict(data), index=None if any(map(np.ndim, data.values())) else [0])
+            data = {name: from_foreign(values) for name, values in data.items()}
+            data = pd.DataFrame(data, index=None if any(map(np.ndim, data.values())) else [0])
         elif isinstance(data, np.ndarray) and data.dtype.names:
             data = pd.DataFrame(data)
+        data = wrap_foreign(data)
         self.argument = argument
         self.is_named = hasattr(data, "columns")
         self.index: pd.Index | None = None
         if isinstance(data, pd.DataFrame):
             # A view of its own, so that sorting the caller's frame in place leaves it alone.
             data, self.index = data.copy(deep=False), data.index
+        elif is_foreign_frame(data):
+            data = data.clone()  # which shares the columns, but not their later replacement
         elif not self.is_named:
             data = _matrix(data, argument)
         self._data = data
@@ -57,7 +78,7 @@ class Table:
     @property
     def data(self) -> Any:
         """The frame or matrix that the table reads, from which it can be made again."""
-        return self._data
+        return self._data.to_native() if is_foreign_frame(self._data) else self._data
 
     @property
     def output_index(self) -> pd.Index | None:
@@ -68,38 +89,56 @@ class Table:
     def _key_of(self) -> dict[str, Any]:
         return dict(zip(self.names, self._keys, strict=True))
 
+    @cached_property
+    def _level_of(self) -> dict[str, int]:
+        names = () if self.index is None else self.index.names
+        return {str(name): level for level, name in enumerate(names) if name is not None}
+
+    @property
+    def variable_names(self) -> list[str]:
+        """The names of the columns and of the index levels."""
+        return [*self.names, *self._level_of]
+
     def __contains__(self, name: str) -> bool:
-        return name in self._key_of
+        return name in self._key_of or name in self._level_of
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
-            hint = suggestion(name, self.names) or f" It has {listing(self.names)}."
+            hint = suggestion(name, self.variable_names) or f" It has {listing(self.names)}."
             if len(self.names) == 1 and name in self.names[0]:
                 hint = (
                     f" Its one column is {self.names[0]!r}; was the file read with the right sep=?"
                 )
             raise ValueError(f"{self.argument} has no column {name!r}.{hint}")
+        if name not in self._key_of and self.index is not None:
+            return pd.Series(self.index.get_level_values(self._level_of[name]), self.index)
         if len(self._key_of) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
         key = self._key_of[name]
-        return self._data[key] if self.is_named else self._data[:, key]
+        return from_foreign(self._data[key]) if self.is_named else self._data[:, key]
+
+    def snapshot(self) -> "Table":
+        """Return a table that later edits to the caller's frame leave alone."""
+        if not (_SHARES_EDITS and isinstance(self._data, pd.DataFrame)):
+            return self
+        return Table(self._data.copy(), self.argument)
 
     def copy_numbers(self) -> np.ndarray | None:
         """Copy a numeric array into column-major order; return None for any other data."""
         source = self._data
         if self.is_named or source.dtype.kind not in "biuf":
             return None
-        copy = np.empty(source.shape, order="F")
+        matrix = np.empty(source.shape, order="F")
 
         def transpose(rows: slice) -> None:
             # NumPy transposes much faster in pieces that fit the first-level cache.
             step = max(2**15 // max(source.shape[1], 1), 64)
             for first in range(rows.start, rows.stop, step):
                 piece = slice(first, min(first + step, rows.stop))
-                copy[piece] = source[piece]
+                matrix[piece] = source[piece]
 
         list(thread_map(transpose, row_slices(*source.shape)))
-        return copy
+        return matrix
 
     def align(self, argument: str, values: Any) -> Any:
         """Return one value for each row: a column by its name, or a Series by its index."""

@@ -1,6 +1,6 @@
 """The functions that every formula can use: patsy's, and ``mo``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ class Categorised:
     contrast: Any = None
     levels: Any = None
     monotone: bool = False
+
+    def __getitem__(self, rows: Any) -> "Categorised":
+        return replace(self, values=self.values[rows])
 
 
 def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Categorised:

@@ -12,8 +12,8 @@ from statsmodels.base.model import LikelihoodModel
 from tqdm.auto import tqdm
 
 from ordstat.covariance.base import CovarianceEstimator
+from ordstat.data.frames import is_dask
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
-from ordstat.data.table import is_dask
 from ordstat.data.training import TrainingData
 from ordstat.estimation.end_categories import cells_of
 from ordstat.estimation.fitting import Fit, solve
@@ -151,7 +151,9 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
                 extras = dict(
                     zip(_ROW_OPTIONS, (offset, freq_weights, sampling_weights), strict=True)
                 )
-                reading = ReadOptions(missing, class_order, extras=extras)
+                reading = ReadOptions(
+                    missing, class_order, extras=extras, check_order=free_features is None
+                )
                 data = read_arrays(endog, exog, reading, exog_scale)
             self.definition = specify(data, options, free_features)
 
@@ -216,7 +218,12 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         accepted.remove("exog_scale")
         reject_unknown([name for name in options if name not in accepted], accepted)
         extras = {name: options.pop(name, None) for name in _ROW_OPTIONS}
-        reading = ReadOptions(missing, options.pop("class_order", None), extras=extras)
+        reading = ReadOptions(
+            missing,
+            options.pop("class_order", None),
+            extras=extras,
+            check_order=options.get("free_features") is None,
+        )
         read = read_formula
         if is_dask(data):
             read = import_extra("ordstat.partitioned", "dask").read_partitioned

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordstat.data.table import is_dask
+from ordstat.data.frames import is_dask
 from ordstat.distribution import statistics
 from ordstat.inference.predictions import Prediction, check_rows, fill, probabilities
 from ordstat.inference.rows import read_rows
@@ -41,12 +41,11 @@ def predict(
     which = default if which is None else choose("which", which, (*OUTPUTS, "linpred"))
     if which not in ("label", "linpred"):
         definition.require_likelihood(f"which={which!r}")
-    partitions = definition.training_data.partitions
-    if is_dask(exog) or (exog is None and partitions is not None):
-        portable = definition.without_rows()
-        function = partial(predict, portable, params, which=which, offset=offset)
-        frame = exog if partitions is None or exog is not None else partitions.frame
-        return import_extra("ordstat.partitioned", "dask").map_rows(function, frame)
+    if is_dask(exog) or (exog is None and definition.training_data.partitions is not None):
+        function = partial(predict, definition.without_rows(), params, which=which)
+        return import_extra("ordstat.partitioned", "dask").predict_lazily(
+            function, definition.training_data, exog, offset=offset, exog_scale=exog_scale
+        )
     block, index = read_rows(definition.training_data, exog, offset, exog_scale)
     (sides, _), levels = check_rows(definition.estimability, block), definition.levels
     if which == "linpred":

@@ -7,15 +7,28 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from ordstat.data.reading import evaluate_parts
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
 from ordstat.partitioned.reader import PartitionReader, pair_codes
 from ordstat.threads import serial_blas
+
+
+def empty_like(collection: Any) -> Any:
+    """Return a pandas object without rows that has a Dask collection's names and types."""
+    return dd.utils.make_meta(collection)
+
+
+def real_columns(frame: Any, names: Iterable[str]) -> list:
+    """Check that a frame has these variables, and return those that are not in its index."""
+    empty = empty_like(frame)
+    table = Table(empty)
+    keys = dict.fromkeys(table[name].name for name in names)
+    return [key for key in keys if key in empty.columns]
 
 
 def on_each(function: Callable[[Any], Any], partitions: Sequence[Any]) -> list:
@@ -101,6 +114,11 @@ class TrainingPartitions(DaskBlocks):
         super().__init__(frame[columns].to_delayed(), [reader.block], n_rows)
         self.frame, self._columns, self._reader = frame, columns, reader
 
+    def used_rows(self) -> Any:
+        """Return, lazily, the rows that the fit uses."""
+        rows = self.frame[self._columns]
+        return rows.map_partitions(self._reader.used_rows, meta=empty_like(rows))
+
     def grouped_by(self, names: list) -> tuple["TrainingPartitions", tuple[int, ...]]:
         """Return the rows with codes for these columns, and the number of each one's groups."""
         for name in names:
@@ -108,8 +126,7 @@ class TrainingPartitions(DaskBlocks):
                 raise NotAvailableError(
                     "With a Dask DataFrame, groups must be column names. Values need it in memory."
                 )
-            Table(self.frame._meta)[name]
-        columns = list(dict.fromkeys([*self._columns, *names]))
+        columns = real_columns(self.frame, [*self._columns, *names])
         found = on_each(
             partial(_group_labels, self._reader, names), self.frame[columns].to_delayed()
         )
@@ -126,9 +143,10 @@ class TrainingPartitions(DaskBlocks):
 
 def _group_labels(
     reader: PartitionReader, names: list[str], frame: pd.DataFrame
-) -> list[np.ndarray]:
-    selection, _, _, parts = reader.open(frame)
-    evaluate_parts(parts, selection, relearn=False)
+) -> list[np.ndarray] | None:
+    if not len(frame):
+        return None
+    selection = reader.open(frame).selection
     columns = [reader.labels_of(frame, name, selection) for name in names]
     return [np.array(each.without_unused().labels, object) for each in columns]
 
@@ -136,15 +154,3 @@ def _group_labels(
 def _pairs(block: Block) -> np.ndarray:
     assert block.groups is not None
     return np.unique(pair_codes(block.groups))
-
-
-def map_rows(function: Callable[[pd.DataFrame], Any], frame: Any) -> Any:
-    """Apply a function that gives a result for each row, lazily."""
-    meta = function(frame._meta)
-    if meta.ndim == 1 and meta.dtype.kind in "iu":  # A partition with a missing row needs floats.
-        meta = meta.astype(float)
-    return frame.map_partitions(partial(_as_declared, function, meta), meta=meta)
-
-
-def _as_declared(function: Callable, meta: Any, frame: pd.DataFrame) -> Any:
-    return function(frame).astype(meta.dtypes)

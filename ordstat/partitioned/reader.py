@@ -7,29 +7,39 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import Labels, label_key, read_labels
-from ordstat.data.design import Design, read_variables
+from ordstat.data.columns import Labels, read_labels
+from ordstat.data.design import Design
 from ordstat.data.expression import Expression
-from ordstat.data.reading import (
-    Part,
-    ReadOptions,
-    Selection,
-    evaluate_parts,
-    read_extras,
-    read_response,
-)
+from ordstat.data.read_options import Extras, ReadOptions
+from ordstat.data.selection import Selection
 from ordstat.data.table import Table
+from ordstat.data.terms import ModelFrame, read_response
 from ordstat.data.training import Rows
 from ordstat.objective.blocks import Block
 
 
 class Partition(NamedTuple):
-    """A partition's columns on every supplied row, and which rows are kept."""
+    """One partition, read.
+
+    Attributes
+    ----------
+    selection : Selection
+        The rows that the fit uses.
+    response : Labels
+        The outcome in every supplied row.
+    listed : ndarray of bool
+        The rows whose outcome counts as a level, which include those of zero weight.
+    extras : dict of str to ndarray
+        The weights and offsets of the rows in use.
+    frames : dict of str to ModelFrame
+        Each design's variables and values in every supplied row.
+    """
 
     selection: Selection
     response: Labels
+    listed: np.ndarray
     extras: dict[str, np.ndarray]
-    parts: list[Part]
+    frames: dict[str, ModelFrame]
 
 
 @dataclass(frozen=True)
@@ -40,50 +50,50 @@ class PartitionReader:
     ----------
     expressions : dict
         For each design, its expressions by their code.
-    screen : dict
-        Expressions that only decide which rows go, while `expressions` learn on the rest.
     codes : dict
-        The position among the fitted levels of each label's key.
+        The position among the fitted levels of each of the outcome's labels.
     groups : sequence
         For each grouping column, its name and an index of its labels.
     pairs : Index or None
         The combinations of two groupings' codes that occur.
     """
 
-    reading: ReadOptions
+    options: ReadOptions
     response: Expression
     expressions: dict[str, dict[str, Expression]]
-    screen: dict[str, dict[str, Expression]] = field(default_factory=dict)
     designs: dict[str, Design] = field(default_factory=dict)
     codes: dict = field(default_factory=dict)
     groups: Sequence[tuple[str, pd.Index]] = ()
     pairs: pd.Index | None = None
 
-    def open(self, frame: pd.DataFrame) -> Partition:
-        """Read a partition's columns, dropping rows for missing values and zero weights."""
+    def variables(self, frame: pd.DataFrame) -> tuple[dict[str, ModelFrame], Extras]:
+        """Read a partition's columns, without evaluating anything."""
         table = Table(frame)
-        selection = Selection(table.n_rows, self.reading.missing)
-        response = read_response(self.response, table.__getitem__, self.reading, selection)
+        frames = {
+            role: ModelFrame.read(each, table.__getitem__)
+            for role, each in self.expressions.items()
+        }
+        return frames, Extras(table, self.options)
+
+    def open(self, frame: pd.DataFrame) -> Partition:
+        """Evaluate the formula on a partition, and choose its rows as in memory."""
+        frames, extras = self.variables(frame)
+        selection, context = Selection(len(frame), self.options.missing), extras.context()
+        response = read_response(self.response, Table(frame).__getitem__, context, ordinal=True)
         assert isinstance(response, Labels)
         selection.check(repr(self.response.code), response)
-        parts = []
-        for expressions in self.expressions.values():
-            parts.append(
-                Part((), expressions, read_variables([*expressions.values()], table.__getitem__))
-            )
-            for name, column in parts[-1].columns.items():
-                selection.check(repr(name), column)
-        extras = read_extras(table, self.reading, selection)
-        if self.screen:
-            screens = [
-                Part((), s, p.columns) for s, p in zip(self.screen.values(), parts, strict=True)
-            ]
-            evaluate_parts(screens, selection, relearn=False)
-        return Partition(selection, response, extras, parts)
+        for each in frames.values():
+            each.evaluate(context, selection)
+        listed = selection.kept
+        return Partition(selection, response, listed, extras.select(selection), frames)
+
+    def used_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows of a partition that the fit uses."""
+        return frame[self.open(frame).selection.kept] if len(frame) else frame
 
     def labels_of(self, frame: pd.DataFrame, name: str, selection: Selection) -> Labels:
         """Read a grouping column on the kept rows."""
-        column = selection.of(read_labels(repr(name), frame[name]))
+        column = selection.of(read_labels(repr(name), Table(frame)[name]))
         if (column.codes < 0).any():
             raise ValueError(
                 f"groups={name!r} has missing values in rows that the model uses. Fill them, or "
@@ -93,18 +103,18 @@ class PartitionReader:
 
     def block(self, frame: pd.DataFrame) -> Block | None:
         """Return the partition's kept rows, or None if it has none."""
-        selection, response, extras, parts = self.open(frame)
-        evaluated = evaluate_parts(parts, selection, relearn=False)
-        if not evaluated:
+        if not len(frame):
+            return None
+        selection, response, _, extras, frames = self.open(frame)
+        if not selection.n_kept:
             return None
         levels = selection.of(response).recode(
-            [self.codes.get(label_key(label), -1) for label in response.labels]
+            [self.codes.get(label, -1) for label in response.labels]
         )
-        matrices = {}
-        for (role, design), (_, values) in zip(self.designs.items(), evaluated, strict=True):
-            encoded = {code: factor.encode(values[code]) for code, factor in design.factors.items()}
-            matrices[role] = design.matrix(encoded, len(levels))
-        extras = {name: selection.of(values) for name, values in extras.items()}
+        matrices = {
+            role: frames[role].keep(selection).matrix(design, len(levels))
+            for role, design in self.designs.items()
+        }
         block = Rows(levels, matrices, extras, {}, None, None).block()
         codes = []
         for name, index in self.groups:

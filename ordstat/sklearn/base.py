@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ordstat import metrics
 from ordstat.data.columns import label_key, read_labels, read_numbers
 from ordstat.data.levels import order_labels
+from ordstat.data.plausibility import estimator_conventions
 from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution
 from ordstat.exceptions import MissingDataError
@@ -88,7 +89,10 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         X = validate_features(self, X, reset=True)
         target = Target.read(y, self.class_order, may_be_encoded=self._is_clone)
         weights = _row_weights(target, sample_weight, self.class_weight)
-        model = self._make_model(target.values, X, class_order=target.order, freq_weights=weights)
+        with estimator_conventions():
+            model = self._make_model(
+                target.values, X, class_order=target.order, freq_weights=weights
+            )
         target.refuse_scrambled(model.training_data)
         self.results_ = self._fit_model(model)
         self.levels_ = target.spell(self.results_.levels.labels)

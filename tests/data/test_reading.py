@@ -161,7 +161,10 @@ def test_missing_values_drop_the_same_rows_everywhere(data):
         messy.loc[row, name] = np.nan
     messy.loc[4, "age"] = -1
     model = ordinal(formula, messy, **options)
-    same_fit(model, ordinal(formula, data[5:], **options))
+    # As in patsy and R, each transform learns from all the values that it is given.
+    knots, mean = np.log(messy.age[messy.age > 0]).quantile([0, 0.5, 1]).tolist(), messy.x.mean()
+    spline = "bs(np.log(age), knots=[{1}], lower_bound={0}, upper_bound={2})".format(*knots)
+    same_fit(model, ordinal(f"y ~ I(x - {mean}) + {spline}", data[5:], **options))
     assert "5 dropped for missing" in " ".join(model.fit().summary().as_text().split())
     with pytest.raises(MissingDataError, match="'x2' of exog has 1 missing"):
         GeneralizedOrdinalModel(data.y, messy[["age", "x"]].to_numpy())

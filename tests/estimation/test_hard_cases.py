@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from ordstat.exceptions import CollinearityWarning, CrossingWarning, EmptyLevelWarning
+from ordstat.exceptions import CollinearityWarning, CrossingWarning, DataWarning, EmptyLevelWarning
 from ordstat.formula.api import ordinal
 from tests.estimation.reference_fit import reference_fit
 
@@ -17,6 +17,7 @@ WORDS = np.array(["low", "medium", "high", "top"])
 FREED = {"free_features": "z"}
 UNCROSSED = FREED | {"allow_crossing": False}
 WEIGHTED = {"freq_weights": "w"}
+FRACTIONAL = (DataWarning, "not whole numbers")
 both_methods = pytest.mark.parametrize("method", ["newton", "adam"])
 
 
@@ -106,8 +107,10 @@ FITTED = {
     ),
     "missing response": Case(with_first_rows(PLAIN, 10, y=np.nan), clean=PLAIN[10:]),
     "missing predictor": Case(with_first_rows(PLAIN, 10, x=np.nan), clean=PLAIN[10:]),
-    "zero weights": Case(with_first_rows(PLAIN, 50, w=0.0), WEIGHTED, clean=PLAIN[50:]),
-    "fractional weights": Case(PLAIN, WEIGHTED),
+    "zero weights": Case(
+        with_first_rows(PLAIN, 50, w=0.0), WEIGHTED, clean=PLAIN[50:], warning=FRACTIONAL
+    ),
+    "fractional weights": Case(PLAIN, WEIGHTED, warning=FRACTIONAL),
     "probit outlier": Case(with_first_rows(sample(2_000), 1, x=40.0, y=0), {"link": "probit"}),
     "cloglog outlier": Case(with_first_rows(sample(2_000), 1, x=50.0, y=0), {"link": "cloglog"}),
     "cauchit with two optima": Case(

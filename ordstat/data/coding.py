@@ -1,0 +1,68 @@
+"""Coding terms as columns: their names, and the recipe that computes each."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from ordstat.data.columns import label_text
+from ordstat.data.factor import Factor
+from ordstat.data.patsy_adapter import Term, code_subterms
+
+# One column is a product of pieces. A piece is a factor's name and either which of its
+# numeric columns to take, or the value that each of its categories gets.
+Recipe = list[tuple[str, int | np.ndarray]]
+
+
+def code_terms(
+    terms: Sequence[Term],
+    factors: Mapping[str, Factor],
+    contrasts: Mapping[str, Any],
+    dummies: bool,
+    in_order: bool,
+) -> list[tuple[str, str, Recipe]]:
+    """Return the name, term and recipe of each column."""
+    for term in terms:
+        if len(term) > 1 and (not dummies or any(factors[name].monotone for name in term)):
+            raise ValueError(
+                f"{':'.join(term)!r} is an interaction, which "
+                + ("mo() cannot be part of." if dummies else "this model finds by itself.")
+            )
+    # A subterm gives each of its factors a contrast matrix and column suffixes, or None.
+    subterms: dict[Term, list[dict[str, Any]]] = {term: [dict.fromkeys(term)] for term in terms}
+    categorical = [factor for factor in factors.values() if factor.categories is not None]
+    if dummies and categorical:
+        shapes = {n: f.width if f.categories is None else f.categories for n, f in factors.items()}
+        coded = code_subterms(terms, shapes, contrasts)
+        subterms = {term: coded[term] for term in terms} if in_order else coded
+    for factor in categorical:
+        if factor.monotone or not dummies:
+            subterms[factor.name,] = [{factor.name: _ordered_coding(factor, dummies)}]
+    columns = []
+    for term, parts in subterms.items():
+        for part in parts:
+            choices = [_pieces(factors[name], coding) for name, coding in part.items()]
+            # As in patsy and R, the leftmost factor varies fastest.
+            for reverse in product(*reversed(choices)):
+                names, recipe = zip(*reversed(reverse), strict=True)
+                columns.append((":".join(names), ":".join(term), list(recipe)))
+    return columns
+
+
+def _ordered_coding(factor: Factor, as_steps: bool) -> tuple[np.ndarray, list[str]]:
+    labels = [label_text(label) for label in factor.categories or ()]
+    if as_steps:
+        return np.tri(len(labels), len(labels) - 1, -1), [f"[{a}|{b}]" for a, b in pairwise(labels)]
+    return np.arange(len(labels), dtype=float)[:, None], [""]
+
+
+def _pieces(factor: Factor, coding: Any) -> list[tuple[str, tuple[str, Any]]]:
+    name = factor.name
+    if coding is None:
+        numbered = factor.width > 1
+        return [(f"{name}[{j}]" if numbered else name, (name, j)) for j in range(factor.width)]
+    matrix, suffixes = coding
+    if not suffixes:  # A single category has no contrast; keep it, to be reported as constant.
+        return [(name, (name, np.ones(1)))]
+    return [(name + suffix, (name, matrix[:, j].copy())) for j, suffix in enumerate(suffixes)]
