@@ -14,6 +14,7 @@ from ordstat.data.design import Design
 from ordstat.data.factor import Factor
 from ordstat.exceptions import CollinearityWarning, EmptyLevelWarning, SizeError, warn
 from ordstat.kriging.warps import Embedding, Kumaraswamy, Ordinal, Unwarped, Warp
+from ordstat.linalg.rank import is_constant
 from ordstat.options import choose, listing, suggestion
 
 MAX_INPUTS = 100
@@ -199,7 +200,7 @@ def _codes(name: str, column: np.ndarray, labels: list) -> np.ndarray:
 
 
 def _check_varies(name: str, column: np.ndarray) -> bool:
-    varies = bool(np.ptp(column) > 0)
+    varies = not is_constant(np.ptp(column), column[0])
     if not varies:
         warn(f"{name!r} is constant, so it is omitted from the model.", CollinearityWarning)
     return varies

@@ -411,11 +411,10 @@ def _warn_unless_interpolating(surface: Surface) -> None:
 
 def _independent_slopes(inputs: list[Input], data: Observations) -> list[int]:
     """Choose the inputs that get a slope, omitting any that earlier ones determine."""
-    sloped: list[int] = []
-    for j in (j for j, each in enumerate(inputs) if each.warp.in_trend):
-        if data.are_independent([*sloped, j]):
-            sloped.append(j)
-        else:
+    candidates = [j for j, each in enumerate(inputs) if each.warp.in_trend]
+    sloped = data.independent(candidates)
+    for j in candidates:
+        if j not in sloped:
             warn(
                 f"{inputs[j].name!r} is collinear with earlier inputs, so the trend omits it.",
                 CollinearityWarning,

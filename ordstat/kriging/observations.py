@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from ordstat.linalg.rank import centred, independent_columns
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -44,12 +46,9 @@ class Observations:
     def __len__(self) -> int:
         return len(self.response)
 
-    def are_independent(self, inputs: list[int]) -> bool:
-        """Tell whether these inputs and a constant are free of collinearity."""
-        columns = self.values[:, inputs] - self.values[0, inputs]
-        spans = np.ptp(columns, axis=0)
-        basis = np.column_stack([np.ones(len(self)), columns / np.where(spans > 0, spans, 1)])
-        return bool(np.linalg.matrix_rank(basis, tol=1e-7) > len(inputs))
+    def independent(self, inputs: list[int]) -> list[int]:
+        """Return those of these inputs that a constant and the earlier ones do not determine."""
+        return [inputs[k] for k in independent_columns(*centred(self.values[:, inputs]))]
 
     def thinned(self, n_rows: int) -> Self:
         """Return a fixed random choice of `n_rows` observations."""

@@ -96,5 +96,5 @@ def _subset(objective: Objective) -> Objective | None:
         return None
     subset = replace(objective, data=objective.data.thinned(size))
     # The subset can miss a rare level that the trend needs, or the few rows where y moves.
-    has_trend = subset.data.are_independent(objective.structure.sloped)
+    has_trend = subset.data.independent(objective.structure.sloped) == objective.structure.sloped
     return subset if has_trend and not subset.plain_surface().is_trend_exact else None

@@ -193,6 +193,13 @@ def test_constant_and_collinear_inputs_are_named_and_omitted(data, new, fit):
     assert result.trend.index.tolist() == ["const", "x", "grade"]
 
 
+def test_an_input_that_varies_only_by_rounding_is_constant(data, new, fit):
+    data["dose"] = np.resize([0.3, 0.1 + 0.2], len(data))
+    with pytest.warns(CollinearityWarning, match="'dose' is constant"):
+        result = fit(data, "y ~ x + grade + dose")
+    assert_allclose(result.predict(new.assign(dose=0.31)), fit(data).predict(new), atol=2e-3)
+
+
 @pytest.mark.parametrize("absent", ["low", "good", "best"])
 @pytest.mark.parametrize(
     "options", [{}, {"trend": "linear"}, {"warping": {"grade": "categorical"}}], ids=str
