@@ -14,7 +14,7 @@ from ordstat.exceptions import NotAvailableError
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.reference import Reference
 from ordstat.linalg.rank import row_space
-from ordstat.report import Summary, Table
+from ordstat.report import Summary, Table, probability
 
 
 class ChiSquareTest(NamedTuple):
@@ -48,6 +48,16 @@ def wald_test(figures: Estimand, covariance: Covariance, reference: Reference) -
     """Test that some figures are all zero."""
     statistic, rank = wald_statistic(figures.value.ravel(), figures.root(covariance))
     return ChiSquareTest(statistic, reference.wald_pvalue(statistic, rank), rank)
+
+
+def describe_test(test: ChiSquareTest, reference: Reference) -> str:
+    """Write a test whose p-value is that of its statistic under `reference`."""
+    statistic = f"chi2({test.df}) = {test.statistic:.2f}"
+    if reference.df is not None:
+        ratio, denominator = reference.as_f(test.statistic, test.df)
+        statistic = f"F({test.df}, {denominator:.10g}) = {ratio:.2f}"
+    p = probability(test.pvalue)
+    return f"{statistic}, p " + (f"< {p[1:]}" if "<" in p else f"= {p}")
 
 
 def design_effects(

@@ -12,7 +12,7 @@ from ordstat.covariance.sandwich import Robust
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
 from ordstat.inference import brant, equal_slopes
-from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, ratio_test
+from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test, ratio_test
 from ordstat.inference.profile import profile_intervals
 from ordstat.inference.restrictions import selecting
 from ordstat.io.disclosure import refuse_disclosure
@@ -546,11 +546,11 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         try:
             if isinstance(self.cov_estimator, ModelBased):
                 test = ChiSquareTest(self.llr, self.llr_pvalue, self.df_model)
-                return facts | {"LR test": summary.describe_test(test, reference)}
+                return facts | {"LR test": describe_test(test, reference)}
             table = self.parameter_table
             rows = selecting(table.estimated[layout.blocks.effects], table.size)
             test = self._joint_test(self.refits.uncrossed(), reference, rows)
-            return facts | {"Wald test": summary.describe_test(test, reference)}
+            return facts | {"Wald test": describe_test(test, reference)}
         except NotAvailableError as error:
             return facts | {"Model test": str(error)}
 

@@ -11,14 +11,13 @@ from ordstat.data.columns import label_text
 from ordstat.estimation.methods import METHODS
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest
-from ordstat.inference.reference import Reference
+from ordstat.inference.hypotheses import EqualSlopesTest
 from ordstat.inference.restrictions import selecting
 from ordstat.linear.definition import Definition
 from ordstat.linear.fit_checks import describe_infinite_slopes
 from ordstat.linear.specify import omitted_names
 from ordstat.options import listing
-from ordstat.report import Table, coefficient_table, number, probability
+from ordstat.report import Table, coefficient_table, number
 
 if TYPE_CHECKING:
     from ordstat.linear.results import GeneralizedOrdinalResults as Results
@@ -110,16 +109,6 @@ def information_criteria(results: "Results") -> dict[str, float]:
         with contextlib.suppress(NotAvailableError):
             return {"aic": results.aic, "bic": results.bic}
     return {}
-
-
-def describe_test(test: ChiSquareTest, reference: Reference) -> str:
-    """Write a test whose p-value is that of its statistic under `reference`."""
-    statistic = f"chi2({test.df}) = {test.statistic:.2f}"
-    if reference.df is not None:
-        ratio, denominator = reference.as_f(test.statistic, test.df)
-        statistic = f"F({test.df}, {denominator:.10g}) = {ratio:.2f}"
-    p = probability(test.pvalue)
-    return f"{statistic}, p " + (f"< {p[1:]}" if "<" in p else f"= {p}")
 
 
 def _spacing(results: "Results", alpha: float) -> pd.DataFrame:
