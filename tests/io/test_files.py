@@ -17,6 +17,7 @@ from scipy.special import expit  # noqa: F401
 import ordstat
 from ordstat.exceptions import CrossingWarning, StorageError
 from ordstat.formula.api import ordinal
+from tests.io.test_release import FILES
 from tests.simulated import WORDS, crossing, survey
 
 FORMULA = (
@@ -61,7 +62,10 @@ def test_a_copy_can_do_all_that_the_original_can(result, clone):
 def test_a_new_process_gets_the_same(result, tmp_path):
     result.save(tmp_path / "model")
     rows().to_csv(tmp_path / "rows.csv")
+    (tmp_path / "old").write_bytes(FILES["network, unfitted.pickle"])
     script = (
+        # Before anything imports ordstat, pickle must find the classes that release 0.1 had.
+        "import pickle; assert pickle.load(open('old', 'rb')).endog_names == 'word'; "
         "import json, ordstat, pandas; result = ordstat.load('model'); "
         "new = result.predict(pandas.read_csv('rows.csv')).to_numpy().tolist(); "
         "print(json.dumps([result.summary().as_text(), new]))"

@@ -3,8 +3,6 @@
 import io
 import json
 import pickle
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -91,11 +89,3 @@ def test_an_estimator_can_be_cloned_and_fitted_again(case):
     estimator, rows = opened(f"{case}.pickle"), ROWS[:30]
     assert repr(clone(estimator)) == repr(estimator)
     assert len(estimator.fit(rows[["x", "z"]], rows["y"]).predict(ROWS[["x", "z"]])) == len(ROWS)
-
-
-def test_a_process_that_has_not_imported_ordstat_opens_a_pickle():
-    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).endog_names)"
-    shown = subprocess.check_output(
-        [sys.executable, "-c", script], input=FILES["network, unfitted.pickle"]
-    )
-    assert shown.strip() == b"word"
