@@ -107,7 +107,22 @@ def serial_blas() -> Iterator[int]:
 
 
 def row_slices(n_rows: int, width: int, at_least: int = 0) -> list[slice]:
-    """Split rows evenly into blocks whose temporaries, `width` to a row, stay in cache."""
+    """Split rows evenly into blocks whose temporaries, `width` to a row, stay in cache.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows.
+    width : int
+        The number of temporaries to a row.
+    at_least : int, default 0
+        The least size to aim for.
+
+    Returns
+    -------
+    list of slice
+        In order.
+    """
     size = max(min(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS[1]), _BLOCK_ROWS[0], at_least)
     if n_rows <= size:
         return [slice(0, n_rows)]
@@ -116,7 +131,20 @@ def row_slices(n_rows: int, width: int, at_least: int = 0) -> list[slice]:
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Yield `function` of each item in order, with few results waiting at any time."""
+    """Yield `function` of each item in order, with few results waiting at any time.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one item. It may run on any thread.
+    items : sequence
+        Its arguments.
+
+    Yields
+    ------
+    object
+        The result for each item.
+    """
     if len(items) == 1:
         yield function(items[0])
         return

@@ -22,7 +22,26 @@ def code_terms(
     dummies: bool,
     in_order: bool,
 ) -> list[tuple[str, str, Recipe]]:
-    """Return the name, term and recipe of each column."""
+    """Return the name, term and recipe of each column.
+
+    Parameters
+    ----------
+    terms : sequence of tuple of str
+        The factors of each term.
+    factors : mapping of str to Factor
+        By their code.
+    contrasts : mapping
+        Those that the formula asks for, by factor.
+    dummies : bool
+        Whether categories become contrasts, rather than one column of positions.
+    in_order : bool
+        Whether to keep the terms' own order, rather than take patsy's.
+
+    Returns
+    -------
+    list of tuple
+        One for each column.
+    """
     for term in terms:
         if len(term) > 1 and (not dummies or any(factors[name].monotone for name in term)):
             raise ValueError(

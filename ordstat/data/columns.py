@@ -36,19 +36,55 @@ class Labels:
         return replace(self, codes=self.codes[rows])
 
     def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """Count the rows, or add the weights, of each label."""
+        """Count the rows, or add the weights, of each label.
+
+        Parameters
+        ----------
+        weights : ndarray, optional
+            One for each row.
+
+        Returns
+        -------
+        ndarray
+            A total for each label.
+        """
         return np.bincount(self.codes + 1, weights, len(self.labels) + 1)[1:]
 
     def recode(self, positions: Sequence[float] | np.ndarray, missing: float = -1) -> np.ndarray:
-        """Give each row the entry of `positions` that belongs to its label."""
+        """Give each row the entry of `positions` that belongs to its label.
+
+        Parameters
+        ----------
+        positions : array_like
+            A number for each label.
+        missing : float, default -1
+            The number for a missing value.
+
+        Returns
+        -------
+        ndarray
+            A number for each row.
+        """
         return np.append(positions, missing).take(self.codes)
 
     def without_unused(self) -> "Labels":
-        """Drop the labels that no row has."""
+        """Drop the labels that no row has.
+
+        Returns
+        -------
+        Labels
+            The same values, with fewer labels.
+        """
         return keep_labels(self, self.counts() > 0)
 
     def to_series(self) -> pd.Series:
-        """Return the column as a formula's expressions expect it."""
+        """Return the column as a formula's expressions expect it.
+
+        Returns
+        -------
+        Series
+            Of the kind that the column came in.
+        """
         if self.kind == "number":
             return pd.Series(self.recode(np.array(self.labels, float), np.nan))
         values = pd.Categorical.from_codes(self.codes, self.labels, self.ordered)
@@ -59,14 +95,38 @@ Column = np.ndarray | Labels
 
 
 def is_missing(column: Column) -> np.ndarray:
-    """Mark the rows that have a missing value."""
+    """Mark the rows that have a missing value.
+
+    Parameters
+    ----------
+    column : ndarray or Labels
+        One column, or a matrix.
+
+    Returns
+    -------
+    ndarray of bool
+        One for each row.
+    """
     if isinstance(column, Labels):
         return column.codes < 0
     return np.isnan(column) if column.ndim == 1 else np.isnan(column).sum(axis=1) > 0
 
 
 def any_missing(columns: Iterable[Column], n_rows: int) -> np.ndarray:
-    """Mark the rows in which any column has a missing value."""
+    """Mark the rows in which any column has a missing value.
+
+    Parameters
+    ----------
+    columns : iterable of ndarray or Labels
+        Columns of the same rows.
+    n_rows : int
+        Their length.
+
+    Returns
+    -------
+    ndarray of bool
+        One for each row.
+    """
     absent = np.zeros(n_rows, bool)
     for column in columns:
         absent |= is_missing(column)
@@ -74,7 +134,18 @@ def any_missing(columns: Iterable[Column], n_rows: int) -> np.ndarray:
 
 
 def label_key(label: Any) -> Hashable:
-    """Reduce a label to what matters: case and spaces go, and 1, 1.0 and "1" are equal."""
+    """Reduce a label to what matters: case and spaces go, and 1, 1.0 and "1" are equal.
+
+    Parameters
+    ----------
+    label : object
+        Any label.
+
+    Returns
+    -------
+    hashable
+        Equal for all spellings of the label.
+    """
     if not isinstance(label, str):
         return label
     text = unicodedata.normalize("NFC", " ".join(label.split())).casefold()
@@ -90,14 +161,38 @@ def label_key(label: Any) -> Hashable:
 
 
 def label_text(label: Any) -> str:
-    """Write a label for a name or a table, with 1.0 as "1"."""
+    """Write a label for a name or a table, with 1.0 as "1".
+
+    Parameters
+    ----------
+    label : object
+        Any label.
+
+    Returns
+    -------
+    str
+        Its text.
+    """
     if isinstance(label, float) and label.is_integer() and abs(label) < 1e15:
         return str(int(label))
     return str(label)
 
 
 def as_vector(name: str, values: Any) -> Any:
-    """Return a one-dimensional NumPy or pandas array."""
+    """Return a one-dimensional NumPy or pandas array.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : array_like
+        One column, from any library.
+
+    Returns
+    -------
+    ndarray or ExtensionArray
+        It may share memory with `values`.
+    """
     values = from_foreign(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
@@ -120,7 +215,18 @@ def as_vector(name: str, values: Any) -> Any:
 
 
 def time_kind(values: Any) -> str | None:
-    """Tell dates and durations from other values."""
+    """Tell dates and durations from other values.
+
+    Parameters
+    ----------
+    values : ndarray or ExtensionArray
+        One column.
+
+    Returns
+    -------
+    str or None
+        NumPy's "M" for dates or "m" for durations.
+    """
     if isinstance(values, pd.Categorical):
         return None
     if values.dtype.kind == "O":
@@ -129,7 +235,20 @@ def time_kind(values: Any) -> str | None:
 
 
 def read_labels(name: str, values: Any) -> Labels:
-    """Read a column as labels. Blank text counts as missing."""
+    """Read a column as labels. Blank text counts as missing.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : array_like
+        One column, from any library.
+
+    Returns
+    -------
+    Labels
+        In a Categorical's own order, or else sorted.
+    """
     if isinstance(values, Labels):
         return values
     values = as_vector(name, values)
@@ -140,6 +259,8 @@ def read_labels(name: str, values: Any) -> Labels:
         return _without_blanks(
             Labels(codes, values.categories.tolist(), "category", values.ordered)
         )
+    if isinstance(values, np.ndarray) and (counted := _read_small_integers(values)):
+        return counted
     if values.dtype == np.float16:
         values = values.astype(np.float32)
     try:
@@ -167,8 +288,28 @@ def read_labels(name: str, values: Any) -> Labels:
     return _without_blanks(_in_order(column, ranks, [labels[i] for i in ranks]))
 
 
+def _read_small_integers(values: np.ndarray) -> Labels | None:
+    """Read the usual outcome, codes from 0 to a few hundred, by counting instead of hashing."""
+    if values.dtype.kind != "i" or not len(values) or values.min() < 0 or values.max() > 1000:
+        return None
+    is_present = np.bincount(values) > 0
+    codes = (is_present.cumsum() - 1).take(values)
+    return Labels(codes, is_present.nonzero()[0].tolist(), "number")
+
+
 def sort_key(label: Any) -> tuple:
-    """Order labels of any types: numbers first, then each other type by its own order."""
+    """Order labels of any types: numbers first, then each other type by its own order.
+
+    Parameters
+    ----------
+    label : object
+        Any label.
+
+    Returns
+    -------
+    tuple
+        A key for ``sorted``.
+    """
     return ("" if isinstance(label, numbers.Number) else type(label).__name__, label)
 
 
@@ -183,7 +324,20 @@ def _without_blanks(column: Labels) -> Labels:
 
 
 def keep_labels(column: Labels, keep: Sequence[bool] | np.ndarray) -> Labels:
-    """Drop the labels that `keep` does not mark; their rows become missing."""
+    """Drop the labels that `keep` does not mark; their rows become missing.
+
+    Parameters
+    ----------
+    column : Labels
+        Any column of labels.
+    keep : array_like of bool
+        One for each label.
+
+    Returns
+    -------
+    Labels
+        With just those labels.
+    """
     if np.all(keep):
         return column
     labels = [label for label, kept in zip(column.labels, keep, strict=True) if kept]
@@ -195,6 +349,18 @@ def read_column(name: str, values: Any) -> Column:
     """Read numbers as float64, times as days since 1970, and anything else as labels.
 
     The numbers may share memory with the caller's.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : array_like
+        One column, from any library.
+
+    Returns
+    -------
+    ndarray or Labels
+        With NaN, or the code -1, for a missing value.
     """
     if isinstance(values, Labels):
         return values
@@ -220,7 +386,20 @@ def read_column(name: str, values: Any) -> Column:
 
 
 def read_numbers(name: str, values: Any) -> np.ndarray:
-    """Read a column that can only be numbers, so that "1.5" and True count as numbers."""
+    """Read a column that can only be numbers, so that "1.5" and True count as numbers.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : array_like
+        One column, from any library.
+
+    Returns
+    -------
+    ndarray
+        Floats, with NaN for a missing value.
+    """
     column = read_column(name, values)
     if not isinstance(column, Labels):
         return column
@@ -236,7 +415,15 @@ def read_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def refuse_numbers_as_text(name: str, column: Column) -> None:
-    """Raise if a text column is mostly numbers, which as categories would be wrong."""
+    """Raise if a text column is mostly numbers, which as categories would be wrong.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    column : ndarray or Labels
+        The column. A Categorical that mixes numbers and text counts as text.
+    """
     if not isinstance(column, Labels) or not (column.kind == "text" or _is_partly_labelled(column)):
         return
     numeric = np.array([_LOOKS_NUMERIC.fullmatch(str(x).strip()) for x in column.labels], bool)
@@ -265,7 +452,15 @@ def _is_partly_labelled(column: Labels) -> bool:
 
 
 def refuse_infinite(name: str, values: np.ndarray) -> None:
-    """Raise if numbers include an infinity."""
+    """Raise if numbers include an infinity.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : ndarray
+        The numbers.
+    """
     infinite = np.isinf(values)
     if infinite.any():
         raise ValueError(

@@ -53,7 +53,18 @@ class Design:
 
     @classmethod
     def of_numbers(cls, names: list[str]) -> Self:
-        """Make the design whose columns are numeric variables, as they are."""
+        """Make the design whose columns are numeric variables, as they are.
+
+        Parameters
+        ----------
+        names : list of str
+            The variables.
+
+        Returns
+        -------
+        Design
+            With a column for each.
+        """
         factors = {name: Factor(Expression.column(name)) for name in names}
         recipes: list[Recipe] = [[(name, 0)] for name in names]
         return cls(factors, names, names, recipes, dict.fromkeys(names), by_position=True)
@@ -71,7 +82,25 @@ class Design:
     ) -> Self:
         """Code the terms as patsy does beside an intercept, which the cut points replace.
 
-        Without `dummies`, a categorical factor is one column of its categories' positions.
+        Parameters
+        ----------
+        terms : sequence of tuple of str
+            The factors of each term.
+        factors : mapping of str to Factor
+            By their code.
+        contrasts : mapping
+            Those that the formula asks for, by factor.
+        columns : mapping
+            The training values of the variables.
+        dummies : bool, default True
+            Whether categories become contrasts.
+        by_position : bool, default False
+            Whether new rows may come as an array.
+
+        Returns
+        -------
+        Design
+            With the columns of every term.
         """
         used = {name: factors[name] for term in terms for name in term}
         if dummies:
@@ -89,14 +118,26 @@ class Design:
         return cls(used, names, term_names, recipes, variables, by_position)  # type: ignore[arg-type]
 
     def columns_of_terms(self) -> dict[str, list[int]]:
-        """Map each term to the positions of its columns."""
+        """Map each term to the positions of its columns.
+
+        Returns
+        -------
+        dict of str to list of int
+            In column order.
+        """
         positions: dict[str, list[int]] = {}
         for position, term in enumerate(self.terms):
             positions.setdefault(term, []).append(position)
         return positions
 
     def plain_columns(self) -> dict[str, int]:
-        """Map each numeric variable that is itself a column to that column's position."""
+        """Map each numeric variable that is itself a column to that column's position.
+
+        Returns
+        -------
+        dict of str to int
+            In column order.
+        """
         return {
             factor.expression.variables[0]: position
             for position, name in enumerate(self.names)
@@ -106,7 +147,20 @@ class Design:
         }
 
     def column(self, position: int, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Compute one column from the encoded factors."""
+        """Compute one column from the encoded factors.
+
+        Parameters
+        ----------
+        position : int
+            Which column.
+        encoded : mapping of str to ndarray
+            Each factor's numbers, or the positions of its categories.
+
+        Returns
+        -------
+        ndarray
+            A number for each row.
+        """
         pieces = []
         for name, piece in self.recipes[position]:
             values = encoded[name]
@@ -117,7 +171,20 @@ class Design:
         return functools.reduce(np.multiply, pieces)
 
     def matrix(self, encoded: Mapping[str, np.ndarray], n_rows: int) -> np.ndarray:
-        """Compute every column, into a new column-major matrix."""
+        """Compute every column, into a new column-major matrix.
+
+        Parameters
+        ----------
+        encoded : mapping of str to ndarray
+            Each factor's numbers, or the positions of its categories.
+        n_rows : int
+            The number of rows.
+
+        Returns
+        -------
+        ndarray
+            Rows by columns.
+        """
         matrix = np.empty((n_rows, len(self.names)), order="F")
 
         def fill(positions: range) -> None:
@@ -129,7 +196,20 @@ class Design:
         return matrix
 
     def read_variable(self, name: str, values: Any) -> Column:
-        """Read new values of a variable in the way that its training values were read."""
+        """Read new values of a variable in the way that its training values were read.
+
+        Parameters
+        ----------
+        name : str
+            The variable.
+        values : array_like
+            Its new values.
+
+        Returns
+        -------
+        ndarray or Labels
+            Numbers or labels, as in training.
+        """
         template = self.variables[name]
         if template is None:
             numbers = read_numbers(repr(name), values)
@@ -144,7 +224,18 @@ class Design:
         return replace(template, codes=known.encode(Categorised(column)))
 
     def transform(self, table: Table) -> np.ndarray:
-        """Compute the matrix of new rows. A row with a missing value is all NaN."""
+        """Compute the matrix of new rows. A row in which a term is missing is all NaN.
+
+        Parameters
+        ----------
+        table : Table
+            The new rows.
+
+        Returns
+        -------
+        ndarray
+            Rows by columns, column-major.
+        """
         names = list(self.variables)
         sources = names
         if names and self.by_position and not (table.is_named and self._is_named(table)):
@@ -193,7 +284,20 @@ class Design:
 
 
 def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Mark the rows without NaN, and raise for an infinity."""
+    """Mark the rows without NaN, and raise for an infinity.
+
+    Parameters
+    ----------
+    matrix : ndarray
+        Rows by columns.
+    names : sequence of str
+        What messages call the columns.
+
+    Returns
+    -------
+    ndarray of bool
+        One for each row.
+    """
     complete = np.ones(len(matrix), bool)
     with serial_blas(), np.errstate(all="ignore"):
         totals = np.ones(len(matrix)) @ matrix

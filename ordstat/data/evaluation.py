@@ -89,7 +89,8 @@ def evaluate(
         A value for each row, missing where it is unknown.
     """
     if expression.is_column:
-        return _read(expression, columns[expression.variables[0]], as_labels=False)
+        column = columns[expression.variables[0]]
+        return _read(expression, column, as_labels=False) if isinstance(column, Labels) else column
     context = context or Context(len(columns[expression.variables[0]]))
     undecided = Undecided(context.n_rows)
     value = _run(expression, columns, context, undecided)

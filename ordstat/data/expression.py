@@ -34,6 +34,7 @@ _TIME_WORDS = {
     *("Timedelta", "to_timedelta", "timedelta64", "timedelta"),
 }
 _TIME_TYPES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+_MUTABLE_TYPES = (np.ndarray, list, dict, set, pd.Series, pd.DataFrame)
 _WRITTEN_DATE = re.compile(r"""["']\d{4}-\d\d""")
 
 
@@ -176,7 +177,9 @@ def find_variable(name: str, table: Table, namespace: Mapping[str, Any]) -> Any:
     array_like
         One value for each row of `table`.
     """
-    outside = None if name in table else namespace.get(name)
+    if name in table:
+        return table[name]
+    outside = namespace.get(name)
     return table.align(repr(name), outside) if _is_vector(outside) else table[name]
 
 
@@ -201,10 +204,7 @@ def _resolve_names(
         if name in columns and not is_called:
             variables.append(columns[name])
         elif name in namespace and not _is_row_data(value, table.n_rows):
-            is_mutable = isinstance(
-                value, np.ndarray | list | dict | set | pd.Series | pd.DataFrame
-            )
-            captured[name] = value.copy() if is_mutable else value
+            captured[name] = value.copy() if isinstance(value, _MUTABLE_TYPES) else value
         elif name in namespace or not (name in VOCABULARY or hasattr(builtins, name)):
             if is_called:
                 raise ValueError(

@@ -14,7 +14,7 @@ from ordstat.data.columns import (
     read_numbers,
     refuse_numbers_as_text,
 )
-from ordstat.data.evaluation import Context, Value, column_of, evaluate_where_possible
+from ordstat.data.evaluation import Context, Value, column_of, evaluate, evaluate_where_possible
 from ordstat.data.expression import Expression
 from ordstat.data.levels import order_labels
 from ordstat.data.rounding import find_rounded, merge_rounding
@@ -50,7 +50,22 @@ class Factor:
 
     @classmethod
     def learn(cls, expression: Expression, value: Any, keep_unused: bool = False) -> Self:
-        """Describe a factor from `value`, on the training rows."""
+        """Describe a factor from `value`, on the training rows.
+
+        Parameters
+        ----------
+        expression : Expression
+            What was evaluated.
+        value : ndarray or Categorised
+            Its value.
+        keep_unused : bool, default False
+            Whether to keep those categories of a Categorical that have no rows.
+
+        Returns
+        -------
+        Factor
+            Not yet checked for being row-wise.
+        """
         name = repr(expression.code)
         if isinstance(value, np.ndarray):
             return cls(expression, width=1 if value.ndim == 1 else value.shape[1])
@@ -65,7 +80,18 @@ class Factor:
         return cls(expression, 1, column.labels, column.ordered, value.monotone)
 
     def encode(self, value: Any) -> np.ndarray:
-        """Return numbers as they are, and categories as their positions, -1 if missing."""
+        """Return numbers as they are, and categories as their positions, -1 if missing.
+
+        Parameters
+        ----------
+        value : ndarray or Categorised
+            The expression's value on any rows.
+
+        Returns
+        -------
+        ndarray
+            An entry, or a row, for each of them.
+        """
         name = repr(self.name)
         if self.categories is None:
             return value if isinstance(value, np.ndarray) else read_numbers(name, value.values)
@@ -101,23 +127,57 @@ class Factor:
         )
 
     def evaluate(self, columns: Mapping[str, Column]) -> np.ndarray:
-        """Evaluate and encode the factor on rows other than the training rows."""
+        """Evaluate and encode the factor on rows other than the training rows.
+
+        Parameters
+        ----------
+        columns : mapping
+            The values of its variables.
+
+        Returns
+        -------
+        ndarray
+            As :meth:`encode` gives it.
+        """
         return self.encode(self._value(columns))
 
     def checked_value(self, columns: Mapping[str, Column]) -> Value:
-        """Evaluate on new rows, and raise if they show a dependence that training did not."""
+        """Evaluate on new rows, and raise if they show a dependence that training did not.
+
+        Parameters
+        ----------
+        columns : mapping
+            The values of its variables.
+
+        Returns
+        -------
+        ndarray or Categorised
+            Not yet encoded.
+        """
         value = self._value(columns)
-        if len(column_of(value)) > 1 and not is_rowwise(self.expression, columns, value):
+        if len(column_of(value)) > 1 and not is_rowwise(
+            self.expression, columns, value, made_up=False
+        ):
             raise self._needs_other_rows()
         return value
 
     def _value(self, columns: Mapping[str, Column]) -> Value:
+        if self.expression.is_column:
+            return evaluate(self.expression, columns)
         self.require_rowwise()
         context = Context(len(columns[self.expression.variables[0]]))
         return evaluate_where_possible(self.expression, columns, context)[0]
 
     def check_rowwise(self, columns: Mapping[str, Column], value: Value) -> None:
-        """Set `is_rowwise` from the training rows."""
+        """Set `is_rowwise` from the training rows.
+
+        Parameters
+        ----------
+        columns : mapping
+            The values of its variables.
+        value : ndarray or Categorised
+            The expression's value on those rows.
+        """
         self.is_rowwise = is_rowwise(self.expression, columns, value)
         if not self.is_rowwise:  # It is never evaluated again, and what it captured may be rows.
             self.expression = replace(self.expression, captured={}, transforms=[])
@@ -126,7 +186,24 @@ class Factor:
 def learn_factors(
     expressions: Mapping[str, Expression], values: Mapping[str, Value], keep_unused: bool = False
 ) -> tuple[dict[str, Factor], dict[str, Any]]:
-    """Return the factors, and the contrasts that the formula asks of the categorical ones."""
+    """Return the factors, and the contrasts that the formula asks of the categorical ones.
+
+    Parameters
+    ----------
+    expressions : mapping of str to Expression
+        By their code.
+    values : mapping
+        Their values on the training rows.
+    keep_unused : bool, default False
+        Whether to keep those categories of a Categorical that have no rows.
+
+    Returns
+    -------
+    factors : dict of str to Factor
+        By their code.
+    contrasts : dict
+        None where the formula names no contrast.
+    """
     for code, expression in expressions.items():
         _refuse_text(expression, values[code])
     factors = {c: Factor.learn(e, values[c], keep_unused) for c, e in expressions.items()}
@@ -140,7 +217,15 @@ def _refuse_text(expression: Expression, value: np.ndarray | Categorised) -> Non
 
 
 def warn_of_near_duplicates(name: str, categories: list) -> None:
-    """Warn of categories that differ only by case or spaces."""
+    """Warn of categories that differ only by case or spaces.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    categories : list
+        Its labels.
+    """
     spellings = defaultdict(list)
     for label in categories:
         if isinstance(label, str):

@@ -22,7 +22,7 @@ def is_dask(data: Any) -> bool:
     bool
         Whether it follows Dask's protocol.
     """
-    return hasattr(data, "__dask_graph__")
+    return not isinstance(data, _NATIVE) and hasattr(data, "__dask_graph__")
 
 
 def wrap_foreign(data: Any) -> Any:
@@ -73,7 +73,9 @@ def is_foreign_column(values: Any) -> bool:
     bool
         Whether it is one.
     """
-    return not isinstance(values, _NATIVE) and nw.dependencies.is_into_series(values)
+    if isinstance(values, _NATIVE) or not hasattr(values, "__len__"):
+        return False
+    return nw.dependencies.is_into_series(values)
 
 
 def from_foreign(values: Any) -> Any:

@@ -18,12 +18,29 @@ _HABITS = {
 
 
 def remedy(code: str) -> str:
-    """Return a sentence for a habit that shows in `code`, with a space before it, or ""."""
+    """Return a sentence for a habit that shows in `code`, with a space before it, or "".
+
+    Parameters
+    ----------
+    code : str
+        A formula or expression that failed.
+
+    Returns
+    -------
+    str
+        To append to the message.
+    """
     return next((f" {text}" for pattern, text in _HABITS.items() if re.search(pattern, code)), "")
 
 
 def warn_of_bare_power(formula: str) -> None:
-    """Warn of ``x**2`` outside any call, which patsy reads as just ``x``."""
+    """Warn of ``x**2`` outside any call, which patsy reads as just ``x``.
+
+    Parameters
+    ----------
+    formula : str
+        The whole formula.
+    """
     outside, count = formula, 1
     while count:
         outside, count = re.subn(r"\([^()]*\)", "[]", outside)

@@ -39,6 +39,14 @@ class Levels(Sequence):
         follows from labels that are all numbers.
     counts : ndarray
         The weighted number of training rows at each level.
+
+    Examples
+    --------
+    >>> levels = Levels(["low", "medium", "high"], "explicit", np.array([12, 0, 30]))
+    >>> list(levels)
+    ['low', 'medium', 'high']
+    >>> levels.cut_names
+    ['low|high']
     """
 
     labels: list
@@ -69,7 +77,13 @@ class Levels(Sequence):
         return [f"{lower}|{upper}" for lower, upper in pairwise(names)]
 
     def describe(self) -> str:
-        """Give the order and the counts in one line, for a summary."""
+        """Give the order and the counts in one line, for a summary.
+
+        Returns
+        -------
+        str
+            Such as "low (12) < high (30); explicit order".
+        """
         shown = range(len(self)) if len(self) <= 12 else [0, 1, 2, -3, -2, -1]
         counts = [f"{n:,.0f}" if n >= 1000 else f"{n:.4g}" for n in self.counts[shown]]
         parts = [f"{label_text(self.labels[i])} ({n})" for i, n in zip(shown, counts, strict=True)]
@@ -78,7 +92,18 @@ class Levels(Sequence):
         return f"{' < '.join(parts)}; {self.ordering} order"
 
     def widen(self, probabilities: np.ndarray) -> np.ndarray:
-        """Add a column of zeros for each level without rows. Missing rows stay missing."""
+        """Add a column of zeros for each level without rows. Missing rows stay missing.
+
+        Parameters
+        ----------
+        probabilities : ndarray
+            With a column for each fitted level.
+
+        Returns
+        -------
+        ndarray
+            With a column for each level.
+        """
         if len(self.fitted) == len(self):
             return probabilities
         wide = np.repeat(0 * probabilities[:, :1], len(self), axis=1)
@@ -90,6 +115,18 @@ class Levels(Sequence):
 
         With an index the result is a Series: of numbers if the labels are numbers, and
         otherwise an ordered Categorical.
+
+        Parameters
+        ----------
+        codes : ndarray of int
+            One for each row.
+        index : Index or None
+            The rows' labels.
+
+        Returns
+        -------
+        ndarray or Series
+            A label for each row.
         """
         positions = np.append(self.fitted, -1)[codes]
         labels = pd.Index(self.labels, tupleize_cols=False)
@@ -104,8 +141,23 @@ def order_labels(
 ) -> tuple[Labels, str]:
     """Put a column's labels in their order, merging spellings of the same label.
 
-    Returns the ordered column, and "explicit" or "numeric" for the order's source.
-    `argument` is what messages call `class_order`.
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    values : array_like
+        The column.
+    class_order : sequence or str, optional
+        The labels, lowest first.
+    argument : str, default "class_order"
+        What messages call `class_order`.
+
+    Returns
+    -------
+    column : Labels
+        With its labels in order.
+    ordering : {"explicit", "numeric"}
+        Where the order came from.
     """
     column = read_labels(name, values)
     if class_order is None:
@@ -211,7 +263,26 @@ def _unlisted_message(name: str, column: Labels, unlisted: np.ndarray, order: li
 def count_levels(
     name: str, labels: list, ordering: str, counts: np.ndarray, n_missing: int = 0
 ) -> Levels:
-    """Make the levels of a training set, warning of empty ones and requiring two others."""
+    """Make the levels of a training set, warning of empty ones and requiring two others.
+
+    Parameters
+    ----------
+    name : str
+        What messages call the column.
+    labels : list
+        Every level, lowest first.
+    ordering : {"explicit", "numeric"}
+        Where the order came from.
+    counts : ndarray
+        The weight at each level.
+    n_missing : int, default 0
+        The number of rows whose outcome is missing.
+
+    Returns
+    -------
+    Levels
+        Including the empty ones.
+    """
     levels = Levels(labels, ordering, counts)
     if len(levels.fitted) == len(levels) >= 2:
         return levels

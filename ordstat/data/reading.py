@@ -43,7 +43,7 @@ def caller_namespace(eval_env: int | Mapping[str, Any] | None = 0) -> Mapping[st
         return getattr(eval_env, "namespace", eval_env)
     if eval_env == -1:
         return {}
-    frame = sys._getframe(2 + (eval_env or 0))
+    frame = sys._getframe(2 + (eval_env or 0))  # noqa: SLF001, RUF100 (public, despite its name)
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 

@@ -7,11 +7,14 @@ company, both in training and at each prediction.
 """
 
 import ast
+import dis
 import enum
 import functools
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from types import CodeType, FunctionType
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +43,10 @@ _ACROSS_ROWS = {
     *("shift", "diff", "pct_change", "roll", "gradient", "ffill", "bfill", "interpolate"),
     *("rank", "argsort", "sort", "qcut", "value_counts", "nunique", "factorize", "duplicated"),
 }
+_ARITHMETIC_STEPS = (
+    *("RESUME", "LOAD_FAST", "STORE_FAST", "LOAD_CONST", "LOAD_SMALL_INT", "RETURN_VALUE"),
+    *("BINARY_OP", "UNARY_NEGATIVE", "PUSH_NULL", "PRECALL", "CALL"),
+)
 _MAX_TRIAL_ROWS = 1000
 
 
@@ -74,13 +81,18 @@ def evident_rowwise(expression: Expression) -> bool | None:
         frozenset(map(identifier, expression.variables)),
         frozenset(name for name, value in captured if isinstance(value, numbers.Number | str)),
         frozenset(name for name, value in {"np": np, **dict(captured)}.items() if value is np),
+        frozenset(name for name, value in captured if _is_plain_arithmetic(value)),
         frozenset(expression.captured),
     )
     return {_Reach.OWN_ROW: True, _Reach.OTHER_ROWS: False}.get(_reach(expression.code, names))
 
 
 def is_rowwise(
-    expression: Expression, columns: Mapping[str, Column], value: Value, as_labels: bool = False
+    expression: Expression,
+    columns: Mapping[str, Column],
+    value: Value,
+    as_labels: bool = False,
+    made_up: bool = True,
 ) -> bool:
     """Judge an expression by its source or, failing that, by trials.
 
@@ -94,6 +106,8 @@ def is_rowwise(
         The value that those rows got, perhaps among others.
     as_labels : bool, default False
         Whether `value` has numbers as labels, as an outcome does.
+    made_up : bool, default True
+        Whether to try made-up rows too, which need be done only once.
 
     Returns
     -------
@@ -120,7 +134,7 @@ def is_rowwise(
     except ValueError:
         return False
     # Made-up rows show it even where all those at hand are alike, or none is missing.
-    for company in _made_up_companies(own):
+    for company in _made_up_companies(own) if made_up else ():
         try:
             together, alone = on(company), on({n: c[:1] for n, c in company.items()})
         except ValueError:
@@ -169,6 +183,34 @@ def _with_neighbours(alike: Column) -> Column:
     return alike + np.array([0, -1, 2, 3]) * (1 + abs(alike))
 
 
+def _is_ufunc(function: Any) -> bool:
+    return isinstance(function, np.ufunc) and not function.signature
+
+
+def _is_plain_arithmetic(function: Any) -> bool:
+    """Tell a ufunc, or a function such as ``lambda x: np.log(x + 1)``, which needs no trials."""
+    if not isinstance(function, FunctionType) or function.__defaults__ or function.__kwdefaults__:
+        return _is_ufunc(function)
+    names = _arithmetic_names(function.__code__)
+    return names is not None and all(function.__globals__.get(name) is np for name in names)
+
+
+@functools.lru_cache(maxsize=256)
+def _arithmetic_names(body: CodeType) -> frozenset[str] | None:
+    """Return the globals that a function loads, or None if it does more than arithmetic."""
+    names = set()
+    for step in dis.get_instructions(body):
+        if step.opname == "LOAD_GLOBAL":
+            names.add(step.argval)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            # Of the ufuncs' names, a Series has only elementwise methods.
+            if not _is_ufunc(getattr(np, step.argval, None)):
+                return None
+        elif not step.opname.startswith(_ARITHMETIC_STEPS) or step.argrepr in ("@", "@=", "[]"):
+            return None
+    return frozenset(names)
+
+
 @dataclass(frozen=True)
 class _Names:
     """What the names in an expression stand for."""
@@ -176,6 +218,7 @@ class _Names:
     variables: frozenset[str]
     scalars: frozenset[str]
     numpy: frozenset[str]
+    arithmetic: frozenset[str]
     captured: frozenset[str]
 
     def reach(self, node: ast.AST) -> _Reach:
@@ -207,6 +250,8 @@ class _Names:
         match call.func:
             case _ if quoted_name(call) is not None:
                 return _Reach.OWN_ROW
+            case ast.Name(id=name) if name in self.arithmetic:
+                return self._furthest(arguments)
             case ast.Name(id=name) if name not in self.captured and call.args:
                 # Their other arguments only say what to learn in training.
                 if name in ("I", "C", "mo", *TRANSFORMS):
@@ -219,8 +264,7 @@ class _Names:
                 if name in _ACROSS_ROWS:
                     subject = arguments[:1] if name == "qcut" else operands[:1]
                     return _Reach.OTHER_ROWS if self._furthest(subject) == _Reach.OWN_ROW else None
-                ufunc = getattr(np, name, None) if in_numpy else None
-                if name in _ELEMENTWISE or (isinstance(ufunc, np.ufunc) and not ufunc.signature):
+                if name in _ELEMENTWISE or (in_numpy and _is_ufunc(getattr(np, name, None))):
                     return self._furthest(operands)
         return None
 

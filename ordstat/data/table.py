@@ -115,16 +115,28 @@ class Table:
         if len(self._key_of) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
         key = self._key_of[name]
-        return from_foreign(self._data[key]) if self.is_named else self._data[:, key]
+        return self._data[key] if self.is_named else self._data[:, key]
 
     def snapshot(self) -> "Table":
-        """Return a table that later edits to the caller's frame leave alone."""
+        """Return a table that later edits to the caller's frame leave alone.
+
+        Returns
+        -------
+        Table
+            This one, except under pandas 2, where the frame must be copied.
+        """
         if not (_SHARES_EDITS and isinstance(self._data, pd.DataFrame)):
             return self
         return Table(self._data.copy(), self.argument)
 
     def copy_numbers(self) -> np.ndarray | None:
-        """Copy a numeric array into column-major order; return None for any other data."""
+        """Copy a numeric array into column-major order; return None for any other data.
+
+        Returns
+        -------
+        ndarray or None
+            Floats, rows by columns.
+        """
         source = self._data
         if self.is_named or source.dtype.kind not in "biuf":
             return None
@@ -141,7 +153,20 @@ class Table:
         return matrix
 
     def align(self, argument: str, values: Any) -> Any:
-        """Return one value for each row: a column by its name, or a Series by its index."""
+        """Return one value for each row: a column by its name, or a Series by its index.
+
+        Parameters
+        ----------
+        argument : str
+            What messages call the values.
+        values : str or array_like
+            A column name, a pandas object, or anything else, which is matched by position.
+
+        Returns
+        -------
+        array_like
+            In the order of the rows.
+        """
         if isinstance(values, str):
             return self[values]
         is_pandas = isinstance(values, pd.Series | pd.DataFrame)

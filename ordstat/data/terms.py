@@ -16,7 +16,7 @@ from ordstat.data.columns import (
     refuse_infinite,
 )
 from ordstat.data.design import Design
-from ordstat.data.evaluation import Context, Value, column_of, evaluate_where_possible
+from ordstat.data.evaluation import Context, Value, column_of, evaluate, evaluate_where_possible
 from ordstat.data.expression import Expression
 from ordstat.data.factor import learn_factors
 from ordstat.data.habits import warn_of_bare_power
@@ -129,11 +129,14 @@ class ModelFrame:
         The numbers or labels of each variable.
     values : dict
         The value of each expression, once evaluated.
+    finite : set of str
+        The expressions that were finite in every row, and need no second look.
     """
 
     expressions: dict[str, Expression]
     columns: dict[str, Column]
     values: dict[str, Value] = field(default_factory=dict)
+    finite: set[str] = field(default_factory=set)
 
     @classmethod
     def read(cls, expressions: dict[str, Expression], source: Source) -> Self:
@@ -185,8 +188,10 @@ class ModelFrame:
         """
         for code, expression in self.expressions.items():
             self.values[code] = value = _evaluate(expression, self.columns, context)
-            absent = is_missing(column_of(value))
-            if absent.any():
+            column = column_of(value)
+            if isinstance(column, np.ndarray) and np.isfinite(column).all():
+                self.finite.add(code)
+            elif (absent := is_missing(column)).any():
                 for name in expression.variables:  # Name the variable, where that is the cause.
                     selection.drop_missing(repr(name), absent & is_missing(self.columns[name]))
                 selection.drop_missing(repr(code), absent)
@@ -210,7 +215,7 @@ class ModelFrame:
             for code, value in self.values.items()
         }
         for name, column in {**columns, **values}.items():
-            if isinstance(column, np.ndarray):
+            if name not in self.finite and isinstance(column, np.ndarray):
                 refuse_infinite(repr(name), column)
         return ModelFrame(self.expressions, columns, values)
 
@@ -286,9 +291,9 @@ def parse_terms(
 
 
 def _evaluate(expression: Expression, columns: Mapping[str, Column], context: Context) -> Value:
-    value, error = evaluate_where_possible(expression, columns, context)
     if expression.is_column:
-        return value
+        return evaluate(expression, columns)
+    value, error = evaluate_where_possible(expression, columns, context)
     column = column_of(value)
     if error:
         # A lag, say, must not be computed on the rows that happen to be left.

@@ -17,7 +17,18 @@ from ordstat.objective.blocks import Block
 
 
 def total_weights(extras: Mapping[str, np.ndarray]) -> np.ndarray | None:
-    """Multiply the frequency and sampling weights, if there are any."""
+    """Multiply the frequency and sampling weights, if there are any.
+
+    Parameters
+    ----------
+    extras : mapping of str to ndarray
+        Weights and offsets, by argument name.
+
+    Returns
+    -------
+    ndarray or None
+        A weight for each row.
+    """
     weights = [values for name, values in extras.items() if name.endswith("_weights")]
     return functools.reduce(np.multiply, weights) if weights else None
 
@@ -53,7 +64,13 @@ class Rows:
         return total_weights(self.extras)
 
     def block(self) -> Block:
-        """Return a view of the rows as the computation takes them."""
+        """Return a view of the rows as the computation takes them.
+
+        Returns
+        -------
+        Block
+            With the matrices transposed.
+        """
         scale = self.matrices["scale"].T if "scale" in self.matrices else None
         offset, sampling = self.extras.get("offset"), self.extras.get("sampling_weights")
         return Block(self.matrices["exog"].T, scale, self.response, offset, self.weights, sampling)
@@ -100,7 +117,13 @@ class TrainingData:
         return self.designs["exog"]
 
     def describe_rows(self) -> str:
-        """Say how many rows were used and dropped, for a summary."""
+        """Say how many rows were used and dropped, for a summary.
+
+        Returns
+        -------
+        str
+            Such as "940; 4 dropped for missing values".
+        """
         parts = [f"{self.n_rows:,}"]
         if self.nobs != self.n_rows:
             parts = [f"{self.nobs:,.10g}, by frequency weight, in {self.n_rows:,} rows"]
@@ -111,7 +134,18 @@ class TrainingData:
         return "; ".join(parts)
 
     def require_rows(self, purpose: str) -> Rows:
-        """Return the training rows, or say that `purpose` needs them."""
+        """Return the training rows, or say that `purpose` needs them.
+
+        Parameters
+        ----------
+        purpose : str
+            What the message says needs them.
+
+        Returns
+        -------
+        Rows
+            Not a copy.
+        """
         if self.rows is None:
             raise NotAvailableError(
                 f"{purpose} needs the training data in memory. It is not there after "
@@ -120,7 +154,19 @@ class TrainingData:
         return self.rows
 
     def variables(self, purpose: str) -> dict[str, Column]:
-        """Return the training values of every variable that the designs read."""
+        """Return the training values of every variable that the designs read.
+
+        Parameters
+        ----------
+        purpose : str
+            What the message says needs them, if they are gone.
+
+        Returns
+        -------
+        dict
+            Numbers or labels by name. They are missing where a term did without, as ``x.fillna(0)``
+            does.
+        """
         rows = self.require_rows(purpose)
         columns = dict(rows.variables)
         for role, design in self.designs.items():
@@ -129,7 +175,20 @@ class TrainingData:
         return columns
 
     def new_rows(self, exog: Any) -> tuple[np.ndarray, pd.Index | None]:
-        """Return the predictors' matrix and the index of `exog`, or of the training rows."""
+        """Return the predictors' matrix and the index of `exog`, or of the training rows.
+
+        Parameters
+        ----------
+        exog : array_like, DataFrame or None
+            New rows, or None for the training rows.
+
+        Returns
+        -------
+        matrix : ndarray
+            Rows by columns.
+        index : Index or None
+            None where the results should be arrays.
+        """
         if exog is None:
             rows = self.require_rows("Prediction without exog")
             return rows.matrices["exog"], rows.index
@@ -137,7 +196,18 @@ class TrainingData:
         return self.design.transform(table), table.output_index
 
     def new_table(self, exog: Any) -> Table:
-        """Read new rows, taking a flat array or a Series of named values as one row."""
+        """Read new rows, taking a flat array or a Series of named values as one row.
+
+        Parameters
+        ----------
+        exog : array_like or DataFrame
+            The new rows.
+
+        Returns
+        -------
+        Table
+            Not yet checked against the design.
+        """
         variables = list(self.design.variables)
         if isinstance(exog, pd.Series) and variables and set(variables) <= set(exog.index):
             exog = exog.to_frame().T
@@ -146,5 +216,11 @@ class TrainingData:
         return Table(exog, "exog")
 
     def without_rows(self) -> Self:
-        """Return the description alone."""
+        """Return the description alone.
+
+        Returns
+        -------
+        TrainingData
+            Without `rows`, `source` or `partitions`.
+        """
         return replace(self, rows=None, source=None, partitions=None)

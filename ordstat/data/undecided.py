@@ -7,7 +7,9 @@ undecided outcomes reversed, and the rows whose value changes are missing.
 """
 
 import dis
+import functools
 from collections.abc import Collection, Iterable
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -51,8 +53,12 @@ def is_test(function: Any, name: str = "") -> bool:
     words = words_in_function(function)
     if words & _HANDLES_MISSING:
         return False
-    steps = {step.opname for body in bodies for step in dis.get_instructions(body)}
-    return bool(words & _TESTS or steps & {"COMPARE_OP", "CONTAINS_OP"})
+    return bool(words & _TESTS) or any(map(_compares, bodies))
+
+
+@functools.lru_cache(maxsize=256)
+def _compares(body: CodeType) -> bool:
+    return any(step.opname in ("COMPARE_OP", "CONTAINS_OP") for step in dis.get_instructions(body))
 
 
 class Undecided:

@@ -23,12 +23,40 @@ class Categorised:
 
 
 def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Categorised:
-    """``C(x)``: treat `data` as categories, with patsy's contrasts."""
+    """``C(x)``: treat `data` as categories, with patsy's contrasts.
+
+    Parameters
+    ----------
+    data : array_like
+        The values.
+    contrast : object, optional
+        Such as ``Treatment("base")``, ``Sum`` or a matrix.
+    levels : sequence, optional
+        The categories, in order.
+
+    Returns
+    -------
+    Categorised
+        The marked values.
+    """
     return Categorised(data, contrast, levels)
 
 
 def monotone(data: Any, levels: Any = None) -> Categorised:
-    """``mo(x)``: an ordered predictor whose effect only rises or only falls."""
+    """``mo(x)``: an ordered predictor whose effect only rises or only falls.
+
+    Parameters
+    ----------
+    data : array_like
+        The values.
+    levels : sequence, optional
+        The categories, lowest first.
+
+    Returns
+    -------
+    Categorised
+        The marked values.
+    """
     return Categorised(data, levels=levels, monotone=True)
 
 

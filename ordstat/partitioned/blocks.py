@@ -19,12 +19,36 @@ from ordstat.threads import serial_blas
 
 
 def empty_like(collection: Any) -> Any:
-    """Return a pandas object without rows that has a Dask collection's names and types."""
+    """Return a pandas object without rows that has a Dask collection's names and types.
+
+    Parameters
+    ----------
+    collection : Dask DataFrame or Series
+        The lazy data.
+
+    Returns
+    -------
+    DataFrame or Series
+        Empty.
+    """
     return dd.utils.make_meta(collection)
 
 
 def real_columns(frame: Any, names: Iterable[str]) -> list:
-    """Check that a frame has these variables, and return those that are not in its index."""
+    """Check that a frame has these variables, and return those that are not in its index.
+
+    Parameters
+    ----------
+    frame : Dask DataFrame
+        The data.
+    names : iterable of str
+        The variables.
+
+    Returns
+    -------
+    list
+        The columns to select, each once.
+    """
     empty = empty_like(frame)
     table = Table(empty)
     keys = dict.fromkeys(table[name].name for name in names)
@@ -32,7 +56,20 @@ def real_columns(frame: Any, names: Iterable[str]) -> list:
 
 
 def on_each(function: Callable[[Any], Any], partitions: Sequence[Any]) -> list:
-    """Compute `function` of every delayed partition, in order, leaving out None."""
+    """Compute `function` of every delayed partition, in order, leaving out None.
+
+    Parameters
+    ----------
+    function : callable
+        Takes one partition.
+    partitions : sequence
+        The delayed partitions.
+
+    Returns
+    -------
+    list
+        The results.
+    """
     results = dask.compute(*_lazily(function, partitions))
     return [result for result in results if result is not None]
 
@@ -66,6 +103,15 @@ class DaskBlocks(Blocks):
 
     Every pass reads the partitions again, so that workers hold only a few at a time. Persist
     the frame first if it fits in their memory.
+
+    Parameters
+    ----------
+    partitions : sequence
+        The delayed partitions.
+    steps : sequence of callable
+        Applied in turn. One that gives None leaves the partition out.
+    n_rows : int
+        The number of rows in all the blocks.
     """
 
     def __init__(self, partitions: Sequence[Any], steps: Sequence[Callable], n_rows: int) -> None:
@@ -77,21 +123,73 @@ class DaskBlocks(Blocks):
     def map(
         self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
     ) -> Iterable[Result]:
-        """Apply `function` to each block, in order."""
+        """Apply `function` to each block, in order.
+
+        Parameters
+        ----------
+        function : callable
+            Takes one block.
+        width : int, default 0
+            The number of temporaries to a row, which sets the size of a block.
+        at_least : int, default 0
+            The fewest rows in a block.
+
+        Returns
+        -------
+        list
+            A result for each block.
+        """
         step = partial(_map_blocks, function, width, at_least)
         return [result for each in on_each(self._then(step), self._partitions) for result in each]
 
     def total(self, function: Callable[[Block], Any], width: int = 0, at_least: int = 0) -> Any:
-        """Add up `function` within each partition, and then over them, in order."""
+        """Add up `function` within each partition, and then over them, in order.
+
+        Parameters
+        ----------
+        function : callable
+            Takes one block.
+        width : int, default 0
+            The number of temporaries to a row, which sets the size of a block.
+        at_least : int, default 0
+            The fewest rows in a block.
+
+        Returns
+        -------
+        object
+            The sum of its results.
+        """
         step = partial(_total_blocks, function, width, at_least)
         return functools.reduce(add, on_each(self._then(step), self._partitions))
 
     def transformed(self, function: Callable[[Block], Block]) -> "DaskBlocks":
-        """Return the rows with `function` applied to them."""
+        """Return the rows with `function` applied to them.
+
+        Parameters
+        ----------
+        function : callable
+            Takes a block and gives a block.
+
+        Returns
+        -------
+        DaskBlocks
+            Still lazy.
+        """
         return DaskBlocks(self._partitions, [*self._steps, function], self.n_rows)
 
     def sample(self, shares: np.ndarray) -> "DaskBlocks":
-        """Return a repeatable subsample, kept in the workers' memory."""
+        """Return a repeatable subsample, kept in the workers' memory.
+
+        Parameters
+        ----------
+        shares : ndarray
+            The share of each level's rows to keep.
+
+        Returns
+        -------
+        DaskBlocks
+            The kept rows.
+        """
         kept = dask.persist(*_lazily(self._then(partial(_thin_or_none, shares)), self._partitions))
         return DaskBlocks(kept, [], sum(on_each(partial(_through, [_count_rows]), kept)))
 
@@ -106,7 +204,19 @@ def _count_rows(block: Block) -> int:
 
 
 class TrainingPartitions(DaskBlocks):
-    """The training rows of `frame`, of which the `reader` needs only some `columns`."""
+    """The training rows of `frame`, of which the `reader` needs only some `columns`.
+
+    Parameters
+    ----------
+    frame : Dask DataFrame
+        The caller's data.
+    columns : list
+        The columns that the model reads.
+    reader : PartitionReader
+        Makes a block of each partition.
+    n_rows : int
+        The number of rows that the fit uses.
+    """
 
     def __init__(
         self, frame: Any, columns: list[str], reader: PartitionReader, n_rows: int
@@ -115,12 +225,31 @@ class TrainingPartitions(DaskBlocks):
         self.frame, self._columns, self._reader = frame, columns, reader
 
     def used_rows(self) -> Any:
-        """Return, lazily, the rows that the fit uses."""
+        """Return, lazily, the rows that the fit uses.
+
+        Returns
+        -------
+        Dask DataFrame
+            With the columns that the model reads.
+        """
         rows = self.frame[self._columns]
         return rows.map_partitions(self._reader.used_rows, meta=empty_like(rows))
 
     def grouped_by(self, names: list) -> tuple["TrainingPartitions", tuple[int, ...]]:
-        """Return the rows with codes for these columns, and the number of each one's groups."""
+        """Return the rows with codes for these columns, and the number of each one's groups.
+
+        Parameters
+        ----------
+        names : list of str
+            One or two grouping columns.
+
+        Returns
+        -------
+        rows : TrainingPartitions
+            Whose blocks have `groups`.
+        sizes : tuple of int
+            The number of groups in each column, and for two, in their combination.
+        """
         for name in names:
             if not isinstance(name, str):
                 raise NotAvailableError(

@@ -67,7 +67,20 @@ class PartitionReader:
     pairs: pd.Index | None = None
 
     def variables(self, frame: pd.DataFrame) -> tuple[dict[str, ModelFrame], Extras]:
-        """Read a partition's columns, without evaluating anything."""
+        """Read a partition's columns, without evaluating anything.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One partition.
+
+        Returns
+        -------
+        frames : dict of str to ModelFrame
+            The variables of each design.
+        extras : Extras
+            The weights and offsets.
+        """
         table = Table(frame)
         frames = {
             role: ModelFrame.read(each, table.__getitem__)
@@ -76,7 +89,18 @@ class PartitionReader:
         return frames, Extras(table, self.options)
 
     def open(self, frame: pd.DataFrame) -> Partition:
-        """Evaluate the formula on a partition, and choose its rows as in memory."""
+        """Evaluate the formula on a partition, and choose its rows as in memory.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One partition.
+
+        Returns
+        -------
+        Partition
+            Its values, and which rows are kept.
+        """
         frames, extras = self.variables(frame)
         selection, context = Selection(len(frame), self.options.missing), extras.context()
         response = read_response(self.response, Table(frame).__getitem__, context, ordinal=True)
@@ -88,11 +112,37 @@ class PartitionReader:
         return Partition(selection, response, listed, extras.select(selection), frames)
 
     def used_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return the rows of a partition that the fit uses."""
+        """Return the rows of a partition that the fit uses.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One partition.
+
+        Returns
+        -------
+        DataFrame
+            Without the rows that were dropped.
+        """
         return frame[self.open(frame).selection.kept] if len(frame) else frame
 
     def labels_of(self, frame: pd.DataFrame, name: str, selection: Selection) -> Labels:
-        """Read a grouping column on the kept rows."""
+        """Read a grouping column on the kept rows.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One partition.
+        name : str
+            The column.
+        selection : Selection
+            The rows that the fit uses.
+
+        Returns
+        -------
+        Labels
+            Without missing values.
+        """
         column = selection.of(read_labels(repr(name), Table(frame)[name]))
         if (column.codes < 0).any():
             raise ValueError(
@@ -102,7 +152,18 @@ class PartitionReader:
         return column
 
     def block(self, frame: pd.DataFrame) -> Block | None:
-        """Return the partition's kept rows, or None if it has none."""
+        """Return the partition's kept rows, or None if it has none.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One partition.
+
+        Returns
+        -------
+        Block or None
+            As the computation takes them.
+        """
         if not len(frame):
             return None
         selection, response, _, extras, frames = self.open(frame)
@@ -126,5 +187,16 @@ class PartitionReader:
 
 
 def pair_codes(codes: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """Combine two groupings' codes into one number."""
+    """Combine two groupings' codes into one number.
+
+    Parameters
+    ----------
+    codes : sequence of ndarray
+        The two groupings' codes.
+
+    Returns
+    -------
+    ndarray
+        Equal just where both codes are.
+    """
     return (codes[0].astype(np.int64) << 32) + codes[1]
