@@ -67,8 +67,9 @@ def suggest_order(codes: np.ndarray, exog: np.ndarray) -> list[int] | None:
         advance = means @ ((means[-1] - means[0]) / sizes)
         if (advance[1:] > advance[:-1]).all() or not np.isfinite(sizes).all():
             return None
-    used = np.isin(codes, levels)
-    return _discriminant_order(levels, counts, means, centred[used])
+    if counts.sum() < len(codes):
+        centred = centred[np.isin(codes, levels)]
+    return _discriminant_order(levels, counts, means, centred)
 
 
 def _discriminant_order(

@@ -15,6 +15,7 @@ from ordstat.data.transforms import CustomState, Transform
 Term = tuple[str, ...]
 
 PATSY_BUILTINS = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+_NO_ROWS = pd.Series([])
 
 
 @functools.lru_cache(maxsize=256)
@@ -63,7 +64,7 @@ def code_subterms(
         and column suffixes, and each numeric one None.
     """
     stand_ins = {
-        name: patsy.builtins.C(pd.Series([]), contrasts.get(name), shape)
+        name: patsy.builtins.C(_NO_ROWS, contrasts.get(name), shape)
         if isinstance(shape, list)
         else np.empty((0, shape))
         for name, shape in shapes.items()

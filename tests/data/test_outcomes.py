@@ -177,7 +177,7 @@ def test_an_enum_keeps_its_order_in_any_container(data):
 
 
 def test_later_edits_change_no_cluster(data):
-    frame = pl.from_pandas(data)
+    frame = pl.from_pandas(data.copy())
     models = [ordinal("y ~ x", each) for each in (data, frame)]
     before = models[0].fit(**CLUSTER).bse
     data.loc[:250, "firm"] = 0
