@@ -2,6 +2,7 @@
 
 from ordstat import exceptions, metrics, plots
 from ordstat.distribution import OrdinalDistribution
+from ordstat.fixed_effects import FixedEffectsOrdinalModel, FixedEffectsOrdinalResults
 from ordstat.io import schema as _schema  # noqa: F401  (registers each kind of model)
 from ordstat.io.migration import release_pickles as _release_pickles
 from ordstat.io.storable import load
@@ -12,6 +13,8 @@ from ordstat.neural import NeuralOrdinalModel
 from ordstat.tables import summary_col
 
 __all__ = [
+    "FixedEffectsOrdinalModel",
+    "FixedEffectsOrdinalResults",
     "GeneralizedOrdinalModel",
     "GeneralizedOrdinalResults",
     "NeuralOrdinalModel",

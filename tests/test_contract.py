@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ordstat
-from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel, WarpedKriging
+from ordstat import (
+    FixedEffectsOrdinalModel,
+    GeneralizedOrdinalModel,
+    NeuralOrdinalModel,
+    WarpedKriging,
+)
 from ordstat.exceptions import MissingDataError, NotAvailableError
 from ordstat.io.storable import SCHEMAS
 from tests.simulated import WORDS, survey
@@ -31,6 +37,7 @@ class Kind:
     fit_options: dict = field(default_factory=dict)
     outcome: str = "word"
     has_probabilities: bool = True
+    has_predictions: bool = True
 
     @property
     def formula(self):
@@ -42,11 +49,18 @@ class Kind:
     def fit(self, model):
         return model.fit(**self.fit_options)
 
+    def figures(self, result, rows=None):
+        """Return predictions, or else figures that likewise need the training rows or don't."""
+        if self.has_predictions:
+            return result.predict(rows)
+        return result.model.hessian(result.params) if rows is None else result.summary_frame()
+
 
 KINDS = {
     "linear": Kind(GeneralizedOrdinalModel),
     "threshold": Kind(GeneralizedOrdinalModel, {"loss": "all_threshold"}, has_probabilities=False),
     "ratio": Kind(GeneralizedOrdinalModel, {"loss": "continuation_ratio"}),
+    "fixed": Kind(FixedEffectsOrdinalModel, {"groups": "firm"}, has_predictions=False),
     "network": Kind(NeuralOrdinalModel, {"hidden": 4}, {"random_state": 0}),
     "cheng": Kind(NeuralOrdinalModel, {"hidden": 4, "head": "cheng"}, {"random_state": 0}),
     "kriging": Kind(WarpedKriging, {}, {"n_starts": 1}, "height", has_probabilities=False),
@@ -100,7 +114,10 @@ def test_results_have_their_model(kind, result, clone):
         assert model.levels.labels == other.levels.labels == WORDS
 
 
-def test_predictions_keep_the_rows_and_their_labels(result):
+def test_predictions_keep_the_rows_and_their_labels(kind, result):
+    if not kind.has_predictions:
+        assert not hasattr(result, "predict") and not hasattr(result, "fittedvalues")
+        return
     predicted = pd.DataFrame(result.predict(NEW[NEW.columns[::-1]]))
     assert predicted.index.equals(NEW.index)
     assert predicted.index[predicted.isna().any(axis=1)].tolist() == ["row 3"]
@@ -109,7 +126,7 @@ def test_predictions_keep_the_rows_and_their_labels(result):
 
 
 def test_which_has_one_meaning(kind, result):
-    if not kind.has_probabilities:
+    if not (kind.has_predictions and kind.has_probabilities):
         for which in ("prob", "cumprob", "exceedance", "mode", "median"):
             with pytest.raises(NotAvailableError if kind.outcome == "word" else TypeError):
                 result.predict(which=which)
@@ -135,9 +152,9 @@ def test_models_and_results_are_saved_and_copied_whole(kind, result, clone):
     other = clone(result)
     assert type(other) is type(result)
     assert other.summary().as_text() == result.summary().as_text()
-    assert_same(other.predict(), result.predict())
-    assert_same(other.predict(NEW), result.predict(NEW))
-    assert_same(kind.fit(clone(result.model)).predict(NEW), result.predict(NEW))
+    assert_same(kind.figures(other), kind.figures(result))
+    assert_same(kind.figures(other, NEW), kind.figures(result, NEW))
+    assert_same(kind.figures(kind.fit(clone(result.model)), NEW), kind.figures(result, NEW))
 
 
 @pytest.mark.parametrize("clone", [through_pickle, copy.copy, copy.deepcopy])
@@ -155,19 +172,19 @@ def test_removing_the_data_keeps_the_summary_and_touches_no_other_object(kind, r
     for other in through_file(stripped, remove_data=True), stripped, through_pickle(stripped):
         assert other.training_data.rows is other.training_data.source is None
         assert other.summary().as_text() == result.summary().as_text()
-        for call in other.predict, other.model.fit:
+        for call in partial(kind.figures, other), other.model.fit:
             with pytest.raises(NotAvailableError, match="remove_data"):
                 call()
         if kind.cls is not WarpedKriging:
-            assert_same(other.predict(NEW), result.predict(NEW))
+            assert_same(kind.figures(other, NEW), kind.figures(result, NEW))
     assert result.model.training_data.rows is not None
 
 
-def test_a_failed_save_removes_nothing(result, tmp_path):
+def test_a_failed_save_removes_nothing(kind, result, tmp_path):
     other = copy.copy(result)
     with pytest.raises(FileNotFoundError):
         other.save(tmp_path / "absent" / "model", remove_data=True)
-    assert_same(other.predict(), result.predict())
+    assert_same(kind.figures(other), kind.figures(result))
 
 
 @pytest.mark.parametrize("clone", [lambda result: result, without_data])
@@ -179,14 +196,16 @@ def test_hasattr_never_raises(result, clone):
 
 
 def test_mistakes_raise_the_same_errors(kind, result):
-    with pytest.raises(TypeError, match="Did you mean 'alpha'"):
-        kind.model(alpah=1)
+    with pytest.raises(TypeError, match="Did you mean 'missing'"):
+        kind.model(misisng="drop")
     with pytest.raises(TypeError, match="Did you mean 'maxiter'"):
         result.model.fit(max_iter=5)
-    with pytest.raises(TypeError, match="colour"):
-        result.predict(NEW, colour="red")
     with pytest.raises(MissingDataError, match="x"):
         kind.model(NEW, missing="raise")
+    if not kind.has_predictions:
+        return
+    with pytest.raises(TypeError, match="colour"):
+        result.predict(NEW, colour="red")
     with pytest.raises(ValueError, match="no column 'region'"):
         result.predict(NEW[["x"]])
     with pytest.raises(ValueError, match="'south'"):

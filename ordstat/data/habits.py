@@ -49,3 +49,42 @@ def warn_of_bare_power(formula: str) -> None:
             f"In a formula, {found[0]} means just {found[1]}. For the power, write I({found[0]}).",
             SpecificationWarning,
         )
+
+
+def split_at_bar(formula: str) -> tuple[str, str] | None:
+    """Split ``"y ~ x | id"``, the way that fixest and lfe write fixed effects.
+
+    Parameters
+    ----------
+    formula : str
+        Any formula.
+
+    Returns
+    -------
+    tuple of str or None
+        What precedes and follows the first bar among the terms that is outside all brackets and
+        quotes, if there is one.
+    """
+    depth, is_among_terms = 0, False
+    for token in re.finditer(r"""'[^']*'|"[^"]*"|[][(){}~|]""", formula if "|" in formula else ""):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        is_among_terms |= token[0] == "~" and not depth
+        if token[0] == "|" and is_among_terms and not depth:
+            return formula[: token.start()].strip(), formula[token.end() :].strip()
+    return None
+
+
+def refuse_fixed_effects(formula: str) -> None:
+    """Raise for ``"y ~ x | id"``, which patsy would read as the bitwise or of two columns.
+
+    Parameters
+    ----------
+    formula : str
+        Any formula.
+    """
+    if (parts := split_at_bar(formula)) is not None:
+        raise ValueError(
+            f"A bar outside brackets asks for fixed effects of {parts[1]}, which this model lacks. "
+            f"Use feologit({formula!r}, data), from ordstat.formula.api. A random intercept is "
+            f"written (1 | {parts[1]}), and a logical or I(a | b)."
+        )

@@ -19,7 +19,7 @@ from ordstat.data.design import Design
 from ordstat.data.evaluation import Context, Value, column_of, evaluate, evaluate_where_possible
 from ordstat.data.expression import Expression
 from ordstat.data.factor import learn_factors
-from ordstat.data.habits import warn_of_bare_power
+from ordstat.data.habits import refuse_fixed_effects, warn_of_bare_power
 from ordstat.data.levels import order_labels
 from ordstat.data.patsy_adapter import Term, parse_formula
 from ordstat.data.rowwise import is_rowwise
@@ -49,6 +49,7 @@ def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Seque
     """
     if not isinstance(formula, str):
         raise TypeError(f"formula comes first, and must be text, not {type(formula).__name__}.")
+    refuse_fixed_effects(formula)
     warn_of_bare_power(formula)
     response, terms = parse_formula(formula)
     if len(response) != 1:

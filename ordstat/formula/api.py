@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ordstat.data.reading import caller_namespace
+from ordstat.fixed_effects import FixedEffectsOrdinalModel
 from ordstat.linear.model import GeneralizedOrdinalModel
 
-__all__ = ["ologit", "oprobit", "ordinal"]
+__all__ = ["feologit", "ologit", "oprobit", "ordinal"]
 
 ordinal = GeneralizedOrdinalModel.from_formula
+feologit = FixedEffectsOrdinalModel.from_formula
 
 
 def ologit(

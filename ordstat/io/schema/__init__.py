@@ -4,7 +4,9 @@ A record is a dict of plain values and arrays. Its field names are permanent, wh
 classes call them.
 """
 
-from ordstat.io.schema import kriging, linear, network
+from ordstat.io.schema import fixed_effects, kriging, linear, network
 from ordstat.io.storable import SCHEMAS
 
-SCHEMAS.update({each.kind: each for each in (linear.SCHEMA, network.SCHEMA, kriging.SCHEMA)})
+SCHEMAS.update(
+    {each.SCHEMA.kind: each.SCHEMA for each in (linear, fixed_effects, network, kriging)}
+)
