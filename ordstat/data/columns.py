@@ -154,7 +154,7 @@ def label_key(label: Any) -> Hashable:
     if _LOOKS_NUMERIC.fullmatch(text):
         for parse in (int, float):
             try:
-                return parse(text)
+                return parse(text.replace("\u2212", "-"))
             except ValueError:
                 continue
     return text

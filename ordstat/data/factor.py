@@ -1,5 +1,6 @@
 """A factor: an expression, with what the training rows showed about its values."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from ordstat.data.columns import (
 from ordstat.data.evaluation import Context, Value, column_of, evaluate, evaluate_where_possible
 from ordstat.data.expression import Expression
 from ordstat.data.levels import order_labels
-from ordstat.data.rounding import find_rounded, merge_rounding
+from ordstat.data.rounding import match_rounded, merge_rounding
 from ordstat.data.rowwise import evident_rowwise, is_rowwise
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import DataWarning, warn
@@ -101,18 +102,15 @@ class Factor:
         column = column.without_unused()
         exact = {label: position for position, label in enumerate(self.categories)}
         loose = {label_key(label): position for label, position in exact.items()}
-        found = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]
-        found = [
-            at if at >= 0 else find_rounded(label, self.categories)
-            for label, at in zip(column.labels, found, strict=True)
-        ]
+        equal = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]
+        found = match_rounded(column.labels, equal, self.categories)
         unseen = [label for label, at in zip(column.labels, found, strict=True) if at < 0]
         if unseen:
             raise ValueError(
                 f"{name} has {listing(unseen, 5)}, not among the categories that the model knows: "
                 f"{listing(self.categories)}.{suggestion(unseen[0], self.categories[:1000])}"
             )
-        return column.recode(np.array(found, np.intp))
+        return column.recode(found)
 
     def require_rowwise(self) -> None:
         """Raise if the factor cannot be evaluated on other values than the training rows'."""
@@ -217,7 +215,7 @@ def _refuse_text(expression: Expression, value: np.ndarray | Categorised) -> Non
 
 
 def warn_of_near_duplicates(name: str, categories: list) -> None:
-    """Warn of categories that differ only by case or spaces.
+    """Warn of categories that differ only by case, spaces, width or a full stop.
 
     Parameters
     ----------
@@ -229,11 +227,14 @@ def warn_of_near_duplicates(name: str, categories: list) -> None:
     spellings = defaultdict(list)
     for label in categories:
         if isinstance(label, str):
-            spellings[" ".join(label.split()).casefold()].append(label)
+            # NFKC takes full-width letters, as East Asian keyboards type them, for plain ones.
+            text = " ".join(unicodedata.normalize("NFKC", label).split())
+            spellings[text.casefold().removesuffix(".")].append(label)
     alike = [labels for labels in spellings.values() if len(labels) > 1]
     if alike:
         warn(
-            f"{name} has categories that differ only by case or spaces: {listing(alike, 5)}. They "
-            "are kept apart; to merge them, clean the column with .str.strip().str.lower().",
+            f"{name} has categories that differ only by case or spaces, or by a like slip: "
+            f"{listing(alike, 5)}. They are kept apart; to merge them, clean the column, as with "
+            ".str.strip().str.lower().",
             DataWarning,
         )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import Labels, label_key, label_text, read_labels
-from ordstat.data.rounding import find_rounded, merge_rounding
+from ordstat.data.rounding import match_rounded, merge_rounding
 from ordstat.exceptions import DataWarning, EmptyLevelWarning, warn
 from ordstat.options import listing, suggestion
 
@@ -23,7 +23,6 @@ _NON_ANSWER = re.compile(
 )
 # The text that pandas reads from a file as a missing value, unless it is told not to.
 _READ_AS_MISSING = {"None", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan"}
-_MAX_ROUNDED = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,9 +180,8 @@ def order_labels(
                 f"The order of {name} lists one level twice, as {order[first]!r} and {label!r} "
                 f"(case and spaces don't count). List each level once, in {argument}."
             )
-    found = np.array([positions.get(label_key(label), -1) for label in column.labels], np.intp)
-    for position in np.flatnonzero(found < 0)[:_MAX_ROUNDED]:
-        found[position] = find_rounded(column.labels[position], order)
+    exact = [positions.get(label_key(label), -1) for label in column.labels]
+    found = match_rounded(column.labels, exact, order)
     if (found < 0).any():
         raise ValueError(
             _unlisted_message(name, column, np.flatnonzero(found < 0), order)

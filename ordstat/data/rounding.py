@@ -47,29 +47,34 @@ def merge_rounding(column: Labels) -> Labels:
     return column
 
 
-def find_rounded(label: object, known: Sequence) -> int:
-    """Find the known label from which a number differs only by rounding.
+def match_rounded(labels: Sequence, positions: Sequence[int], known: Sequence) -> np.ndarray:
+    """Match the numbers that equal no known label to those from which they differ by rounding.
 
     Parameters
     ----------
-    label : object
-        A label that is not among the known ones.
+    labels : sequence
+        The labels of a column.
+    positions : sequence of int
+        The position of each in `known`, or -1 if it is not there.
     known : sequence
         Levels or categories.
 
     Returns
     -------
-    int
-        Its position in `known`, or -1.
+    ndarray of int
+        The positions, with -1 for the labels that still have no match.
     """
-    if not isinstance(label, float) or _is_brief(label) or len(known) < 2:
-        return -1
-    if not all(isinstance(each, numbers.Real) for each in known):
-        return -1
-    values = np.array(known, float)
-    nearest = int(np.abs(values - label).argmin())
-    reach = min(np.diff(np.sort(values)).min() / _BREAK, 1e-3 * np.abs(values).max())
-    return nearest if abs(values[nearest] - label) <= reach else -1
+    found = np.array(positions, np.intp)
+    unmatched = [j for j in np.flatnonzero(found < 0).tolist() if isinstance(labels[j], float)]
+    unmatched = [j for j in unmatched if not _is_brief(labels[j])]
+    if not unmatched or len(known) < 2 or not all(isinstance(x, numbers.Real) for x in known):
+        return found
+    order = np.argsort(np.array(known, float))
+    values, wanted = np.array(known, float)[order], np.array([labels[j] for j in unmatched])
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, wanted)
+    reach = min(np.diff(values).min() / _BREAK, 1e-3 * np.abs(values).max())
+    found[unmatched] = np.where(np.abs(values[nearest] - wanted) <= reach, order[nearest], -1)
+    return found
 
 
 def _firsts(clusters: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from ordstat.data.habits import remedy
 
 _OPERATORS: dict[type, str] = {
@@ -138,6 +140,10 @@ def bodies_of(function: Any) -> Iterator[CodeType]:
     waiting, seen = [function], set()
     while waiting:
         function = waiting.pop()
+        if isinstance(function, np.vectorize):
+            function = function.pyfunc
+        elif isinstance(function, functools.partial):
+            function = function.func
         body = getattr(function, "__code__", None)
         library = (getattr(function, "__module__", None) or "").partition(".")[0]
         if not isinstance(body, CodeType) or library in _LIBRARIES or body in seen:
@@ -202,7 +208,7 @@ class _Hooks(ast.NodeTransformer):
             case ast.Attribute(value=owner, attr=name):
                 hook, leading = "method", [owner, ast.Constant(name)]
             case _:
-                return node
+                hook, leading = "call", [node.func]
         return self._hook(hook, [*leading, *node.args], node.keywords)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:

@@ -68,6 +68,7 @@ KNOWN = {
     # A test of a missing value is missing, unless the rest of the expression settles it.
     "I(age > 65)": lambda d: d.age.convert_dtypes() > 65,
     "is_old(age)": lambda d: d.age.convert_dtypes() > 65,
+    "np.vectorize(is_old)(age)": lambda d: d.age.convert_dtypes() > 65,
     "age.apply(lambda a: a > 65)": lambda d: d.age.convert_dtypes() > 65,
     "I((age > 65) | (x > 0))": lambda d: (d.age.convert_dtypes() > 65) | (d.x.convert_dtypes() > 0),
     "I((x > 0) & ~(x > 1))": lambda d: d.x.between(0, 1).where(d.x.notna()),

@@ -95,6 +95,7 @@ def test_level_order(data):
         (messy, WORDS, "explicit"),
         (pd.Categorical(words, WORDS, ordered=True), None, "explicit"),
         (np.array(["1", "2", "10", "20"])[data.y], None, "numeric"),
+        (np.array(["\u22122", "\u22121", "0", "1"])[data.y], None, "numeric"),
         (data.y.astype(float), "0, 1, 2, 3", "explicit"),
     ]:
         model = GeneralizedOrdinalModel(labels, data.x, class_order=order)
@@ -117,9 +118,10 @@ def test_an_unlisted_label_has_its_count_and_nearest_match(data):
         ordinal("y ~ x", data, class_order=[*WORDS, "Low"])
 
 
-def test_categories_that_differ_by_case_warn(data):
-    data.loc[:20, "region"] = "East "
-    with pytest.warns(DataWarning, match="'East ', 'east'"):
+@pytest.mark.parametrize("slip", ["East ", "east.", "\uff45\uff41\uff53\uff54"])
+def test_categories_that_differ_by_a_slip_warn(data, slip):
+    data.loc[:20, "region"] = slip
+    with pytest.warns(DataWarning, match=f"'{slip}', 'east'|'east', '{slip}'"):
         ordinal("y ~ region", data)
 
 
