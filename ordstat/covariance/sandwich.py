@@ -27,6 +27,10 @@ class Sandwich(CovarianceEstimator):
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""
 
+    def centred_meat(self, equations: EstimatingEquations, total: np.ndarray) -> np.ndarray:
+        """Return M in the form that the adjusted F needs, where the scores' `total` is not zero."""
+        return self.meat(equations)
+
     def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
         """Return the covariance of a fit's reported parameters."""
         bread = fit.bread()
@@ -108,6 +112,11 @@ class Cluster(Sandwich):
             factors *= (self.nobs - 1) / (self.nobs - equations.n_fitted)
         totals = self.groups.totals(equations)
         return np.sum([f * (each @ each.T) for f, each in zip(factors, totals, strict=True)], 0)
+
+    def centred_meat(self, equations: EstimatingEquations, total: np.ndarray) -> np.ndarray:
+        """Return M from the clusters' totals about their mean."""
+        count = min(self.groups.counts) - (self.use_correction is not False)
+        return self.meat(equations) - np.outer(total, total) / count
 
     def without_rows(self) -> Self:
         """Return the estimator without each row's cluster."""

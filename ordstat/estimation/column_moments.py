@@ -40,6 +40,11 @@ class ColumnMoments:
         """The standard deviations."""
         return np.linalg.norm(self.root, axis=0)
 
+    @property
+    def is_dummy(self) -> np.ndarray:
+        """Marks the columns whose moments are those of zeros and ones."""
+        return np.isclose(self.spread**2, self.mean * (1 - self.mean), rtol=1e-9, atol=0)
+
     def independent_columns(self) -> list[int]:
         """Return the columns that are neither constant nor combinations of earlier ones."""
         if self.is_well_conditioned:

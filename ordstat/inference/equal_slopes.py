@@ -1,26 +1,21 @@
-"""Tests of equal slopes that use the joint model, and the selection built on them."""
+"""Tests of equal slopes that use the joint model."""
 
 import functools
 from collections.abc import Iterable, Sequence
-
-import numpy as np
-import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
-from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import (
     ChiSquareTest,
     EqualSlopesTest,
     ratio_test,
     tabulate,
-    wald_test,
 )
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_test
-from ordstat.inference.uncertainty import ConstrainedEstimate, ratio_design_effects
+from ordstat.inference.uncertainty import ratio_design_effects
 from ordstat.options import listing
 
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."
@@ -39,8 +34,7 @@ def has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
 
     A cell is that level by the rarest category, or by an equal share for each column and the cut.
     """
-    mean, spread = problem.moments.exog.mean, problem.moments.exog.spread
-    is_dummy = np.isclose(spread**2, mean * (1 - mean), rtol=1e-9, atol=0)
+    mean, is_dummy = problem.moments.exog.mean, problem.moments.exog.is_dummy
     shares = [1 / (len(columns) + 1)]
     for term in problem.names.by_term(columns).values():
         if is_dummy[term].all():
@@ -117,57 +111,3 @@ def parallel_test(
     title = f"{'Likelihood-ratio' if kind == 'lr' else 'Score'} test of equal slopes"
     df_each = spec.n_free_cuts - 1
     return tabulate(title, test, layout.columns, layout.freed, problem.names, df_each, notes)
-
-
-def select_freed(
-    problem: Problem,
-    candidates: dict[str, list[int]],
-    estimator: CovarianceEstimator,
-    reference: Reference,
-    level: float,
-) -> tuple[Fit, pd.DataFrame]:
-    """Free every candidate, then share the least significant until all left are significant.
-
-    Returns the last fit, which does not cross, and a row for each candidate: those that were
-    shared, in order, and then those left free.
-    """
-    terms, trace = dict(candidates), []
-    fit, step = None, 0
-    while True:
-        step += 1
-        try:
-            fit = refit_freeing(problem, fit, frozenset().union(*terms.values()))
-        except SeparationError as error:
-            culprits = [
-                term
-                for term, columns in terms.items()
-                if any(problem.names.columns[column] in error.columns for column in columns)
-            ]
-            if not culprits:
-                raise
-            trace.append((step, culprits[0], np.nan, np.nan, 0, False, "separated when freed"))
-            del terms[culprits[0]]
-            continue
-        if not terms:
-            break
-        layout, covariance = fit.problem.spec.layout, estimator.estimate(ConstrainedEstimate(fit))
-        try:
-            tests = {
-                term: wald_test(
-                    Estimand.linear(layout.equal_slope_contrasts(columns), fit.params),
-                    covariance,
-                    reference,
-                )
-                for term, columns in terms.items()
-            }
-        except NotAvailableError as error:
-            raise NotAvailableError(f"autofit cannot test every term: {error}.") from None
-        note = "tested with allow_crossing=False" if fit.binds_crossing else ""
-        weakest = max(tests, key=lambda term: tests[term].pvalue)
-        if tests[weakest].pvalue <= level:
-            trace += [(step, term, *found, True, note) for term, found in tests.items()]
-            break
-        trace.append((step, weakest, *tests[weakest], False, note))
-        del terms[weakest]
-    columns = ["step", "term", "statistic", "pvalue", "df", "free", "note"]
-    return fit, pd.DataFrame(trace, columns=columns)

@@ -67,5 +67,6 @@ def whitened_score_test(
     """Test that summed scores, whose model-based covariance is the identity, have mean zero."""
     sandwich, statistic, df = estimator.linearized(), float(total @ total), len(total)
     if isinstance(sandwich, Sandwich):
-        statistic, df = wald_statistic(total, square_root(sandwich.meat(equations)))
+        meat = sandwich.centred_meat(equations, total)
+        statistic, df = wald_statistic(total, square_root(meat))
     return ChiSquareTest(statistic, reference.wald_pvalue(statistic, df), df)

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.resampling import Resampling
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
@@ -20,9 +21,13 @@ from ordstat.objective.blocks import MemoryBlocks
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedEstimate(MEstimate):
-    """A fit, which varies only along the constraints that bind at it."""
+    """A fit, which varies only along the constraints that bind at it.
+
+    With `may_cross`, those against crossing are left out.
+    """
 
     fit: Fit
+    may_cross: bool = False
 
     @property
     def params(self) -> np.ndarray:  # type: ignore[override]
@@ -51,9 +56,14 @@ class ConstrainedEstimate(MEstimate):
         """Return a root of the inverse Hessian on the face that the binding constraints define."""
         factor, size = self._factor(), len(self.fit.solution.point)
         refuse_too_many(size, "This covariance")
-        if not len(self.fit.binding):
+        constraints, binding = self.fit.constraints, self.fit.binding
+        if self.may_cross:
+            binding = constraints.rows[
+                [j in self.fit.tied_steps.tolist() for j in constraints.labels]
+            ]
+        if not len(binding):
             return factor.unwhiten(np.eye(size))
-        normals = factor.whiten(self.fit.binding.T)
+        normals = factor.whiten(binding.T)
         return factor.unwhiten(linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9))
 
     def report(self, directions: np.ndarray) -> np.ndarray:
@@ -76,6 +86,21 @@ class ConstrainedEstimate(MEstimate):
         """Return the parameters on reweighted rows, or None if those don't determine them all."""
         fit = refit_replicate(self.fit.problem, self.fit.params, rows)
         return None if fit is None else fit.params
+
+
+def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:
+    """Return the covariance for comparing parameters, if it is not the fit's own.
+
+    A freed numeric column is kept from crossing by its most extreme row alone. That row ties the
+    column's difference in slopes to the gap between the cut points, so on the constraint the
+    difference would look as certain as the gap, and equal slopes would nearly always be rejected.
+    """
+    is_dummy = fit.problem.moments.exog.is_dummy if fit.binds_crossing else None
+    if is_dummy is None or is_dummy[list(fit.problem.spec.layout.freed)].all():
+        return None
+    if isinstance(estimator, Resampling) or fit.factor is None or fit.factor.damping:
+        return None
+    return estimator.estimate(ConstrainedEstimate(fit, may_cross=True))
 
 
 def refit_replicate(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:

@@ -17,8 +17,8 @@ from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, rea
 from ordstat.data.training import TrainingData
 from ordstat.estimation.end_categories import cells_of
 from ordstat.estimation.fitting import Fit, solve
-from ordstat.inference.equal_slopes import select_freed
 from ordstat.inference.reference import Reference
+from ordstat.inference.selection import select_freed
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.limits import refuse_too_many
@@ -359,7 +359,7 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         use_t: bool | None = None,
         **unknown: Any,
     ) -> GeneralizedOrdinalResults:
-        """Choose what to free by backward selection.
+        """Choose what to free by stepwise selection.
 
         Parameters
         ----------
@@ -384,8 +384,10 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         -----
         Everything starts freed, whatever the model's `free_features`. The term with the largest
         p-value in ``free_feature_test`` is then shared and the model refitted, until every
-        p-value is at most `level`. No test rests on a fit that crosses, and neither does the
-        result. Its standard errors ignore the selection.
+        p-value is at most `level`. Those Wald tests fail where some cells of level by column have
+        few rows. Everything then starts shared, and the term with the least p-value in the score
+        test is freed while that is at most `level`. No test rests on a fit that crosses, and
+        neither does the result. Its standard errors ignore the selection.
 
         References
         ----------

@@ -12,7 +12,11 @@ from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
 from ordstat.inference.monotone import MonotoneTest, monotone_tests
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
-from ordstat.inference.uncertainty import ConstrainedEstimate, ratio_design_effects
+from ordstat.inference.uncertainty import (
+    ConstrainedEstimate,
+    comparison_covariance,
+    ratio_design_effects,
+)
 from ordstat.linear.definition import Definition
 from ordstat.objective.layout import Layout
 from ordstat.results.estimates import Estimates
@@ -38,6 +42,7 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator, disp: bool = False) -
         crossing_rate=fit.crossing_rate,
         binds=bool(len(fit.binding)),
         why_no_covariance=reason,
+        comparison_covariance=covariance and comparison_covariance(fit, estimator),
     )
 
 

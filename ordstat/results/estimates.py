@@ -20,6 +20,8 @@ class Estimates:
         Whether any inequality constraint holds with equality.
     history : ndarray
         The objective after each step.
+    comparison_covariance : Covariance, optional
+        For tests that compare parameters, where the binding constraints would mislead them.
     """
 
     params: np.ndarray
@@ -32,12 +34,20 @@ class Estimates:
     crossing_rate: float = 0.0
     binds: bool = False
     why_no_covariance: str = ""
+    comparison_covariance: Covariance | None = None
 
     def require_covariance(self) -> Covariance:
         """Return the covariance, or raise `NotAvailableError` with the reason."""
         if self.covariance is None:
             raise NotAvailableError(self.why_no_covariance)
         return self.covariance
+
+    def covariance_for(self, rows: np.ndarray) -> Covariance:
+        """Return the covariance on which to test some restrictions."""
+        is_one_parameter = np.count_nonzero(rows) == 1
+        return (
+            None if is_one_parameter else self.comparison_covariance
+        ) or self.require_covariance()
 
     @property
     def errors(self) -> np.ndarray:

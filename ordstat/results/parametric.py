@@ -313,6 +313,10 @@ class ParametricResults(LikelihoodModelResults, ABC):
         rows, values = read_restrictions(r_matrix, self.parameter_table.names)
         effects = self.parameter_table.combine(rows, self.estimates.params)
         errors = effects.errors(self.estimates.require_covariance())
+        if (covariance := self.estimates.comparison_covariance) is not None:
+            errors = np.where(
+                np.count_nonzero(rows, axis=1) > 1, effects.errors(covariance), errors
+            )
         errors[errors == 0] = np.nan
         shape = (1, 1) if len(rows) == 1 else (-1,)  # as statsmodels has them
         ratios, errors = ((effects.value - values) / errors).reshape(shape), errors.reshape(shape)
@@ -335,7 +339,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
         self, estimates: Estimates, reference: Reference, rows: np.ndarray, values: Any = 0.0
     ) -> ChiSquareTest:
         figures = self.parameter_table.combine(rows, estimates.params).shifted(-values)
-        covariance = estimates.require_covariance()
+        covariance = estimates.covariance_for(rows)
         try:
             if not np.isfinite(figures.value).all():
                 raise NotAvailableError("a slope in it is infinite; use compare_lr_test")

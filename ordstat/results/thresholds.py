@@ -111,7 +111,8 @@ class ThresholdResults(ParametricResults):
                 "free_feature_test needs freed columns and three levels. To test shared columns, "
                 "use brant_test or parallel_test."
             )
-        covariance, positions = estimates.require_covariance(), list(freed.values())
+        covariance = estimates.comparison_covariance or estimates.require_covariance()
+        positions = list(freed.values())
 
         def test(columns: Sequence[int]) -> ChiSquareTest:
             rows = np.vstack(

@@ -199,7 +199,8 @@ def _linear_estimates(state: Record) -> Record:
     estimates = dict(state)
     stored = estimates.pop("covariance_or_reason")
     root, chain, error = (None, None, stored) if isinstance(stored, str) else (*stored, None)
-    return {**estimates, "cov_root": root, "cov_chain": chain, "cov_error": error}
+    covariance = {"cov_root": root, "cov_chain": chain, "cov_error": error, "comparison_root": None}
+    return {**estimates, **covariance}
 
 
 # The network and kriging

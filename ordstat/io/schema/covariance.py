@@ -11,12 +11,13 @@ from ordstat.results.estimates import Estimates
 
 def write_estimates(estimates: Estimates) -> Record:
     """Return the record of what a fit found."""
-    covariance = estimates.covariance
+    covariance, comparison = estimates.covariance, estimates.comparison_covariance
     return {
         "params": estimates.params,
         "cov_root": covariance and covariance.root,
         "cov_chain": covariance and covariance.chain,
         "cov_error": None if covariance else estimates.why_no_covariance,
+        "comparison_root": comparison and comparison.root,
         "objective": estimates.objective,
         "loss": estimates.loss,
         "crossing_rate": estimates.crossing_rate,
@@ -29,11 +30,12 @@ def write_estimates(estimates: Estimates) -> Record:
 
 def read_estimates(record: Record) -> Estimates:
     """Invert :func:`write_estimates`."""
-    root = record["cov_root"]
+    root, comparison = record["cov_root"], record["comparison_root"]
     return Estimates(
         params=record["params"],
         covariance=None if root is None else Covariance(root, record["cov_chain"]),
         why_no_covariance=record["cov_error"] or "",
+        comparison_covariance=None if comparison is None else Covariance(comparison),
         objective=record["objective"],
         loss=record["loss"],
         crossing_rate=record["crossing_rate"],
