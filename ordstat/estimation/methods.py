@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ordstat.estimation import hinge
 from ordstat.estimation.problem import Problem
+from ordstat.estimation.separation import separation_watch
 from ordstat.estimation.starts import reference_hessian
 from ordstat.families import Family
 from ordstat.linalg.hessian import Factor
@@ -88,7 +89,8 @@ def _run_newton(
         near = quasi_newton(objective, here, start.factor, constraints, tolerance, progress)
         here, history = objective(near.point, 2), near.history
     given = options.given(maxiter="maxiter")
-    solution = newton(objective, here, constraints, tolerance, progress=progress, **given)
+    given |= {"progress": progress, "watch": separation_watch(problem)}
+    solution = newton(objective, here, constraints, tolerance, **given)
     return replace(solution, history=history + solution.history)
 
 

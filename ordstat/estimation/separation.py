@@ -1,16 +1,19 @@
 """Separation: a direction in which no row's loss rises and some row's falls for ever.
 
 A cheap sign picks out the fits that might be separated. A linear programme then decides,
-writing down only the rows that its trial directions violate.
+writing down only the rows that its trial directions violate. A large fit would take dozens of
+costly steps to show that sign, so there the steps themselves are tried as directions.
 """
 
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import optimize, sparse
 
-from ordstat.estimation.column_moments import robust_moments
+from ordstat.estimation.column_moments import measure_moments, robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import SeparationError
@@ -28,6 +31,7 @@ _SUSPICIOUS = 500.0
 _UNINFORMED = 1e9
 _VIOLATION, _GAIN = 1e-9, 1e-6
 _MAX_NAMED = 5
+_WATCH_FROM_ROWS, _N_SUSPECTS = 12_000, 8
 
 
 def check_separation(
@@ -57,6 +61,72 @@ def check_separation(
             "out of the scale, don't also free them, or merge levels.",
             names,
         )
+
+
+def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], None] | None:
+    """Return a function of Newton's points and steps that raises as soon as they show separation.
+
+    A healthy large fit needs only a step or two. A separated one heads along the separating
+    direction, so the few columns that move most are enough for the linear programme.
+    """
+    spec, blocks = problem.spec, problem.blocks
+    if spec.penalty or spec.monotone or not spec.layout.columns:
+        return None
+    if blocks.n_rows < _WATCH_FROM_ROWS or not isinstance(blocks, MemoryBlocks):
+        return None
+    numbers, tried = itertools.count(1), set[int]()
+
+    def watch(point: np.ndarray, step: np.ndarray) -> None:
+        if next(numbers) < 3:
+            return
+        for direction in (step, point):
+            moves = np.abs(
+                spec.layout.effective(problem.coordinates.moves_at_mean_scale(direction))
+            )
+            sizes = moves.max(axis=0) * problem.moments.exog.spread[spec.layout.columns]
+            ranked = np.array(spec.layout.columns)[np.argsort(-sizes)].tolist()
+            leading = ranked[: np.count_nonzero(sizes > 0.1 * sizes.max())]
+            if len(leading) > _N_SUSPECTS:
+                if _separates(problem, direction):
+                    raise _error(problem, sorted(leading), [])
+            elif direction is step and not tried.issuperset(leading):
+                tried.update(ranked[:_N_SUSPECTS])
+                _Programme(_with_columns(problem, ranked[:_N_SUSPECTS]), ()).raise_if_separated()
+
+    return watch
+
+
+def _separates(problem: Problem, direction: np.ndarray) -> bool:
+    """Tell whether some term's loss falls along a direction, and none rises but for rounding."""
+    family, coordinates = problem.spec.family, problem.coordinates
+    if problem.spec.can_cross and not problem.spec.allow_crossing:
+        return False
+    coefficients = coordinates.free.expand_directions(direction)
+
+    def extremes(block: Block) -> tuple[float, float]:
+        assert block.levels is not None
+        predictor = Predictor(block, coordinates, coefficients, family.adjacent)
+        gains = -family.signs(coordinates.layout.n_cuts, block.levels) * predictor.linear(
+            coefficients
+        )
+        return gains.min(), gains.max()
+
+    least, most = np.array(list(problem.blocks.map(extremes))).T
+    return bool(least.min() > -_VIOLATION * most.max())
+
+
+def _with_columns(problem: Problem, columns: list[int]) -> Problem:
+    """Return the problem that has only these columns."""
+    columns, layout, names = sorted(columns), problem.spec.layout, problem.names
+    blocks = problem.blocks.transformed(lambda b: b._replace(exog=b.exog[columns], scale=None))
+    freed = [position for position, column in enumerate(columns) if column in layout.freed]
+    layout = replace(layout, shared=tuple(range(len(columns))), freed=(), scale=()).freeing(freed)
+    return replace(
+        problem.changed(layout=layout),
+        blocks=blocks,
+        moments=measure_moments(blocks, problem.counts),
+        names=replace(names, columns=[names.columns[column] for column in columns]),
+    )
 
 
 def _uninformed_columns(problem: Problem, factor: Factor) -> list[int]:

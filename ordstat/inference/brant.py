@@ -16,7 +16,7 @@ from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.families.links import Link
-from ordstat.inference.equal_slopes import covariance_notes, has_filled_cells, score_of_freeing
+from ordstat.inference.equal_slopes import covariance_notes, score_of_freeing, why_not_wald
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
 from ordstat.inference.reference import Reference
@@ -55,8 +55,8 @@ def brant_test(
     why = ""
     if form is None and layout.scale:
         why = ", since a binary fit can hardly tell a scale from its slopes"
-    elif form is None and not has_filled_cells(problem, layout.columns):
-        why = ", since some cells of level by column have few rows"
+    elif form is None and (reason := why_not_wald(problem, layout.columns, reference)):
+        why = f", since {reason}"
     elif form != "score":
         try:
             return _wald_form(problem, estimator, reference, cut_names)

@@ -21,6 +21,8 @@ from ordstat.options import listing
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."
 # Wald and likelihood-ratio tests of equal slopes hold their size from about this many rows a cell.
 _FILLED_CELL = 5
+# With fewer degrees of freedom, the Wald tests reject up to 10% of the time at 5%.
+_MANY_CLUSTERS = 50
 
 
 def covariance_notes(estimator: CovarianceEstimator, reference: Reference) -> list[str]:
@@ -29,7 +31,7 @@ def covariance_notes(estimator: CovarianceEstimator, reference: Reference) -> li
     return notes if reference.df is None else [*notes, f"Tests: {reference.description}."]
 
 
-def has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
+def _has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
     """Tell whether the rarest level has enough rows to estimate these columns' slopes on its own.
 
     A cell is that level by the rarest category, or by an equal share for each column and the cut.
@@ -40,6 +42,27 @@ def has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
         if is_dummy[term].all():
             shares += [*mean[term], abs(1 - mean[term].sum()) or 1]
     return problem.counts.min() / problem.weight_unit * min(shares) >= _FILLED_CELL
+
+
+def why_not_wald(problem: Problem, columns: Sequence[int], reference: Reference) -> str | None:
+    """Say why Wald tests of these columns' equal slopes would miss their size, if they would."""
+    if not _has_filled_cells(problem, columns):
+        return "some cells of level by column have few rows"
+    if reference.is_design and reference.df is not None and reference.df < _MANY_CLUSTERS:
+        return "there are few clusters"
+    return None
+
+
+def why_not_ratio(problem: Problem, reference: Reference) -> str | None:
+    """Say why the likelihood ratio for freeing every column would miss its size, if it would."""
+    spec = problem.spec
+    if not _has_filled_cells(problem, spec.layout.columns):
+        return "some cells of level by column have few rows"
+    # Rao and Scott's correction then rejects far too seldom.
+    n_restrictions = len(spec.layout.columns) * (spec.n_free_cuts - 1)
+    if reference.is_design and reference.df is not None and 3 * n_restrictions > reference.df:
+        return "there are few clusters for so many restrictions"
+    return None
 
 
 def refit_freeing(problem: Problem, anchor: Fit | None, freed: Iterable[int]) -> Fit:

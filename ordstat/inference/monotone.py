@@ -8,7 +8,7 @@ in each direction (Kudo's chi-bar-square), and the p-value is twice that mixture
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.covariance.sandwich import Sandwich, square_root
@@ -68,12 +68,14 @@ def _chi_bar_square(steps: np.ndarray, root: np.ndarray, reference: Reference) -
     statistic = max(observed @ observed - misfit**2, 0.0)
     # The weight of each chi-square is the chance of that many non-zero steps under the null.
     draws = np.random.default_rng(0).standard_normal((_DRAWS, len(steps)))
-    counts = [np.count_nonzero(optimize.nnls(whiten, draw)[0]) for draw in draws]
-    weights = np.bincount(counts, minlength=len(steps) + 1).astype(float)
+    n_active = [np.count_nonzero(optimize.nnls(whiten, draw)[0]) for draw in draws]
+    weights = np.bincount(n_active, minlength=len(steps) + 1).astype(float)
     for half in (weights[::2], weights[1::2]):  # each is known to sum to one half
         half /= 2 * half.sum()
-    tails = [
-        [each.wald_pvalue(statistic, count) for count in range(1, len(steps) + 1)]
-        for each in (Reference(), reference)
-    ]
+    counts = np.arange(1, len(steps) + 1)
+    tails = [special.chdtrc(counts, statistic)] * 2
+    if (df := reference.df) is not None:
+        # With an estimated covariance, each part follows Rao's test of additional information.
+        spare, divisor = (df - len(steps) + 1, df + misfit**2) if reference.is_design else (df, df)
+        tails[1] = special.fdtrc(counts, spare, statistic / counts * spare / divisor)
     return MonotoneTest(float(statistic), *np.minimum(2 * (tails @ weights[1:]), 1).tolist())

@@ -95,7 +95,9 @@ class Scenario:
         """Average over the rows, keeping their axis."""
         if values.shape[-1] == 1:
             return values
-        return np.average(values, axis=-1, weights=self.block.weights, keepdims=True)
+        if self.block.weights is None:
+            return values.mean(axis=-1, keepdims=True)
+        return (values @ self.block.weights / self.block.weights.sum())[..., None]
 
     def values_of(self, factor: Factor) -> np.ndarray:
         """Return a factor's encoded values on these rows."""

@@ -1,5 +1,7 @@
 """Choosing which terms to free, by tests of equal slopes."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +11,13 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
-from ordstat.inference.equal_slopes import has_filled_cells, refit_freeing, score_of_freeing
+from ordstat.inference.equal_slopes import refit_freeing, score_of_freeing, why_not_wald
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, wald_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.uncertainty import ConstrainedEstimate, comparison_covariance
 
 _SEPARATED = "separated when freed"
-_FORWARD = "score test, as some cells have few rows"
 
 
 class Decision(NamedTuple):
@@ -39,8 +40,10 @@ def select_freed(
     level: float,
 ) -> tuple[Fit, pd.DataFrame]:
     """Return the chosen fit, which does not cross, and the decision on each candidate."""
-    is_filled = has_filled_cells(problem, problem.spec.freeable)
-    select = _backward if is_filled or not problem.spec.family.is_smooth else _forward
+    reason = why_not_wald(problem, problem.spec.freeable, reference)
+    select: Callable = _backward
+    if reason and problem.spec.family.is_smooth:
+        select = partial(_forward, note=f"score test, since {reason}")
     try:
         fit, trace = select(problem, dict(candidates), estimator, reference, level)
     except NotAvailableError as error:
@@ -92,10 +95,11 @@ def _forward(
     estimator: CovarianceEstimator,
     reference: Reference,
     level: float,
+    note: str,
 ) -> tuple[Fit, list[Decision]]:
     """Share every term, then free the most significant while it is significant.
 
-    This never fits the model that frees everything, whose Wald tests fail on sparse cells.
+    This never fits the model that frees everything, whose Wald tests need much data.
     """
     fit, trace = refit_freeing(problem, None, ()), list[Decision]()
 
@@ -106,11 +110,11 @@ def _forward(
         step, tests = len(trace) + 1, {term: test(columns) for term, columns in terms.items()}
         strongest = min(tests, key=lambda term: tests[term].pvalue)
         if tests[strongest].pvalue > level:
-            return fit, trace + [Decision(step, t, *tests[t], False, _FORWARD) for t in tests]
+            return fit, trace + [Decision(step, t, *tests[t], False, note) for t in tests]
         try:
             freed = {*fit.problem.spec.layout.freed, *terms.pop(strongest)}
             fit = refit_freeing(problem, fit, freed)
-            trace.append(Decision(step, strongest, *tests[strongest], True, _FORWARD))
+            trace.append(Decision(step, strongest, *tests[strongest], True, note))
         except SeparationError:
             trace.append(Decision(step, strongest, *tests[strongest], False, _SEPARATED))
     return fit, trace

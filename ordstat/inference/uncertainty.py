@@ -58,9 +58,8 @@ class ConstrainedEstimate(MEstimate):
         refuse_too_many(size, "This covariance")
         constraints, binding = self.fit.constraints, self.fit.binding
         if self.may_cross:
-            binding = constraints.rows[
-                [j in self.fit.tied_steps.tolist() for j in constraints.labels]
-            ]
+            steps = self.fit.tied_steps.tolist()
+            binding = constraints.rows[[label in steps for label in constraints.labels]]
         if not len(binding):
             return factor.unwhiten(np.eye(size))
         normals = factor.whiten(binding.T)

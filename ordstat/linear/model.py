@@ -385,9 +385,9 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         Everything starts freed, whatever the model's `free_features`. The term with the largest
         p-value in ``free_feature_test`` is then shared and the model refitted, until every
         p-value is at most `level`. Those Wald tests fail where some cells of level by column have
-        few rows. Everything then starts shared, and the term with the least p-value in the score
-        test is freed while that is at most `level`. No test rests on a fit that crosses, and
-        neither does the result. Its standard errors ignore the selection.
+        few rows, or clusters are few. Everything then starts shared, and the term with the least
+        p-value in the score test is freed while that is at most `level`. No test rests on a fit
+        that crosses, and neither does the result. Its standard errors ignore the selection.
 
         References
         ----------

@@ -304,8 +304,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         ----------
         form : {"wald", "score"}, optional
             "wald" fits each binary model, as Stata does. "score" takes one step towards each from
-            the fit with equal slopes, and holds its size where some cells have few rows. By
-            default the cells' sizes decide, and a note says if the score form was used.
+            the fit with equal slopes, and holds its size on few rows a cell or few clusters. By
+            default it is used there and with scale terms, and a note says so.
 
         Returns
         -------
@@ -355,7 +355,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         ----------
         kind : {"lr", "score"}, optional
             The likelihood-ratio test refits the model. The score test does not, holds its size
-            where some cells have few rows, and also serves a penalty and the smooth threshold
+            on few rows a cell or few clusters, and also serves a penalty and the smooth threshold
             losses. By default it is used in those cases, and the likelihood ratio otherwise.
 
         Returns
@@ -380,11 +380,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         if kind is None:
             kind = "lr" if definition.has_likelihood and not spec.penalty else "score"
             problem = definition.problem("parallel_test")
-            if kind == "lr" and not equal_slopes.has_filled_cells(problem, spec.layout.columns):
-                kind = "score"
-                notes.append(
-                    "Some cells of level by column have too few rows for the likelihood ratio."
-                )
+            if kind == "lr" and (reason := equal_slopes.why_not_ratio(problem, self.reference)):
+                kind, notes = "score", [f"This is the score test, since {reason}."]
         kind = choose("kind", kind, ("lr", "score"))
         if kind == "lr" or not spec.family.is_smooth:
             definition.require_likelihood_ratio(f"parallel_test({kind!r})")

@@ -44,10 +44,9 @@ class Estimates:
 
     def covariance_for(self, rows: np.ndarray) -> Covariance:
         """Return the covariance on which to test some restrictions."""
-        is_one_parameter = np.count_nonzero(rows) == 1
-        return (
-            None if is_one_parameter else self.comparison_covariance
-        ) or self.require_covariance()
+        if self.comparison_covariance is None or np.count_nonzero(rows) == 1:
+            return self.require_covariance()
+        return self.comparison_covariance
 
     @property
     def errors(self) -> np.ndarray:

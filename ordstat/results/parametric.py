@@ -314,9 +314,8 @@ class ParametricResults(LikelihoodModelResults, ABC):
         effects = self.parameter_table.combine(rows, self.estimates.params)
         errors = effects.errors(self.estimates.require_covariance())
         if (covariance := self.estimates.comparison_covariance) is not None:
-            errors = np.where(
-                np.count_nonzero(rows, axis=1) > 1, effects.errors(covariance), errors
-            )
+            is_comparison = np.count_nonzero(rows, axis=1) > 1
+            errors = np.where(is_comparison, effects.errors(covariance), errors)
         errors[errors == 0] = np.nan
         shape = (1, 1) if len(rows) == 1 else (-1,)  # as statsmodels has them
         ratios, errors = ((effects.value - values) / errors).reshape(shape), errors.reshape(shape)

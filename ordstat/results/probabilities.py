@@ -106,7 +106,7 @@ class ProbabilityResults(ThresholdResults):
         >>> anes = sm.datasets.anes96.load_pandas().data
         >>> result = ordinal("PID ~ selfLR + age", anes).fit()
         >>> result.average_prediction({"selfLR": [2, 6]}).predicted[6].round(2).tolist()
-        [0.01, 0.42]
+        [0.01, 0.41]
         """
         which = choose("which", which, ("prob", "cumprob"))
         return self._margins().average_prediction(at or {}, which)

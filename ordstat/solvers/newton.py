@@ -1,5 +1,7 @@
 """Newton's method with a line search, damping and linear constraints."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ordstat.linalg.hessian import Factor
@@ -17,10 +19,12 @@ def newton(
     tolerance: float,
     maxiter: int = 100,
     progress: Progress = silent,
+    watch: Callable[[np.ndarray, np.ndarray], None] | None = None,
 ) -> Solution:
     """Minimise until the squared Newton decrement is below `tolerance`.
 
     Each step minimises the quadratic model over the allowed points, so `start` must be one.
+    `watch` sees each point that is not the optimum, with the step from it, and may raise.
     """
     here = start if start.hessian is not None else function(start.point, 2)
     history: list[float] = []
@@ -37,6 +41,8 @@ def newton(
         if is_done:
             point, value = _last_step(function, here, step, decrement)
             return Solution(point, value, True, [*history, value], factor)
+        if watch is not None:
+            watch(here.point, step)
         better = _line_search(function, here, step, decrement, constraints)
         if better is None:
             return Solution(here.point, here.value, False, history, factor)
