@@ -6,7 +6,14 @@ from typing import Any
 
 from validation.agreement.datasets import REFERENCE
 
-R_PARTS = ("fits", "likelihood_ratios", "covariances", "effects")
+R_PARTS = (
+    "fits",
+    "likelihood_ratios",
+    "covariances",
+    "survey_tests",
+    "effects",
+    "continuation_ratio",
+)
 PARTS = (*R_PARTS, "brant", "stata", "mord", "programmes")
 
 

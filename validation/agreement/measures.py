@@ -46,8 +46,24 @@ def _wald_statistic(result: Any, case: Case) -> float:
     return _with_chi_square(result, case).wald_test(np.eye(len(is_shared))[is_shared]).statistic
 
 
+def _dropped_slopes(result: Any, case: Case) -> np.ndarray:
+    """Return the restrictions that set to zero what the restricted model leaves out."""
+    is_dropped = ~result.params.index.isin(build(case.restricted).exog_names)
+    return np.eye(len(is_dropped))[is_dropped]
+
+
+def _adjusted_wald_test(result: Any, case: Case) -> list[float]:
+    test = result.wald_test(_dropped_slopes(result, case))
+    return [test.statistic, test.df_num, test.df_denom, test.pvalue]
+
+
+def _plain_wald_test(result: Any, case: Case) -> list[float]:
+    test = _with_chi_square(result, case).wald_test(_dropped_slopes(result, case))
+    return [test.statistic, test.pvalue]
+
+
 def _nested_test(result: Any, case: Case) -> list[float]:
-    test = result.compare_lr_test(build(case.restricted).fit())
+    test = result.compare_lr_test(build(case.restricted).fit(**case.fit))
     return [test.statistic, test.df, test.pvalue]
 
 
@@ -101,6 +117,9 @@ MEASURES = {
         "which terms are untestable", lambda r, _: _freeing_tests(r)["statistic"].isna()
     ),
     "wald_statistic": Measure("joint Wald statistic", _wald_statistic, "relative"),
+    "adjusted_wald_test": Measure("adjusted F, df and p", _adjusted_wald_test, "relative"),
+    "plain_wald_test": Measure("chi-square and p", _plain_wald_test, "relative"),
+    "df_inference": Measure("design's df", lambda r, _: r.df_inference),
     "effects": Measure("effects", lambda r, _: r.get_margeff().margeff),
     "effect_errors": Measure(
         "errors of effects", lambda r, _: r.get_margeff().margeff_se, "relative"

@@ -32,14 +32,21 @@ weights_of <- function(model) {
 
 terms_of <- function(model) labels(terms(as.formula(model$formula)))
 
-fit_clm <- function(model) {
+# A few rows, spread through the data.
+rows_of <- function(model) round(seq(1, nrow(DATA[[model$data]]), length.out = 5))
+
+new_rows <- function(model) {
+  DATA[[model$data]][rows_of(model), all.vars(as.formula(model$formula))[-1]]
+}
+
+fit_clm <- function(model, rows = TRUE) {
   formula <- as.formula(model$formula)
   shared <- setdiff(terms_of(model), model$free_features)
   arguments <- list(
-    formula = reformulate(shared, formula[[2]]), data = DATA[[model$data]], link = model$link,
-    gradTol = 1e-9, relTol = 1e-9, convergence = "silent"
+    formula = reformulate(shared, formula[[2]]), data = DATA[[model$data]][rows, ],
+    link = model$link, gradTol = 1e-9, relTol = 1e-9, convergence = "silent"
   )
-  if (any(weights_of(model) != 1)) arguments$weights <- weights_of(model)
+  if (any(weights_of(model) != 1)) arguments$weights <- weights_of(model)[rows]
   if (!is.null(model$free_features)) arguments$nominal <- reformulate(model$free_features)
   if (!is.null(model$scale)) arguments$scale <- as.formula(model$scale)
   arguments$threshold <- model$threshold_structure

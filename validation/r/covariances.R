@@ -1,7 +1,8 @@
-# Robust, clustered and survey covariances.
+# Robust, clustered, jackknife and survey covariances.
 
 source("common.R")
 source("direct.R")
+source("designs.R")
 
 record_covariance <- function(source, model, covariance, cov_type, cov_kwds = NULL, ...) {
   fit <- fit_clm(model)
@@ -35,36 +36,28 @@ record_sandwiches <- function(model, groupings) {
   }
 }
 
-# `design` names the columns of the strata and the sampling units, where there are any.
-survey_design <- function(model, design) {
-  survey::svydesign(
-    ids = reformulate(c(design$psu, "1")[1]), weights = weights_of(model), nest = TRUE,
-    strata = if (!is.null(design$strata)) reformulate(design$strata), data = DATA[[model$data]]
-  )
-}
-
 record_svyolr <- function(model, design) {
-  # svyolr differences its gradient for the Hessian, by default in steps of 1e-3.
-  size <- length(coef(fit_clm(model)))
-  fit <- survey::svyolr(as.formula(model$formula), survey_design(model, design),
-    method = c(logit = "logistic", probit = "probit")[[model$link]],
-    control = list(reltol = 1e-16, maxit = 10000, ndeps = rep(1e-6, size))
-  )
+  fit <- fit_svyolr(model, design)
   cuts_first <- c(names(fit$zeta), names(fit$coefficients))
   estimates <- c(fit$coefficients, setNames(fit$zeta, sprintf("cut[%s]", names(fit$zeta))))
   covariance <- vcov(fit)[cuts_first, cuts_first]
   record_covariance("svyolr", model, covariance, "survey", design, estimates = estimates)
 }
 
-# Neither peer takes freed or scale terms. The covariance is that of the total of the rows'
-# influences, and a clustered one is that of a survey with a single stratum.
 record_direct <- function(model, design, cov_type = "survey", cov_kwds = design) {
-  fit <- fit_clm(model)
-  direct <- fit_direct(model, fit)
-  scores <- jacobian_of(loglik_function(model, fit), direct$point, direct$covariance)
-  influences <- (scores / weights_of(model)) %*% direct$covariance
-  covariance <- unname(vcov(survey::svytotal(influences, survey_design(model, design))))
+  covariance <- fit_direct_survey(model, design)$sandwich
   record_covariance("direct, freed and scale", model, covariance, cov_type, cov_kwds)
+}
+
+# The deviations of the fits without each cluster are taken from the full estimate.
+record_jackknife <- function(model, groups) {
+  cluster <- DATA[[model$data]][[groups]]
+  refits <- sapply(unique(cluster), function(each) coef(fit_clm(model, cluster != each)))
+  covariance <- (1 - 1 / ncol(refits)) * tcrossprod(refits - coef(fit_clm(model)))
+  record_covariance("clm, without each cluster", model, covariance, "jackknife",
+    list(groups = groups),
+    df_inference = ncol(refits) - 1
+  )
 }
 
 for (link in c("logit", "probit", "cloglog")) {
@@ -86,5 +79,12 @@ for (link in c("logit", "probit")) {
     model_of("soup", link, free_features = FREED[["soup"]], scale = SCALE[["soup"]]),
     list(psu = "RESP"), "cluster", list(groups = "RESP")
   )
+}
+
+for (link in c("logit", "probit")) {
+  record_jackknife(model_of("wine", link), "judge")
+  record_jackknife(model_of("soup", link, free_features = FREED[["soup"]]), "RESP")
+  record_jackknife(model_of("anes96", link, scale = SCALE[["anes96"]]), "stratum")
+  record_jackknife(model_of("anes96", link, sampling_weights = "weight"), "popul")
 }
 store("covariances", c("ordinal", "sandwich", "survey", "numDeriv"))

@@ -22,8 +22,12 @@ probability_function <- function(model, data = DATA[[model$data]], infinity = In
   function(params) {
     by_cut <- rbind(params[part == 4], -t(matrix(params[part == 2], n_cuts)))
     cuts <- cbind(-infinity, cbind(1, freed) %*% by_cut, infinity)
-    t <- (cuts - drop(shared %*% params[part == 1])) / exp(drop(scale %*% params[part == 3]))
-    below <- CDF[[model$link]](t)
+    predictor <- (cuts - drop(shared %*% params[part == 1])) /
+      exp(drop(scale %*% params[part == 3]))
+    below <- CDF[[model$link]](predictor)
+    if (identical(model$loss, "continuation_ratio")) {
+      below <- 1 - t(apply(1 - below, 1, cumprod))
+    }
     below[, -1, drop = FALSE] - below[, -ncol(below), drop = FALSE]
   }
 }

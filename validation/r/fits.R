@@ -3,13 +3,6 @@
 source("common.R")
 source("direct.R")
 
-# A few rows, spread through the data.
-rows_of <- function(model) round(seq(1, nrow(DATA[[model$data]]), length.out = 5))
-
-new_rows <- function(model) {
-  DATA[[model$data]][rows_of(model), all.vars(as.formula(model$formula))[-1]]
-}
-
 fit_figures <- function(fit, point, covariance, loglik, probabilities) {
   list(
     estimates = reported(fit, point), standard_errors = delta_errors(reporting(fit), covariance),

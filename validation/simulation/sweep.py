@@ -6,6 +6,7 @@ Run ``python -m validation.simulation.sweep [problems] [first seed]``.
 import sys
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def draw(seed):
     is_likelihood = loss == "cumulative_link"
     weights = [np.ones(n), random.integers(1, 5, n).astype(float), random.lognormal(size=n)]
     is_awkward = random.random(p) < 0.5
-    return Case(
+    case = Case(
         x,
         y,
         weights=weights[random.integers(3)],
@@ -52,6 +53,9 @@ def draw(seed):
         ),
         allow_crossing=bool(random.random() < 0.6),
     )
+    if is_likelihood and seed % 4 == 3:
+        return replace(case, loss="continuation_ratio", allow_crossing=True)
+    return case
 
 
 def fit(case, method):

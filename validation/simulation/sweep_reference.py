@@ -78,11 +78,15 @@ class Case:
     def signs(self):
         """1 or -1 for the terms that the loss has, by the side that they should avoid, else 0."""
         distance = self.y[:, None] - 0.5 - np.arange(self.n_cuts)
+        if self.loss == "continuation_ratio":
+            return np.sign(distance) * (distance > -1)
         return np.sign(distance) * ((np.abs(distance) < 1) | (self.loss == "all_threshold"))
 
     @cached_property
     def constraints(self):
         """Rows whose products with the parameters may not be negative."""
+        if self.loss == "continuation_ratio":
+            return np.zeros((0, self.design.shape[2]))
         gaps = np.diff(self.design, axis=1)
         if self.freed and not self.allow_crossing:
             return np.unique(gaps.reshape(-1, gaps.shape[2]), axis=0)
@@ -105,6 +109,9 @@ class Case:
             padded = np.pad(t, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
             ends = np.take_along_axis(padded, self.y[:, None] + [0, 1], axis=1).T
             losses = -log_probability_between(self.link, ends)
+        elif self.loss == "continuation_ratio":
+            stops, passes = LOG_TAILS[self.link](t)
+            losses = -np.select([self.signs < 0, self.signs > 0], [stops, passes]).sum(axis=1)
         else:
             losses = (np.abs(self.signs) * MARGINS[self.margin](self.signs * t)).sum(axis=1)
         value = self.weights @ losses + self.ridge @ params**2 / 2
