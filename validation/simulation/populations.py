@@ -1,69 +1,112 @@
-"""Random samples from ordinal models whose parameters are known."""
+"""Random samples from ordinal models whose parameters and margins are known."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
 
-CUTS = np.array([-1.0, 0.3, 1.5])
-SHARED_SLOPE = 0.7
-UNEQUAL_SLOPES = (0.8, 0.5, 0.1)
-QUANTILES = {
-    "logit": special.logit,
-    "probit": special.ndtri,
-    "cloglog": lambda u: np.log(-np.log1p(-u)),
-    "loglog": lambda u: -np.log(-np.log(u)),
-    "cauchit": lambda u: np.tan(np.pi * (u - 0.5)),
+SLOPE = 0.7
+CLUSTER_SHARE = 0.4
+N_GRADES = 4
+ERRORS = {
+    "logit": stats.logistic,
+    "probit": stats.norm,
+    "cloglog": stats.gumbel_l,
+    "loglog": stats.gumbel_r,
+    "cauchit": stats.cauchy,
 }
-# The chance that a row of each level is sampled, which biases a fit without weights.
-INCLUSION = np.array([0.4, 0.6, 0.8, 1.0])
 
 
 @dataclass(frozen=True)
 class Population:
-    """Four levels of `y`, from a normal `x`, a binary `z` and a binary scale column `s`.
+    """An outcome `y` that depends on a normal `x` and a binary `z`, with a binary scale column `s`.
 
-    `grade` is an ordered predictor with no effect. Each column, and the latent error, gets
-    40% of its variance from the groupings in `clustered_by`. The error passes through a Gaussian
-    copula, so every row follows the model exactly, however the rows depend on each other.
+    The other columns have no effect: `arm`, which is given to half of the clusters, an ordered
+    `grade`, and the normal `noise0`, `noise1` and so on. Every column but `z`, and the latent
+    error, gets 40% of its variance from the clusters. The error passes through a Gaussian copula,
+    so every row follows the model exactly, however the rows depend on each other.
+
+    Attributes
+    ----------
+    z_slopes : float or tuple
+        One slope, or one for each cut.
+    size_ratio : float
+        The largest cluster's rows over the smallest's. Sizes run geometrically between them.
+    is_two_way : bool
+        Whether a second grouping, `district`, crosses `cluster`.
+    weights : {None, "frequency", "sampling"}
+        With frequencies, `x` is rounded and equal rows are merged. With sampling weights, a row's
+        chance of being kept rises from 0.4 to 1 with its level, which biases an unweighted fit.
     """
 
+    n_rows: int
+    cuts: tuple[float, ...] = (-1.0, 0.3, 1.5)
     link: str = "logit"
-    z_slopes: tuple[float, ...] = (0.5, 0.5, 0.5)
+    z_slopes: float | tuple[float, ...] = 0.5
     log_scale: float = 0.0
-    clustered_by: tuple[str, ...] = ()
-    is_weighted: bool = False
-    n_rows: int = 2_000
-    n_groups: int = 200
-    n_grades: int = 5
+    n_noise: int = 0
+    n_clusters: int = 0
+    size_ratio: float = 1.0
+    is_two_way: bool = False
+    weights: str | None = None
+
+    @property
+    def noise(self) -> list[str]:
+        """The names of the normal columns without effect."""
+        return [f"noise{j}" for j in range(self.n_noise)]
 
     @property
     def truth(self) -> pd.Series:
-        """The parameters of the model that frees `z`, by ordstat's names."""
-        values = {"x": SHARED_SLOPE, "scale[s]": self.log_scale}
-        for k, (slope, cut) in enumerate(zip(self.z_slopes, CUTS, strict=True)):
+        """The parameters by ordstat's names, with `z` both freed and, if it can be, shared."""
+        values = {"x": SLOPE, "scale[s]": self.log_scale} | dict.fromkeys(["arm", *self.noise], 0)
+        for k, (slope, cut) in enumerate(np.broadcast(self.z_slopes, self.cuts)):
             values |= {f"z[{k}|{k + 1}]": slope, f"cut[{k}|{k + 1}]": cut}
-        return pd.Series(values)
+        return pd.Series(values | ({} if np.ndim(self.z_slopes) else {"z": self.z_slopes}))
+
+    def probabilities(self, rows: pd.DataFrame) -> np.ndarray:
+        """Return each row's true probability of each level."""
+        x, z, s = (rows[name].to_numpy()[:, None] for name in "xzs")
+        t = (self.cuts - SLOPE * x - z * self.z_slopes) / np.exp(self.log_scale * s)
+        return np.diff(ERRORS[self.link].cdf(t), prepend=0, append=1)
 
     def draw(self, random: np.random.Generator) -> pd.DataFrame:
-        """Return one sample."""
-        groups = {
-            way: random.integers(self.n_groups, size=self.n_rows) for way in self.clustered_by
-        }
+        """Return one sample. Pairs of clusters make a `stratum`, which has no effect."""
+        groups = self._groups(random)
 
         def normal() -> np.ndarray:
             own = random.standard_normal(self.n_rows)
             if not groups:
                 return own
-            common = sum(random.standard_normal(self.n_groups)[codes] for codes in groups.values())
-            return np.sqrt(0.6) * own + np.sqrt(0.4 / len(groups)) * common
+            common = sum(random.standard_normal(self.n_clusters)[each] for each in groups.values())
+            return np.sqrt(1 - CLUSTER_SHARE) * own + np.sqrt(CLUSTER_SHARE / len(groups)) * common
 
-        x, z, s = normal(), 1.0 * (normal() > 0), 1.0 * (normal() > 0)
-        grade = (self.n_grades * special.ndtr(normal())).astype(int)
-        error = QUANTILES[self.link](special.ndtr(normal())) * np.exp(self.log_scale * s)
-        y = ((SHARED_SLOPE * x + error)[:, None] + np.outer(z, self.z_slopes) > CUTS).sum(axis=1)
-        sample = pd.DataFrame({"y": y, "x": x, "z": z, "s": s, "grade": grade, **groups})
-        if self.is_weighted:
-            sample = sample.assign(weight=1 / INCLUSION[y])[random.random(len(y)) < INCLUSION[y]]
+        unit = groups.get("cluster", np.arange(self.n_rows))
+        columns = {
+            "x": normal().round() if self.weights == "frequency" else normal(),
+            "z": 1.0 * random.integers(2, size=self.n_rows),
+            "s": 1.0 * (normal() > 0) * bool(self.log_scale),
+            "arm": 1.0 * (random.permutation(unit.max() + 1) % 2)[unit],
+            "grade": (N_GRADES * special.ndtr(normal())).astype(int),
+            **{name: normal() for name in self.noise},
+            **groups,
+            **({"stratum": unit // 2} if groups else {}),
+        }
+        error = ERRORS[self.link].ppf(special.ndtr(normal()))
+        latent = SLOPE * columns["x"] + error * np.exp(self.log_scale * columns["s"])
+        y = (latent[:, None] + np.outer(columns["z"], self.z_slopes) > self.cuts).sum(axis=1)
+        sample = pd.DataFrame({"y": y, **columns})
+        if self.weights == "frequency":
+            return sample.value_counts(sort=False).reset_index(name="weight")
+        if self.weights == "sampling":
+            inclusion = np.linspace(0.4, 1, len(self.cuts) + 1)[y]
+            return sample.assign(weight=1 / inclusion)[random.random(len(y)) < inclusion]
         return sample
+
+    def _groups(self, random: np.random.Generator) -> dict[str, np.ndarray]:
+        if not self.n_clusters:
+            return {}
+        ends = np.cumsum(np.geomspace(1, self.size_ratio, self.n_clusters))
+        cluster = np.searchsorted(ends / ends[-1], (np.arange(self.n_rows) + 0.5) / self.n_rows)
+        groups = {"cluster": cluster}
+        return groups | ({"district": random.permutation(cluster)} if self.is_two_way else {})
