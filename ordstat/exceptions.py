@@ -1,10 +1,9 @@
 """The errors and warnings that ordstat raises."""
 
+import inspect
 import os
-import sys
 import warnings
 from collections.abc import Sequence
-from types import FrameType
 
 from statsmodels.tools import sm_exceptions
 
@@ -100,7 +99,7 @@ _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's own line, however deep in the package the cause lies."""
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     level = outermost = 1
     while frame is not None:
         level += 1

@@ -16,7 +16,20 @@ feologit = FixedEffectsOrdinalModel.from_formula
 def ologit(
     formula: str, data: Any, subset: Any = None, *, eval_env: int | Mapping = 0, **options: Any
 ) -> GeneralizedOrdinalModel:
-    """Make an ordered logit model: :func:`ordinal` with ``link="logit"``."""
+    """Make an ordered logit model: :func:`ordinal` with ``link="logit"``.
+
+    Parameters
+    ----------
+    formula, data, subset, eval_env : object
+        As for :func:`ordinal`.
+    **options
+        Its other options.
+
+    Returns
+    -------
+    GeneralizedOrdinalModel
+        The model, to be fitted.
+    """
     namespace = caller_namespace(eval_env)
     return ordinal(formula, data, subset, eval_env=namespace, **_with_link("logit", options))
 
@@ -24,7 +37,20 @@ def ologit(
 def oprobit(
     formula: str, data: Any, subset: Any = None, *, eval_env: int | Mapping = 0, **options: Any
 ) -> GeneralizedOrdinalModel:
-    """Make an ordered probit model: :func:`ordinal` with ``link="probit"``."""
+    """Make an ordered probit model: :func:`ordinal` with ``link="probit"``.
+
+    Parameters
+    ----------
+    formula, data, subset, eval_env : object
+        As for :func:`ordinal`.
+    **options
+        Its other options.
+
+    Returns
+    -------
+    GeneralizedOrdinalModel
+        The model, to be fitted.
+    """
     namespace = caller_namespace(eval_env)
     return ordinal(formula, data, subset, eval_env=namespace, **_with_link("probit", options))
 

@@ -13,7 +13,7 @@ from validation.simulation.hypotheses import TESTS, Trial
 from validation.simulation.populations import ERRORS, Population
 
 SLICE = {
-    "100-rows-11-levels": ("brant_test", "parallel_score"),
+    "100-rows-11-levels": ("brant_test", "parallel_score", "autofit"),
     "30-clusters": (
         "pvalues",
         "get_margeff",
@@ -23,7 +23,7 @@ SLICE = {
         "parallel_test",
     ),
     "15-strata-of-2": ("parallel_score",),
-    "15-strata-of-2-8-slopes": ("wald_test", "f_test", "llr_pvalue"),
+    "15-strata-of-2-8-slopes-weak": ("wald_test", "f_test", "llr_pvalue"),
 }
 # Of 200 samples, an exact 5% test rejects 2 to 21 with a chance of 99.9%.
 REPLICATES, FEWEST, MOST = 200, 2, 21

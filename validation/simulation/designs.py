@@ -65,6 +65,9 @@ DESIGNS = {
     "50-by-50-clusters": Design(Population(500, n_clusters=50, is_two_way=True), TWO_WAY),
     "15-strata-of-2": Design(STRATIFIED, SURVEY, EVERY),
     "15-strata-of-2-8-slopes": Design(replace(STRATIFIED, n_noise=5), SURVEY, SLOPES),
+    "15-strata-of-2-8-slopes-weak": Design(
+        replace(STRATIFIED, n_noise=5, cluster_share=0.05), SURVEY, SLOPES
+    ),
     "10-clusters": Design(TEN, CLUSTER, EVERY),
     "10-unequal-clusters": Design(TEN_UNEQUAL, CLUSTER),
     "10-clusters-jackknife": Design(TEN, JACKKNIFE, ONE_FIT),

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import special, stats
 
 SLOPE = 0.7
-CLUSTER_SHARE = 0.4
 N_GRADES = 4
 ERRORS = {
     "logit": stats.logistic,
@@ -24,8 +23,8 @@ class Population:
 
     The other columns have no effect: `arm`, which is given to half of the clusters, an ordered
     `grade`, and the normal `noise0`, `noise1` and so on. Every column but `z`, and the latent
-    error, gets 40% of its variance from the clusters. The error passes through a Gaussian copula,
-    so every row follows the model exactly, however the rows depend on each other.
+    error, gets `cluster_share` of its variance from the clusters. The error passes through a
+    Gaussian copula, so every row follows the model exactly, however the rows depend.
 
     Attributes
     ----------
@@ -47,6 +46,7 @@ class Population:
     log_scale: float = 0.0
     n_noise: int = 0
     n_clusters: int = 0
+    cluster_share: float = 0.4
     size_ratio: float = 1.0
     is_two_way: bool = False
     weights: str | None = None
@@ -79,7 +79,8 @@ class Population:
             if not groups:
                 return own
             common = sum(random.standard_normal(self.n_clusters)[each] for each in groups.values())
-            return np.sqrt(1 - CLUSTER_SHARE) * own + np.sqrt(CLUSTER_SHARE / len(groups)) * common
+            share = self.cluster_share
+            return np.sqrt(1 - share) * own + np.sqrt(share / len(groups)) * common
 
         unit = groups.get("cluster", np.arange(self.n_rows))
         columns = {
