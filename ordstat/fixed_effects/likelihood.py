@@ -23,7 +23,6 @@ H, so one backward pass finds the weight of each d d' in the total, and no H[m] 
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,13 +90,17 @@ class ConditionalLikelihood:
         Terms
             The losses and gradients are not weighted.
         """
-        compute = partial(_batch_terms, weights, point, order)
-        losses, gradients, hessians = [], [], np.zeros((len(point), len(point)))
+
+        def compute(batch: _Batch) -> Terms:
+            with np.errstate(all="ignore"):  # Trial steps may overflow, in any thread.
+                return _batch_terms(weights, point, order, batch)
+
+        losses, gradients, hessian = [], [], np.zeros((len(point), len(point)))
         for each in thread_map(compute, self._batches):
             losses.append(each.losses)
             gradients.append(each.gradients)
-            hessians += each.hessian
-        return Terms(np.concatenate(losses), np.hstack(gradients), hessians)
+            hessian += each.hessian
+        return Terms(np.concatenate(losses), np.hstack(gradients), hessian)
 
     def __call__(self, weights: np.ndarray, point: np.ndarray, order: int) -> Evaluation:
         """Return the weighted total of :meth:`terms`, as the solvers take it."""
@@ -131,7 +134,6 @@ def _batches(panel: Panel, columns: np.ndarray) -> Iterator[_Batch]:
         first = groups.stop
 
 
-@np.errstate(all="ignore")  # Trial steps may overflow, and the setting is local to each thread.
 def _batch_terms(weights: np.ndarray, point: np.ndarray, order: int, batch: _Batch) -> Terms:
     """Run the recursion. Rows count from 0 here, so row t updates L[1], ..., L[t]."""
     x, gaps, size = batch.columns, batch.gaps, len(point)

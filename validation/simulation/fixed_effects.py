@@ -34,7 +34,7 @@ def rejections(n_groups, sizes, n_replicates, cov_type="cluster"):
     return (*np.mean(figures, axis=0), len(figures))
 
 
-def main(n_replicates: int = 1000) -> None:
+def main(n_replicates: int = 2000) -> None:
     """Print the table. The jackknife, which is for few groups, is tried on 30 or fewer."""
     rows = []
     for n_groups, sizes in DESIGNS:
