@@ -80,6 +80,11 @@ class CovarianceEstimator(ABC):
         """The fewest clusters or sampling units that a sandwich is estimated from, if any."""
         return None
 
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader of the errors has to be told."""
+        return []
+
     @abstractmethod
     def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
         """Return the covariance of a fit's reported parameters."""

@@ -136,7 +136,10 @@ def _cluster(
         for way, count in zip(ways, clusters.counts, strict=False)
     )
     has_df = df_correction is None or flag("df_correction", df_correction)
-    return Cluster(clusters, label, rows.nobs, use_correction, has_df)
+    n_effective = None
+    if clusters.codes is not None:
+        n_effective = min(len(c) ** 2 / np.sum(np.bincount(c) ** 2.0) for c in clusters.codes)
+    return Cluster(clusters, label, rows.nobs, use_correction, has_df, n_effective)
 
 
 def _several(groups: Any) -> list:

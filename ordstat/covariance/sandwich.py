@@ -77,6 +77,8 @@ class Cluster(Sandwich):
         As in statsmodels, true adds the factor ``(n - 1) / (n - p)``, and false leaves out both.
     df_correction : bool
         False disowns the degrees of freedom.
+    n_effective : float, optional
+        The number of equal clusters that would hold as much information, if their sizes are known.
     """
 
     groups: Groups
@@ -84,6 +86,7 @@ class Cluster(Sandwich):
     nobs: float
     use_correction: bool | None = None
     df_correction: bool = True
+    n_effective: float | None = None
 
     name = "cluster"
 
@@ -101,6 +104,16 @@ class Cluster(Sandwich):
     def n_clusters(self) -> int:
         """The clusters in the grouping that has fewest."""
         return min(self.groups.counts)
+
+    @property
+    def caveats(self) -> list[str]:
+        """A note if the clusters are too few or too unequal for the sandwich."""
+        if (count := self.n_effective or self.n_clusters) >= 25:
+            return []
+        return [
+            f"The clusters amount to {count:.0f} of equal size, so these errors are likely too "
+            'small. Prefer cov_type="jackknife".'
+        ]
 
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""

@@ -75,7 +75,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
             )
         if self.estimates.covariance is None:
             notes.append(self.estimates.why_no_covariance)
-        return notes
+        return notes + self.cov_estimator.caveats
 
     def _tested(self) -> Estimates:
         """Return the estimates that a joint test rests on."""

@@ -199,3 +199,10 @@ def test_a_clustered_profile_ends_where_the_corrected_ratio_reaches_its_limit(da
     for limit in result.conf_int(cols="z", method="profile").iloc[0]:
         held = ordinal("y ~ x", data, offset=limit * data.z).fit()
         assert result.compare_lr_test(held).pvalue == pytest.approx(0.05, abs=1e-5)
+
+
+def test_the_summary_points_to_the_jackknife_for_unequal_clusters(data):
+    model, merged = ordinal("y ~ x", data), data.firm.where(data.index > 150, 0)
+    assert not model.fit(**CLUSTER).caveats
+    (note,) = model.fit(cov_type="cluster", cov_kwds={"groups": merged}).caveats
+    assert f"amount to {1 / (merged.value_counts(normalize=True) ** 2).sum():.0f} of" in note

@@ -172,6 +172,7 @@ def _linear_results(state: Record) -> Record:
 def _cov_estimator(sampling: Record) -> Record:
     label = sampling["description"].partition("clustered, ")[2]
     clusters = {**sampling, "label": label, "use_correction": None, "df_correction": True}
+    clusters["n_effective"] = None
     return {**clusters, "clusters": clusters if label else None}
 
 

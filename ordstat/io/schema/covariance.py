@@ -57,6 +57,7 @@ def write_estimator(estimator: CovarianceEstimator) -> Record:
             record |= {"label": estimator.label, "nobs": estimator.nobs}
             record["use_correction"] = estimator.use_correction
             record["df_correction"] = estimator.df_correction
+            record["n_effective"] = estimator.n_effective
         case Survey():
             record |= _write_groups(estimator.groups)
             record["units_per_stratum"] = estimator.units_per_stratum
@@ -94,6 +95,7 @@ def _read_cluster(record: Record) -> Cluster:
         nobs=record["nobs"],
         use_correction=record["use_correction"],
         df_correction=record["df_correction"],
+        n_effective=record["n_effective"],
     )
 
 
