@@ -475,7 +475,8 @@ def _common_order(true: Labels, predicted: Labels) -> list:
             raise ValueError("y_true and y_pred order their levels differently. Pass class_order.")
         return max(stated, key=len)
     seen, guessed = _numbers("y_true", true), _numbers("y_pred", predicted)
-    order = sorted(seen | guessed)
+    # Each side may have its own rounding of a level.
+    order = order_labels("y_true", sorted(seen | guessed))[0].labels
     if all(level % 1 == 0 for level in seen) and any(level % 1 for level in guessed):
         raise ValueError(
             "y_pred has fractions, but y_true has whole numbers. Round scores to labels first, "

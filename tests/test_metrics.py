@@ -171,3 +171,7 @@ def test_sorted_columns_do_not_pass_for_an_order():
     assert metrics.ranked_probability_score(wider, named) == pytest.approx(0.39)
     as_text = P.set_axis(["2", "9", "10"], axis=1).sort_index(axis=1)
     assert metrics.ranked_probability_score([2, 10], as_text) == pytest.approx(0.39)
+
+
+def test_each_side_may_round_a_level_in_its_own_way():
+    assert metrics.mean_absolute_rank_error([0.1, 0.2, 0.1 + 0.2], [0.1, 0.3, 0.3]) == 1 / 3

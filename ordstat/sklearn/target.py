@@ -17,6 +17,7 @@ from sklearn.utils.validation import column_or_1d
 from ordstat.data.columns import label_key, label_text, read_labels, sort_key
 from ordstat.data.levels import order_labels
 from ordstat.data.order_check import suggest_order
+from ordstat.data.rounding import merge_rounding
 from ordstat.data.training import TrainingData
 from ordstat.distribution.names import is_number, positions_by_name, read_levels
 from ordstat.options import listing
@@ -91,7 +92,7 @@ class Target:
         is_frame_or_series = hasattr(y, "shape") and not isinstance(y, np.ndarray)
         column = read_labels("y", y if is_frame_or_series else values)
         if column.kind in ("number", "bool"):
-            _refuse_continuous(column.labels, len(values))
+            _refuse_continuous(merge_rounding(column).labels, len(values))
             are_codes = len(column.labels) > 2 and column.labels == list(range(len(column.labels)))
             return cls(values, column.labels, is_inferred=True) if are_codes else cls(values)
         order = column.labels if column.ordered else order_labels("y", column)[0].labels

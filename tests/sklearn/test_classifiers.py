@@ -205,6 +205,15 @@ def test_fractional_and_partly_labelled_outcomes(order, form):
         assert scorer(classifier, X, y) == pytest.approx(scorer(reference, X, CODES))
 
 
+def test_labels_that_differ_by_rounding_are_one_class():
+    before = 10 ** np.linspace(0, 4, len(CODES))
+    change = (before + (CODES + 1) / 10) - before
+    classifier, reference = OrdinalClassifier().fit(X, change), OrdinalClassifier().fit(X, CODES)
+    assert classifier.score(X, change) == pytest.approx(np.mean(reference.predict(X) == CODES))
+    scorer = get_scorer("linear_kappa")
+    assert scorer(classifier, X, change) == pytest.approx(scorer(reference, X, CODES))
+
+
 @pytest.mark.parametrize("estimator", [OrdinalClassifier(), WarpedKrigingRegressor(n_starts=1)])
 def test_a_fit_without_names_matches_a_frame_by_position(estimator):
     expected = estimator.fit(X[:40], CODES[:40]).predict(X)
