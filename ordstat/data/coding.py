@@ -21,6 +21,7 @@ def code_terms(
     contrasts: Mapping[str, Any],
     dummies: bool,
     in_order: bool,
+    intercept: bool = True,
 ) -> list[tuple[str, str, Recipe]]:
     """Return the name, term and recipe of each column.
 
@@ -53,7 +54,7 @@ def code_terms(
     categorical = [factor for factor in factors.values() if factor.categories is not None]
     if dummies and categorical:
         shapes = {n: f.width if f.categories is None else f.categories for n, f in factors.items()}
-        coded = code_subterms(terms, shapes, contrasts)
+        coded = code_subterms(terms, shapes, contrasts, intercept)
         subterms = {term: coded[term] for term in terms} if in_order else coded
     for factor in categorical:
         if factor.monotone or not dummies:

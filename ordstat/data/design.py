@@ -79,6 +79,7 @@ class Design:
         *,
         dummies: bool = True,
         by_position: bool = False,
+        intercept: bool = True,
     ) -> Self:
         """Code the terms as patsy does beside an intercept, which the cut points replace.
 
@@ -96,6 +97,8 @@ class Design:
             Whether categories become contrasts.
         by_position : bool, default False
             Whether new rows may come as an array.
+        intercept : bool, default True
+            If false, the first categorical factor has a column for every category.
 
         Returns
         -------
@@ -105,7 +108,9 @@ class Design:
         used = {name: factors[name] for term in terms for name in term}
         if dummies:
             _refuse_too_wide(terms, used, max(map(len, columns.values()), default=0))
-        coded = code_terms(terms, used, contrasts, dummies, in_order=by_position)
+        coded = code_terms(
+            terms, used, contrasts, dummies, in_order=by_position, intercept=intercept
+        )
         # An expression such as x.cat.codes must find the training categories on new rows.
         expressions = [factor.expression for factor in used.values()]
         by_code = {name for each in expressions if "cat" in each.words for name in each.variables}

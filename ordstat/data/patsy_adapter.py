@@ -44,9 +44,12 @@ def parse_formula(formula: str) -> tuple[tuple[str, ...], tuple[Term, ...]]:
 
 
 def code_subterms(
-    terms: Sequence[Term], shapes: Mapping[str, int | list], contrasts: Mapping[str, Any]
+    terms: Sequence[Term],
+    shapes: Mapping[str, int | list],
+    contrasts: Mapping[str, Any],
+    intercept: bool = True,
 ) -> dict[Term, list[dict[str, Any]]]:
-    """Ask patsy for the order and contrasts of terms beside an intercept, showing it no rows.
+    """Ask patsy for the order and contrasts of terms, showing it no rows.
 
     Parameters
     ----------
@@ -56,6 +59,8 @@ def code_subterms(
         Each factor's number of columns, or its categories.
     contrasts : mapping
         The contrasts that the formula asks for, by factor.
+    intercept : bool, default True
+        Whether the terms stand beside one.
 
     Returns
     -------
@@ -70,9 +75,10 @@ def code_subterms(
         for name, shape in shapes.items()
     }
     lookups = [patsy.Term([patsy.LookupFactor(name) for name in term]) for term in terms]
+    lookups = [patsy.INTERCEPT, *lookups] if intercept else lookups
     try:
         (info,) = patsy.design_matrix_builders(
-            [[patsy.INTERCEPT, *lookups]], lambda: iter([stand_ins]), patsy.EvalEnvironment([])
+            [lookups], lambda: iter([stand_ins]), patsy.EvalEnvironment([])
         )
     except patsy.PatsyError as error:
         named = ", ".join(name for name, contrast in contrasts.items() if contrast is not None)

@@ -68,6 +68,22 @@ def read_arrays(
     TrainingData
         With its own copy of the rows.
     """
+    return start_arrays(endog, exog, options, exog_scale).finish(formula=None)
+
+
+def start_arrays(endog: Any, exog: Any, options: ReadOptions, exog_scale: Any = None) -> "Reader":
+    """Begin as :func:`read_arrays` does, for a model that has more to read.
+
+    Parameters
+    ----------
+    endog, exog, options, exog_scale
+        As in :func:`read_arrays`.
+
+    Returns
+    -------
+    Reader
+        To be finished.
+    """
     endog = wrap_foreign(endog)
     if isinstance(endog, str) or not hasattr(endog, "__len__"):
         raise ValueError("endog must be a column of values. For a formula, use from_formula.")
@@ -81,7 +97,7 @@ def read_arrays(
     if exog_scale is not None:
         tables["scale"] = Table(table.align("exog_scale", exog_scale), "exog_scale")
     name = endog.columns[0] if hasattr(endog, "columns") else getattr(endog, "name", None)
-    reader = _Reader(table, options)
+    reader = Reader(table, options)
     read = read_labels if options.ordinal else read_numbers
     reader.add_response(
         "y" if name in (None, "") else str(name), read("endog", table.align("endog", endog))
@@ -92,7 +108,7 @@ def read_arrays(
             reader.add_terms(role, [(name,) for name in each.names], ModelFrame.of_table(each))
         else:
             reader.add_matrix(role, matrix)
-    return reader.finish(formula=None)
+    return reader
 
 
 def read_formula(
@@ -125,12 +141,35 @@ def read_formula(
     TrainingData
         With its own copy of the rows.
     """
+    return start_formula(formula, data, options, namespace, subset, scale).finish(formula)
+
+
+def start_formula(
+    formula: str,
+    data: Any,
+    options: ReadOptions,
+    namespace: Mapping[str, Any],
+    subset: Any = None,
+    scale: str | None = None,
+) -> "Reader":
+    """Begin as :func:`read_formula` does, for a model that has more to read.
+
+    Parameters
+    ----------
+    formula, data, options, namespace, subset, scale
+        As in :func:`read_formula`.
+
+    Returns
+    -------
+    Reader
+        To be finished.
+    """
     code, terms = split_formula(formula, scale)
     if isinstance(data, str | os.PathLike) or not (table := Table(data)).is_named:
         raise TypeError(
             "data must be a DataFrame or a mapping of columns. Read a file with pandas."
         )
-    reader = _Reader(table, options, subset_mask(table, subset))
+    reader = Reader(table, options, subset_mask(table, subset))
     source = partial(find_variable, table=table, namespace=namespace)
     expression = Expression.parse(code, table, namespace)
     reader.add_response(
@@ -139,31 +178,88 @@ def read_formula(
     )
     for role, each in terms.items():
         reader.add_terms(role, each, ModelFrame.read(parse_terms(each, table, namespace), source))
-    return reader.finish(formula)
+    return reader
 
 
-class _Reader:
-    """Takes the parts of a training set on all the supplied rows, then keeps the usable ones."""
+class Reader:
+    """Takes the parts of a training set on all the supplied rows, then keeps the usable ones.
+
+    Parameters
+    ----------
+    table : Table
+        The supplied rows.
+    options : ReadOptions
+        How to read them.
+    subset : ndarray of bool, optional
+        The rows that the caller chose.
+    """
 
     def __init__(
         self, table: Table, options: ReadOptions, subset: np.ndarray | None = None
     ) -> None:
-        self._table, self._options = table, options
+        self.table, self._options = table, options
         self._selection = Selection(table.n_rows, options.missing, subset)
         self._extras = Extras(table, options)
         self._parts: dict[str, tuple[Sequence[Term], ModelFrame] | tuple[Design, np.ndarray]] = {}
+        self._has_intercept: dict[str, bool] = {}
         self.context: Context = self._extras.context(subset)
 
     def add_response(self, name: str, response: Column) -> None:
+        """Take the response.
+
+        Parameters
+        ----------
+        name : str
+            What to call it.
+        response : ndarray or Labels
+            Its value in each supplied row.
+        """
         self._name, self._response = name, response
         self._selection.check(repr(name), response)
         self._n_unanswered = self._selection.n_missing
 
-    def add_terms(self, role: str, terms: Sequence[Term], frame: ModelFrame) -> None:
+    def add_labels(self, name: str, labels: Labels) -> None:
+        """Require labels that the caller keeps, such as groups, not to be missing.
+
+        Parameters
+        ----------
+        name : str
+            What to call them.
+        labels : Labels
+            Their value in each supplied row.
+        """
+        self._selection.check(repr(name), labels)
+
+    def add_terms(
+        self, role: str, terms: Sequence[Term], frame: ModelFrame, intercept: bool = True
+    ) -> None:
+        """Take the terms of a design.
+
+        Parameters
+        ----------
+        role : str
+            The name of the design.
+        terms : sequence of tuple of str
+            The expressions of each term.
+        frame : ModelFrame
+            Their variables.
+        intercept : bool, default True
+            Whether the columns stand beside one.
+        """
+        self._has_intercept[role] = intercept
         frame.evaluate(self.context, self._selection)
         self._parts[role] = terms, frame
 
     def add_matrix(self, role: str, matrix: np.ndarray) -> None:
+        """Take a design that is already numbers.
+
+        Parameters
+        ----------
+        role : str
+            The name of the design.
+        matrix : ndarray
+            A column-major copy, which is kept.
+        """
         letter = "x" if role == "exog" else "z"
         design = Design.of_numbers([f"{letter}{j + 1}" for j in range(matrix.shape[1])])
         if not complete_rows(matrix, design.names).all():
@@ -172,7 +268,19 @@ class _Reader:
         self._parts[role] = design, matrix
 
     def finish(self, formula: str | None) -> TrainingData:
-        selection, index = self._selection, self._table.output_index
+        """Keep the usable rows.
+
+        Parameters
+        ----------
+        formula : str or None
+            The formula, if the parts came from one.
+
+        Returns
+        -------
+        TrainingData
+            With its own copy of the rows.
+        """
+        selection, index = self._selection, self.table.output_index
         # Levels are ordered before rows of zero weight go, so that a level left empty is named.
         listed = selection.kept
         extras = self._extras.select(selection)
@@ -193,7 +301,7 @@ class _Reader:
             is_labelled=index is not None,
             n_rows=len(response),
             nobs=float(len(response) if frequencies is None else frequencies.sum()),
-            n_supplied=self._table.n_rows,
+            n_supplied=self.table.n_rows,
             n_missing=selection.n_missing,
             n_zero_weight=selection.n_zero_weight,
             rows=Rows(
@@ -204,7 +312,7 @@ class _Reader:
                 None if index is None else selection.of(index),
                 None if selection.is_whole else np.flatnonzero(selection.kept),
             ),
-            source=None if index is None else self._table.snapshot(),
+            source=None if index is None else self.table.snapshot(),
         )
 
     def _designs(self, by_position: bool) -> tuple[dict, dict, dict]:
@@ -218,8 +326,12 @@ class _Reader:
                         matrix = matrix.T.compress(selection.kept, 1).T
                 case (terms, ModelFrame() as frame):
                     frame = frame.keep(selection)
-                    dummies = self._options.dummies
-                    design = frame.learn_design(terms, dummies=dummies, by_position=by_position)
+                    design = frame.learn_design(
+                        terms,
+                        dummies=self._options.dummies,
+                        by_position=by_position,
+                        intercept=self._has_intercept[role],
+                    )
                     matrix, plain = frame.matrix(design, selection.n_kept), design.plain_columns()
                     for name, column in frame.columns.items():
                         if name not in plain:

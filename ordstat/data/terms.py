@@ -22,6 +22,7 @@ from ordstat.data.factor import learn_factors
 from ordstat.data.habits import refuse_fixed_effects, warn_of_bare_power
 from ordstat.data.levels import order_labels
 from ordstat.data.patsy_adapter import Term, parse_formula
+from ordstat.data.random_terms import refuse_random_terms
 from ordstat.data.rowwise import is_rowwise
 from ordstat.data.selection import Selection
 from ordstat.data.table import Table
@@ -51,6 +52,7 @@ def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Seque
         raise TypeError(f"formula comes first, and must be text, not {type(formula).__name__}.")
     refuse_fixed_effects(formula)
     warn_of_bare_power(formula)
+    refuse_random_terms(formula)
     response, terms = parse_formula(formula)
     if len(response) != 1:
         raise ValueError(f'formula must have one response, as in "y ~ x + z", not {formula!r}.')
@@ -58,6 +60,7 @@ def split_formula(formula: str, scale: str | None) -> tuple[str, dict[str, Seque
         return response[0], {"exog": terms}
     if not isinstance(scale, str) or parse_formula(scale)[0]:
         raise ValueError(f'scale must be a one-sided formula, such as "~ z", not {scale!r}.')
+    refuse_random_terms(scale)
     return response[0], {"exog": terms, "scale": parse_formula(scale)[1]}
 
 
@@ -221,7 +224,12 @@ class ModelFrame:
         return ModelFrame(self.expressions, columns, values)
 
     def learn_design(
-        self, terms: Sequence[Term], *, dummies: bool = True, by_position: bool = False
+        self,
+        terms: Sequence[Term],
+        *,
+        dummies: bool = True,
+        by_position: bool = False,
+        intercept: bool = True,
     ) -> Design:
         """Learn the columns that some terms give on these rows.
 
@@ -233,6 +241,8 @@ class ModelFrame:
             Whether categories become contrasts, rather than one column of positions.
         by_position : bool, default False
             Whether new rows may come as an array.
+        intercept : bool, default True
+            Whether the columns stand beside one, so that a factor has a base category.
 
         Returns
         -------
@@ -241,7 +251,13 @@ class ModelFrame:
         """
         factors, contrasts = learn_factors(self.expressions, self.values, keep_unused=not dummies)
         design = Design.of_terms(
-            terms, factors, contrasts, self.columns, dummies=dummies, by_position=by_position
+            terms,
+            factors,
+            contrasts,
+            self.columns,
+            dummies=dummies,
+            by_position=by_position,
+            intercept=intercept,
         )
         for code, factor in factors.items():
             factor.check_rowwise(self.columns, self.values[code])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ordstat.data.columns import Column
 from ordstat.data.design import Design
+from ordstat.data.grouping import Grouping
 from ordstat.data.levels import Levels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
@@ -49,6 +50,8 @@ class Rows:
     index : Index or None
     positions : ndarray or None
         Where these rows stood among those supplied, if any were left out.
+    groups : ndarray or None
+        A row of codes for each grouping factor of a mixed model.
     """
 
     response: np.ndarray
@@ -57,6 +60,7 @@ class Rows:
     variables: dict[str, Column]
     index: pd.Index | None
     positions: np.ndarray | None
+    groups: np.ndarray | None = None
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -73,7 +77,11 @@ class Rows:
         """
         scale = self.matrices["scale"].T if "scale" in self.matrices else None
         offset, sampling = self.extras.get("offset"), self.extras.get("sampling_weights")
-        return Block(self.matrices["exog"].T, scale, self.response, offset, self.weights, sampling)
+        random = self.matrices["random"].T if "random" in self.matrices else None
+        exog = self.matrices["exog"].T
+        return Block(
+            exog, scale, self.response, offset, self.weights, sampling, self.groups, random
+        )
 
 
 @dataclass
@@ -83,7 +91,7 @@ class TrainingData:
     Attributes
     ----------
     designs : dict of str to Design
-        "exog" for the predictors, and "scale" if there are scale terms.
+        "exog" for the predictors, and "scale" and "random" for any scale terms and random slopes.
     levels : Levels or None
         None for a continuous response.
     extra_names : dict of str to str or None
@@ -94,6 +102,8 @@ class TrainingData:
         The caller's data, in which cluster columns are looked up. It is never saved.
     partitions : Blocks or None
         The rows of a Dask DataFrame, in place of `rows`. They are never saved.
+    groupings : dict of str to Grouping
+        The grouping factors of a mixed model.
     """
 
     response_name: str
@@ -110,6 +120,7 @@ class TrainingData:
     rows: Rows | None
     source: Table | None = None
     partitions: Any = None
+    groupings: dict[str, Grouping] = field(default_factory=dict)
 
     @property
     def design(self) -> Design:
@@ -221,6 +232,7 @@ class TrainingData:
         Returns
         -------
         TrainingData
-            Without `rows`, `source` or `partitions`.
+            Without `rows`, `source`, `partitions` or the groups' labels.
         """
-        return replace(self, rows=None, source=None, partitions=None)
+        groupings = {name: replace(each, labels=None) for name, each in self.groupings.items()}
+        return replace(self, rows=None, source=None, partitions=None, groupings=groupings)

@@ -76,10 +76,8 @@ class Averager:
     @functools.cached_property
     def _mean_row(self) -> Block:
         block, mean = self.scenario.block, self.scenario.mean
-        scale, offset = (
-            part if part is None else mean(part) for part in (block.scale, block.offset)
-        )
-        return Block(mean(block.exog), scale, offset=offset)
+        parts = {name: getattr(block, name) for name in ("exog", "scale", "offset", "random")}
+        return Block(**{name: mean(part) for name, part in parts.items() if part is not None})
 
 
 def _weight(block: Block) -> float:

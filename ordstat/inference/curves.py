@@ -1,6 +1,7 @@
 """Probabilities with their Jacobian: what predictions, margins and plots need of any model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,11 +22,14 @@ class Curves(ABC):
     width : int
         About how many temporary numbers a row takes, which decides the size of blocks.
     estimability : Estimability
+    notes : sequence of str
+        What a table of these probabilities has to say of them.
     """
 
     n_levels: int
     width: int
     estimability: Estimability
+    notes: Sequence[str] = ()
 
     @abstractmethod
     def probabilities(self, block: Block) -> tuple[np.ndarray, int]:

@@ -147,7 +147,8 @@ class Margins:
             for name in design.variables
         }
         block = read_rows(data, rows)[0]
-        if any(np.isnan(m).any() for m in (block.exog, block.scale, block.offset) if m is not None):
+        parts = block.exog, block.scale, block.offset, block.random
+        if any(np.isnan(part).any() for part in parts if part is not None):
             names = [name for name, column in variables.items() if is_missing(column).any()]
             raise ValueError(f"at has missing values in {listing(names) or 'some term'}.")
         weights = read_weights(data, table, weights)

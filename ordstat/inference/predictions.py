@@ -207,4 +207,4 @@ def get_prediction(
     errors = MemoryBlocks(block).collect(errors_of, 4 * len(root) + curves.width).T
     if sides is not None:
         errors[sides != 0] = np.nan
-    return with_errors(levels, table, errors, which, index, reference, notes)
+    return with_errors(levels, table, errors, which, index, reference, [*curves.notes, *notes])

@@ -1,31 +1,93 @@
 """The rows that a prediction or an average is for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import read_numbers, refuse_infinite
+from ordstat.data.columns import read_labels, read_numbers, refuse_infinite
+from ordstat.data.grouping import read_group_columns, unnamed_slope
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
 from ordstat.objective.blocks import Block
+from ordstat.options import listing
+
+
+class GroupedRows(NamedTuple):
+    """New rows for a mixed model, with any groups and random slopes' columns given apart."""
+
+    exog: Any
+    groups: Any = None
+    exog_re: Any = None
 
 
 def read_rows(
     training_data: TrainingData, exog: Any, offset: Any = None, exog_scale: Any = None
 ) -> tuple[Block, pd.Index | None]:
     """Return new rows, or the training rows, with the index that their results get."""
+    exog, groups, exog_re = exog if isinstance(exog, GroupedRows) else GroupedRows(exog)
     if exog is None:
         if offset is not None or exog_scale is not None:
             raise ValueError("offset and exog_scale describe new rows, so pass exog too.")
+        if groups is not None or exog_re is not None:
+            raise ValueError("groups and exog_re describe new rows, so pass exog too.")
         rows = training_data.require_rows("Prediction without exog")
         return rows.block(), rows.index
     table = training_data.new_table(exog)
     matrix = training_data.design.transform(table).T
     scale = _read_scale(training_data, table, exog_scale)
-    return Block(
-        matrix, scale, offset=_read_offset(training_data, table, offset)
-    ), table.output_index
+    block = Block(matrix, scale, offset=_read_offset(training_data, table, offset))
+    if training_data.groupings:
+        block = block._replace(
+            groups=_read_groups(training_data, table, groups),
+            random=_read_random(training_data, table, exog_re),
+        )
+        if block.random is not None:
+            matrix[:, np.isnan(block.random[0])] = np.nan
+    return block, table.output_index
+
+
+def _read_groups(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
+    """Return the rows' groups, or None if the rows or the model lack what tells them."""
+    groupings = training_data.groupings.values()
+    variables = list(dict.fromkeys(name for each in groupings for name in each.variables))
+    if given is not None:
+        columns = read_group_columns(table, given)
+        if not columns.keys() >= set(variables):
+            if len(columns) != len(variables):
+                raise ValueError(f"groups needs a column for each of {listing(variables)}.")
+            columns = dict(zip(variables, columns.values(), strict=True))
+    elif table.is_named and all(name in table for name in variables):
+        columns = {name: read_labels(repr(name), table[name]) for name in variables}
+    else:
+        return None
+    if any(each.labels is None for each in groupings):
+        return None
+    return np.array([each.encode(columns) for each in groupings])
+
+
+def _read_random(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
+    design = training_data.designs.get("random")
+    if design is None:
+        return None
+    if training_data.formula is not None:
+        if given is not None:
+            raise ValueError("A model from a formula finds its random slopes in exog, by name.")
+        return design.transform(table).T
+    # A random slope's column is one of exog's, under its name there, or else one of exog_re's.
+    fixed = list(training_data.design.variables)
+    by_name = table.is_named and any(name in table for name in [*fixed, *design.variables])
+    sources = dict(zip(table.names if by_name else fixed, table.names, strict=False))
+    columns = {name: table[sources[name]] for name in design.variables if name in sources}
+    if given is not None:
+        extra = Table(table.align("exog_re", given), "exog_re")
+        for position, name in enumerate(extra.names):
+            columns[name if extra.is_named else unnamed_slope(position)] = extra[name]
+    if lacking := [name for name in design.variables if name not in columns]:
+        raise ValueError(
+            f"The model has random slopes, so new rows need exog_re: {listing(lacking)}."
+        )
+    return design.transform(Table({n: np.asarray(columns[n]) for n in design.variables})).T
 
 
 def _read_scale(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """The linear model's probabilities, and the chain rule from a family to the parameters."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,17 +80,19 @@ class LinearCurves(LinearPredictor, Curves):
         """Mark the rows whose cumulative curves cross."""
         return crosses(self.predictor(block).t) & self.family.can_cross
 
-    def errors(self, root: np.ndarray, cumulative: bool, block: Block) -> np.ndarray:
-        """Return the delta-method standard errors of the level or cumulative probabilities."""
+    def cumulative_moves(self, root: np.ndarray, block: Block) -> Iterable[np.ndarray]:
+        """Yield, cut by cut, how each row's P(y <= k) moves along each column of `root`."""
         predictor = self.predictor(block)
         jacobian = self.family.cumulative(predictor.t)[1]
         moves = predictor.moves(self.layout.from_reported(root))
         if jacobian.ndim == 2:
-            changes = map(np.multiply, jacobian, moves)
-        else:
-            changes = np.einsum("kjn,jrn->krn", jacobian, np.array(list(moves)))
+            return map(np.multiply, jacobian, moves)
+        return np.einsum("kjn,jrn->krn", jacobian, np.array(list(moves)))
+
+    def errors(self, root: np.ndarray, cumulative: bool, block: Block) -> np.ndarray:
+        """Return the delta-method standard errors of the level or cumulative probabilities."""
         errors, below = np.zeros((self.n_levels, block.n_rows)), np.zeros(1)
-        for cut, change in enumerate(changes):
+        for cut, change in enumerate(self.cumulative_moves(root, block)):
             errors[cut] = np.linalg.norm(change if cumulative else change - below, axis=0)
             below = change
         errors[-1] = 0 * errors[-2] if cumulative else np.linalg.norm(below, axis=0)

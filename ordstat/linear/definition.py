@@ -107,7 +107,7 @@ class Definition:
         designs, aliases = self.training_data.designs, self.aliases
         if aliases is None:
             kept = {"exog": self.layout.columns, "scale": self.layout.scale}
-            omitting = [role for role in designs if len(kept[role]) < len(designs[role].names)]
+            omitting = [r for r in kept if r in designs and len(kept[r]) < len(designs[r].names)]
             aliases = {
                 role: Aliases.of(getattr(self.problem("This").moments, role), kept[role])
                 for role in omitting

@@ -129,6 +129,17 @@ def describe_infinite_slopes(definition: Definition) -> str:
     )
 
 
+def warn_of_crossing(rate: float) -> None:
+    """Warn if the curves cross in some share of the training rows."""
+    if rate:
+        warn(
+            f"The cumulative curves cross in {100 * rate:.3g}% of the training rows. "
+            'Pass allow_crossing=False, free fewer columns, or use loss="continuation_ratio", '
+            "whose probabilities are always valid.",
+            CrossingWarning,
+        )
+
+
 def warn_about(definition: Definition, fit: Fit) -> None:
     """Warn of infinite slopes, no convergence, crossing, and levels that are never predicted."""
     if definition.end_categories:
@@ -140,13 +151,7 @@ def warn_about(definition: Definition, fit: Fit) -> None:
             f"has not reached a verified optimum. {remedy}.",
             ConvergenceWarning,
         )
-    if fit.crossing_rate:
-        warn(
-            f"The cumulative curves cross in {100 * fit.crossing_rate:.3g}% of the training rows. "
-            'Pass allow_crossing=False, free fewer columns, or use loss="continuation_ratio", '
-            "whose probabilities are always valid.",
-            CrossingWarning,
-        )
+    warn_of_crossing(fit.crossing_rate)
     if fit.problem.spec.family.needs_order_constraints:
         gaps = tied_cuts(fit.problem, fit.solution.point, fit.tie)
         if levels := [fit.problem.names.levels[gap + 1] for gap in gaps]:

@@ -7,8 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from statsmodels.base.data import ModelData
-from statsmodels.base.model import LikelihoodModel
 from tqdm.auto import tqdm
 
 from ordstat.covariance.base import CovarianceEstimator
@@ -20,10 +18,9 @@ from ordstat.estimation.fitting import Fit, solve
 from ordstat.inference.reference import Reference
 from ordstat.inference.selection import select_freed
 from ordstat.io.disclosure import refuse_disclosure
-from ordstat.io.storable import Storable
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
-from ordstat.linear.definition import Definition
+from ordstat.linear.base import LinearModel
 from ordstat.linear.refits import Refits, estimates_of
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, define, specify
@@ -37,18 +34,7 @@ from ordstat.threads import serial_blas
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
 
 
-class _Data(ModelData):
-    """statsmodels' data holder. Names are made on request, as there can be one for each row."""
-
-    def __init__(self, definition: Definition, endog: np.ndarray, exog: np.ndarray) -> None:
-        super().__init__(endog, exog, hasconst=False)
-        self._definition = definition
-
-    ynames = property(lambda self: self._definition.training_data.response_name)
-    xnames = param_names = property(lambda self: list(self._definition.parameter_table.names))
-
-
-class GeneralizedOrdinalModel(Storable, LikelihoodModel):
+class GeneralizedOrdinalModel(LinearModel):
     r"""Ordinal regression with shared or cut-specific slopes.
 
     With the defaults this is the ordered logit. A positive slope always means higher levels.
@@ -157,26 +143,6 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
                 data = read_arrays(endog, exog, reading, exog_scale)
             self.definition = specify(data, options, free_features)
 
-    @property
-    def definition(self) -> Definition:
-        """The training data, and what is fitted to them."""
-        return self._definition
-
-    @definition.setter
-    def definition(self, definition: Definition) -> None:
-        self._definition = definition
-        rows = definition.training_data.rows
-        if rows is None:
-            super().__init__(np.empty(0), np.empty((0, 0)))
-            self.endog = self.exog = None
-        else:
-            super().__init__(rows.response, rows.matrices["exog"])
-            self.endog, self.exog = rows.response.view(), rows.matrices["exog"].view()
-            self.endog.flags.writeable = self.exog.flags.writeable = False
-
-    def _handle_data(self, endog: np.ndarray, exog: np.ndarray, *_: Any, **__: Any) -> _Data:
-        return _Data(self.definition, endog, exog)
-
     @classmethod
     def from_formula(
         cls,
@@ -230,28 +196,6 @@ class GeneralizedOrdinalModel(Storable, LikelihoodModel):
         with serial_blas():
             training_data = read(formula, data, reading, caller_namespace(eval_env), subset, scale)
         return cls(training_data, **options)
-
-    training_data = property(
-        lambda self: self.definition.training_data, doc="The rows, and what describes them."
-    )
-    formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
-    levels = property(lambda self: self.definition.levels, doc="The outcome's levels.")
-    nobs = property(lambda self: self.training_data.nobs, doc="Rows, by frequency weight.")
-    link = property(lambda self: self.definition.spec.link, doc="The link's name.")
-    loss = property(lambda self: self.definition.spec.loss, doc="The loss's name.")
-    margin = property(lambda self: self.definition.spec.margin, doc="The margin's name.")
-    alpha = property(lambda self: self.definition.spec.penalty.alpha, doc="The penalty's strength.")
-    allow_crossing = property(
-        lambda self: self.definition.spec.allow_crossing, doc="Whether curves may cross."
-    )
-    threshold_structure = property(
-        lambda self: self.definition.spec.threshold_structure, doc="The cut points' pattern."
-    )
-
-    @property
-    def free_features(self) -> list[str]:
-        """The names of the freed columns, in column order."""
-        return [self.definition.names.columns[j] for j in self.definition.layout.freed]
 
     def fit(
         self,

@@ -17,18 +17,25 @@ _PURPOSE = "Checking that the models are nested"
 @serial_blas()
 def require_nested(full: Definition, restricted: Definition) -> None:
     """Raise unless `restricted` is a special case of `full`, with the same rows."""
-    wide, narrow = _same_rows(full, restricted)
+    wide, narrow = same_rows(full, restricted)
     n_outer, n_inner = full.whole_spec.n_free, restricted.whole_spec.n_free
     if n_outer <= n_inner:
         raise ValueError(
             f"The restricted model has {n_inner} parameters and this one has {n_outer}, so it is "
             "not nested. Call compare_lr_test on the larger model."
         )
+    require_special_case(full, restricted, wide, narrow)
+
+
+def require_special_case(
+    full: Definition, restricted: Definition, wide: Block, narrow: Block
+) -> None:
+    """Raise unless `full` can match whatever `restricted` fits, given their :func:`same_rows`."""
     if reason := _obstacle(full, restricted, wide, narrow):
         raise ValueError(f"The models are not nested: {reason}.")
 
 
-def _same_rows(full: Definition, restricted: Definition) -> tuple[Block, Block]:
+def same_rows(full: Definition, restricted: Definition) -> tuple[Block, Block]:
     """Return both models' rows, in the full one's order."""
     first, second = (each.training_data.require_rows(_PURPOSE) for each in (full, restricted))
     wide, narrow = first.block(), second.block()
@@ -107,7 +114,7 @@ def _order_obstacle(
 @serial_blas()
 def restrictions(full: Definition, restricted: Definition, params: np.ndarray) -> np.ndarray:
     """Return rows that are constant on the full model's `params` as the restricted one's move."""
-    wide, narrow = _same_rows(full, restricted)
+    wide, narrow = same_rows(full, restricted)
     informative = np.flatnonzero(full.informs(wide))
     wide, narrow = wide.rows(informative), narrow.rows(informative)
     outer, inner = full.layout, restricted.whole_layout

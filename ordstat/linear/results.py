@@ -554,7 +554,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
     @property
     def caveats(self) -> list[str]:
         """What a reader of the coefficients and their errors has to be told."""
-        return super().caveats + summary.caveats(self)
+        return super().caveats + summary.caveats(self, self.definition)
 
     def _notes(self) -> list[str]:
         notes = self.caveats

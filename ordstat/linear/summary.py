@@ -1,6 +1,7 @@
 """The report of a fit."""
 
 import contextlib
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ordstat.data.columns import label_text
 from ordstat.estimation.methods import METHODS
+from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import EqualSlopesTest
@@ -18,6 +20,7 @@ from ordstat.linear.fit_checks import describe_infinite_slopes
 from ordstat.linear.specify import omitted_names
 from ordstat.options import listing
 from ordstat.report import Table, coefficient_table, number
+from ordstat.results.thresholds import ThresholdResults
 
 if TYPE_CHECKING:
     from ordstat.linear.results import GeneralizedOrdinalResults as Results
@@ -34,9 +37,19 @@ _SECTIONS = {
 
 def coefficient_tables(results: "Results", alpha: float) -> tuple[list[Table], list[str]]:
     """Return the coefficients by kind and the ``mo()`` terms, with any note on what is left out."""
-    spec, cuts, notes = results.definition.spec, results.levels.cut_names, []
+    tables, notes = tables_by_kind(
+        results, results.definition, alpha, results.monotone_effects.index
+    )
+    return tables + _monotone_tables(results), notes
+
+
+def tables_by_kind(
+    results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Iterable = ()
+) -> tuple[list[Table], list[str]]:
+    """Return the slopes, scale terms and cut points, with any note on what is left out."""
+    spec, cuts, notes = definition.spec, results.levels.cut_names, []
     frame = results.summary_frame(alpha)
-    is_shown = ~frame["term"].isin(results.monotone_effects.index)
+    is_shown = ~frame["term"].isin(hidden_terms)
     if len(cuts) > _MAX_CUTS:
         is_shown &= frame["cut"].isna() | frame["cut"].isin(cuts[:10] + cuts[-10:])
         notes.append(f"20 of {len(cuts):,} cuts are shown; summary_frame() has them all.")
@@ -45,13 +58,13 @@ def coefficient_tables(results: "Results", alpha: float) -> tuple[list[Table], l
         for kind, title in _SECTIONS.items()
     }
     if spec.structure is not None:
-        frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, alpha)
+        frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
     tables = [
         coefficient_table(title, each, alpha, letter=results.reference.letter)
         for title, each in frames.items()
         if len(each)
     ]
-    return tables + _monotone_tables(results), notes
+    return tables, notes
 
 
 def equal_slopes_table(test: EqualSlopesTest) -> Table:
@@ -64,14 +77,14 @@ def _equation(definition: Definition) -> str:
     layout, data = definition.layout, definition.training_data
     has_offset = "offset" in data.extra_names
     parts = {"cut[k]": True, "x*b": layout.shared, "z*g[k]": layout.freed, "offset": has_offset}
+    parts["u[group]"] = bool(data.groupings)
     predictor = " - ".join(part for part, is_present in parts.items() if is_present)
     predictor = f"({predictor}) / exp(s*d)" if layout.scale else predictor
     return definition.spec.family.equation(data.response_name, predictor)
 
 
-def facts(results: "Results") -> dict[str, str]:
-    """Return the lines that head a summary, up to the test of the whole model."""
-    definition, estimates = results.definition, results.estimates
+def model_facts(definition: Definition) -> dict[str, str]:
+    """Return the lines that say what was fitted, and to which rows."""
     spec, data = definition.spec, definition.training_data
     lines = {"Model": _equation(definition), "Sign": "a positive slope means higher levels"}
     if not definition.has_likelihood:
@@ -80,16 +93,28 @@ def facts(results: "Results") -> dict[str, str]:
     reported = {each.name for each in definition.end_categories}
     if omitted := [n for n in omitted_names(spec.layout, definition.names) if n not in reported]:
         lines["Omitted"] = f"{listing(omitted, 20, str)} (constant or collinear)"
+    return lines
+
+
+def solver_facts(results: ThresholdResults, solver: str) -> dict[str, str]:
+    """Return the lines that say how the estimates and their errors were found."""
+    estimates = results.estimates
     outcome, steps = (
         "converged" if estimates.converged else "DID NOT CONVERGE",
         len(estimates.history),
     )
-    solver = METHODS[estimates.method].title
-    lines["Solver"] = f"{solver}, {outcome} in {steps:,} step{'' if steps == 1 else 's'}"
+    lines = {"Solver": f"{solver}, {outcome} in {steps:,} step{'' if steps == 1 else 's'}"}
     if estimates.covariance is not None:
         lines["Covariance"] = results.cov_estimator.description
         if results.use_t or results.cov_estimator.df is not None:
             lines["Tests"] = results.reference.description
+    return lines
+
+
+def facts(results: "Results") -> dict[str, str]:
+    """Return the lines that head a summary, up to the test of the whole model."""
+    definition, estimates, spec = results.definition, results.estimates, results.definition.spec
+    lines = model_facts(definition) | solver_facts(results, METHODS[estimates.method].title)
     if spec.penalty or not definition.has_likelihood:
         penalty = f", with an L2 penalty of alpha = {spec.penalty.alpha:g}" if spec.penalty else ""
         lines["Objective"] = number(estimates.objective, 3) + penalty
@@ -111,16 +136,12 @@ def information_criteria(results: "Results") -> dict[str, float]:
     return {}
 
 
-def _spacing(results: "Results", alpha: float) -> pd.DataFrame:
+def _spacing(results: ThresholdResults, spec: Specification, alpha: float) -> pd.DataFrame:
     """Return the centre of structured cut points, and their spacing or distances from it."""
-    layout, names, estimates = (
-        results.definition.layout,
-        results.levels.cut_names,
-        results.estimates,
-    )
-    cuts = selecting(range(layout.size)[layout.blocks.cuts], layout.size)
+    layout, names, estimates = spec.layout, results.levels.cut_names, results.estimates
+    cuts = selecting(range(layout.size)[layout.blocks.cuts], len(estimates.params))
     rows = {"centre": (cuts[0] + cuts[-1]) / 2}
-    if results.definition.spec.threshold_structure == "equidistant":
+    if spec.threshold_structure == "equidistant":
         rows["spacing"] = cuts[1] - cuts[0]
     else:
         upper = range((layout.n_cuts + 1) // 2, layout.n_cuts)
@@ -149,14 +170,14 @@ def _monotone_tables(results: "Results") -> list[Table]:
     ]
 
 
-def crossing_rows(results: "Results") -> str:
+def crossing_rows(results: ThresholdResults) -> str:
     """Say in how many rows the curves cross."""
     return f"{100 * results.crossing_rate:.3g}% of the training rows"
 
 
-def caveats(results: "Results") -> list[str]:
+def caveats(results: ThresholdResults, definition: Definition) -> list[str]:
     """Return what a reader has to be told of crossing, constraints, limits and the penalty."""
-    definition, estimates, notes = results.definition, results.estimates, []
+    estimates, notes = results.estimates, []
     if definition.end_categories:
         notes.append(describe_infinite_slopes(definition))
     if estimates.crossing_rate:

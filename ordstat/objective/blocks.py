@@ -17,7 +17,8 @@ class Block(NamedTuple):
     """Some rows. They run along the last axis, so that NumPy's inner loops are long.
 
     `weights` is the product of the frequency and sampling weights. `sampling` is the second
-    of those, and `groups` has a row of integer labels for each way of grouping.
+    of those, and `groups` has a row of integer labels for each way of grouping. `random` has
+    the columns of any random slopes.
     """
 
     exog: np.ndarray
@@ -27,6 +28,7 @@ class Block(NamedTuple):
     weights: np.ndarray | None = None
     sampling: np.ndarray | None = None
     groups: np.ndarray | None = None
+    random: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:

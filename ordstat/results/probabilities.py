@@ -27,7 +27,7 @@ class ProbabilityResults(ThresholdResults):
     def _margins(self) -> Margins:
         curves, notes = self.curves, [_CROSSING] if self.crossing_rate else []
         notes += [f"Tests and intervals: {self.reference.description}."] if self.use_t else []
-        covariance = self.estimates.require_covariance()
+        covariance, notes = self.estimates.require_covariance(), [*curves.notes, *notes]
         return Margins(self.training_data, curves, covariance, self.reference, notes)
 
     def predict_distribution(

@@ -40,6 +40,12 @@ class Constraints:
         self._find_violated = find_violated
         self._whitened: tuple[Factor | None, np.ndarray] = None, rows.T
 
+    def after(self, n_free: int) -> "Constraints":
+        """Return the same constraints, on points that begin with so many more coordinates."""
+        find, padding = self._find_violated, ((0, 0), (n_free, 0))
+        padded = find and (lambda point: np.pad(find(point[n_free:]), padding))
+        return Constraints(np.pad(self.rows, padding), padded, self.labels)
+
     def admit(self, point: np.ndarray) -> bool:
         """Write down new rows that `point` violates, and tell whether there were any."""
         if self._find_violated is None:

@@ -15,6 +15,7 @@ from ordstat.io.schema.covariance import (
 from ordstat.io.schema.training import read_training, write_training
 from ordstat.io.storable import Schema
 from ordstat.io.values import Record
+from ordstat.linear.base import LinearModel
 from ordstat.linear.definition import Definition
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.linear.refits import Refits
@@ -24,7 +25,8 @@ from ordstat.objective.penalty import Penalty
 from ordstat.results.estimates import Estimates
 
 
-def _write_model(model: GeneralizedOrdinalModel) -> Record:
+def write_model(model: LinearModel) -> Record:
+    """Return the record of a model's definition."""
     definition, spec = model.definition, model.definition.spec
     aliases = definition.estimability.aliases
     return {
@@ -45,6 +47,13 @@ def _write_model(model: GeneralizedOrdinalModel) -> Record:
 
 
 def _read_model(record: Record) -> GeneralizedOrdinalModel:
+    model = object.__new__(GeneralizedOrdinalModel)
+    model.definition = read_definition(record)
+    return model
+
+
+def read_definition(record: Record) -> Definition:
+    """Invert :func:`write_model`."""
     spec = Specification(
         layout=_read_layout(record["layout"]),
         monotone=tuple(map(tuple, record["monotone"])),
@@ -56,15 +65,13 @@ def _read_model(record: Record) -> GeneralizedOrdinalModel:
         threshold_structure=record["threshold_structure"],
     )
     aliases = record["aliases"]  # None in a file of format 1, whose rows then give them
-    model = object.__new__(GeneralizedOrdinalModel)
-    model.definition = Definition(
+    return Definition(
         training_data=read_training(record["training"]),
         spec=spec,
         whole_layout=_read_layout(record["whole_layout"]),
         end_categories=[_read_end_category(each) for each in record["end_categories"]],
         aliases=aliases and {role: _read_aliases(each) for role, each in aliases.items()},
     )
-    return model
 
 
 def _write_layout(layout: Layout) -> Record:
@@ -139,7 +146,7 @@ def _read_results(record: Record, model: GeneralizedOrdinalModel) -> Generalized
 SCHEMA = Schema(
     "linear",
     GeneralizedOrdinalModel,
-    _write_model,
+    write_model,
     _read_model,
     GeneralizedOrdinalResults,
     _write_results,

@@ -6,6 +6,7 @@ from ordstat.data.columns import Column, Labels
 from ordstat.data.design import Design
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
+from ordstat.data.grouping import Grouping
 from ordstat.data.levels import Levels
 from ordstat.data.splines import BSplineKnots, CubicSplineKnots, TensorConstraints
 from ordstat.data.training import Rows, TrainingData
@@ -39,6 +40,10 @@ def write_training(training: TrainingData) -> Record:
         "n_missing": training.n_missing,
         "n_zero_weight": training.n_zero_weight,
         "rows": None if training.rows is None else _write_rows(training.rows),
+        "groupings": [
+            {"name": name, "variables": each.variables, "labels": each.labels}
+            for name, each in training.groupings.items()
+        ],
     }
 
 
@@ -68,6 +73,10 @@ def read_training(record: Record) -> TrainingData:
         n_missing=record["n_missing"],
         n_zero_weight=record["n_zero_weight"],
         rows=None if record["rows"] is None else _read_rows(record["rows"]),
+        groupings={
+            each["name"]: Grouping(each["variables"], each["labels"])
+            for each in record.get("groupings", ())  # Format 1 has none.
+        },
     )
 
 
@@ -87,6 +96,7 @@ def _write_rows(rows: Rows) -> Record:
         "variables": {name: _write_column(column) for name, column in rows.variables.items()},
         "index": rows.index,
         "positions": rows.positions,
+        "groups": rows.groups,
     }
 
 
@@ -98,6 +108,7 @@ def _read_rows(record: Record) -> Rows:
         variables={name: _read_column(column) for name, column in record["variables"].items()},
         index=record["index"],
         positions=record["positions"],
+        groups=record.get("groups"),
     )
 
 

@@ -1,0 +1,67 @@
+"""What any model with a linear cut predictor shows of its definition."""
+
+from typing import Any
+
+import numpy as np
+from statsmodels.base.data import ModelData
+from statsmodels.base.model import LikelihoodModel
+
+from ordstat.io.storable import Storable
+from ordstat.linear.definition import Definition
+
+
+class _Data(ModelData):
+    """statsmodels' data holder. Names are made on request, as there can be one for each row."""
+
+    def __init__(self, definition: Definition, endog: np.ndarray, exog: np.ndarray) -> None:
+        super().__init__(endog, exog, hasconst=False)
+        self._definition = definition
+
+    ynames = property(lambda self: self._definition.training_data.response_name)
+    xnames = param_names = property(lambda self: list(self._definition.parameter_table.names))
+
+
+class LinearModel(Storable, LikelihoodModel):
+    """A subclass sets `definition`, which also fills in statsmodels' attributes."""
+
+    @property
+    def definition(self) -> Definition:
+        """The training data, and what is fitted to them."""
+        return self._definition
+
+    @definition.setter
+    def definition(self, definition: Definition) -> None:
+        self._definition = definition
+        rows = definition.training_data.rows
+        if rows is None:
+            super().__init__(np.empty(0), np.empty((0, 0)))
+            self.endog = self.exog = None
+        else:
+            super().__init__(rows.response, rows.matrices["exog"])
+            self.endog, self.exog = rows.response.view(), rows.matrices["exog"].view()
+            self.endog.flags.writeable = self.exog.flags.writeable = False
+
+    def _handle_data(self, endog: np.ndarray, exog: np.ndarray, *_: Any, **__: Any) -> _Data:
+        return _Data(self.definition, endog, exog)
+
+    training_data = property(
+        lambda self: self.definition.training_data, doc="The rows, and what describes them."
+    )
+    formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
+    levels = property(lambda self: self.definition.levels, doc="The outcome's levels.")
+    nobs = property(lambda self: self.training_data.nobs, doc="Rows, by frequency weight.")
+    link = property(lambda self: self.definition.spec.link, doc="The link's name.")
+    loss = property(lambda self: self.definition.spec.loss, doc="The loss's name.")
+    margin = property(lambda self: self.definition.spec.margin, doc="The margin's name.")
+    alpha = property(lambda self: self.definition.spec.penalty.alpha, doc="The penalty's strength.")
+    allow_crossing = property(
+        lambda self: self.definition.spec.allow_crossing, doc="Whether curves may cross."
+    )
+    threshold_structure = property(
+        lambda self: self.definition.spec.threshold_structure, doc="The cut points' pattern."
+    )
+
+    @property
+    def free_features(self) -> list[str]:
+        """The names of the freed columns, in column order."""
+        return [self.definition.names.columns[j] for j in self.definition.layout.freed]
