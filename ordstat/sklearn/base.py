@@ -13,7 +13,7 @@ from ordstat import metrics
 from ordstat.data.columns import label_key, read_labels, read_numbers
 from ordstat.data.levels import order_labels
 from ordstat.data.plausibility import estimator_conventions
-from ordstat.data.rounding import find_rounded
+from ordstat.data.rounding import match_rounded
 from ordstat.data.table import Table
 from ordstat.distribution import OrdinalDistribution
 from ordstat.exceptions import MissingDataError
@@ -210,7 +210,8 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         predicted, true = self.predict(X), read_labels("y", y)
         # The order plays no part, but y may have a label that the training rows lacked.
         levels = list(self.results_.levels.labels)
-        others = [label for label in true.labels if find_rounded(label, levels) < 0]
+        rounded = match_rounded(true.labels, [-1] * len(true.labels), levels)
+        others = [label for label, level in zip(true.labels, rounded, strict=True) if level < 0]
         order = list({label_key(label): label for label in [*others, *levels]}.values())
         weights = None if sample_weight is None else np.asarray(sample_weight)
         return metrics.accuracy_within(true, predicted, 0, class_order=order, sample_weight=weights)
