@@ -79,6 +79,7 @@ WITH_FORMULAS = [
     name
     for name in NAMES
     if any(fnmatch(name.rpartition(".")[2], pattern) for pattern in (*ESTIMATORS, *TESTS))
+    and callable(pkgutil.resolve_name(name))  # not a property that says why there is no such test
 ]
 
 
