@@ -51,7 +51,7 @@ class Rows:
     positions : ndarray or None
         Where these rows stood among those supplied, if any were left out.
     groups : ndarray or None
-        A row of codes for each grouping factor of a mixed model.
+        A row of codes for each grouping factor of a mixed or fixed-effects model.
     """
 
     response: np.ndarray
@@ -103,7 +103,7 @@ class TrainingData:
     partitions : Blocks or None
         The rows of a Dask DataFrame, in place of `rows`. They are never saved.
     groupings : dict of str to Grouping
-        The grouping factors of a mixed model.
+        The grouping factors of a mixed or fixed-effects model.
     """
 
     response_name: str

@@ -1,71 +1,48 @@
 """Reading the groups, so that their rows are dropped and aligned with all the others."""
 
 import ast
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from ordstat.data.columns import read_labels
-from ordstat.data.factor import warn_of_near_duplicates
+from ordstat.data.grouping import Grouping, read_group_columns
 from ordstat.data.habits import split_at_bar
+from ordstat.data.reading import Reader
 from ordstat.data.syntax import parse_expression, quoted_name
-from ordstat.data.table import Table
+from ordstat.data.training import TrainingData
+
+_ONE_SET = 'Write any other fixed effects as terms, as in "y ~ x + C(wave) | id".'
 
 
-class Grouping(NamedTuple):
-    """The groups of the supplied rows.
-
-    Attributes
-    ----------
-    column : str or None
-        The column that they were looked up in, if any.
-    labels : Index
-    codes : ndarray or Series
-        Each row's position in `labels`, or NaN, as the reader takes a further column of numbers.
-    """
-
-    column: str | None
-    labels: pd.Index
-    codes: Any
-
-
-def read_groups(groups: Any, table: Table | None) -> Grouping:
-    """Read the ``groups`` argument.
+def finish_with_groups(reader: Reader, groups: Any, formula: str | None) -> TrainingData:
+    """Read the ``groups`` argument, and keep the usable rows.
 
     Parameters
     ----------
+    reader : Reader
+        With everything else already read.
     groups : str or array_like
-        A column's name, or a label for each row.
-    table : Table or None
-        Where to look up a name.
+        A label for each row, or with a formula the name of a column.
+    formula : str or None
+        The formula, if any.
 
     Returns
     -------
-    Grouping
-        Its codes keep the index of a Series.
+    TrainingData
+        With one grouping.
     """
-    if groups is None:
-        raise TypeError(
-            'groups is needed: the person or unit of each row, as in groups="id" or "y ~ x | id".'
-        )
-    column = groups if isinstance(groups, str) else None
-    if column is not None:
-        if table is None:
-            raise TypeError(f"groups={column!r} names a column. Pass its values, or use a formula.")
-        groups = table[column]
-    elif isinstance(groups, list | tuple) and table is not None and len(groups) != table.n_rows:
-        raise ValueError(
-            f"groups needs one column name, or a label for each of the {table.n_rows:,} rows. Add "
-            "any other fixed effects to the formula, as in C(wave)."
-        )
-    read = read_labels("groups", groups)
-    if read.kind != "number":
-        warn_of_near_duplicates("groups", read.labels)
-    codes: Any = np.where(read.codes < 0, np.nan, read.codes)
-    if isinstance(groups, pd.Series | pd.DataFrame):
-        codes = pd.Series(codes, groups.index)
-    return Grouping(column, pd.Index(read.labels, name=column, tupleize_cols=False), codes)
+    table = reader.table
+    if formula is not None and isinstance(groups, str):
+        groups = {groups: table[groups]}
+    is_names = isinstance(groups, list | tuple) and len(groups) < min(table.n_rows, 4)
+    if is_names or len(columns := read_group_columns(table, groups)) != 1:
+        raise ValueError(f"groups must be one column, or a label for each row. {_ONE_SET}")
+    ((name, labels),) = columns.items()
+    reader.add_labels(name, labels)
+    data = reader.finish(formula)
+    rows = data.require_rows("Grouping")
+    kept = labels if rows.positions is None else labels[rows.positions]
+    data.groupings[name], codes = Grouping.learn({name: kept})
+    rows.groups = codes[None]
+    return data
 
 
 def groups_of_formula(formula: str, groups: Any) -> tuple[str, Any]:
@@ -88,6 +65,11 @@ def groups_of_formula(formula: str, groups: Any) -> tuple[str, Any]:
     if not isinstance(formula, str):
         raise TypeError(f"formula comes first, and must be text, not {type(formula).__name__}.")
     if (parts := split_at_bar(formula)) is None:
+        if groups is None:
+            raise TypeError(
+                'groups is needed: the person or unit of each row, as in groups="id" or '
+                '"y ~ x | id".'
+            )
         return formula, groups
     if groups is not None:
         raise ValueError(
@@ -97,7 +79,6 @@ def groups_of_formula(formula: str, groups: Any) -> tuple[str, Any]:
     node = parse_expression(parts[1])
     if (name := parts[1] if isinstance(node, ast.Name) else quoted_name(node)) is None:
         raise ValueError(
-            f"The bar must be followed by one column's name, not {parts[1]!r}. Write any other "
-            'fixed effects as terms, as in "y ~ x + C(wave) | id".'
+            f"The bar must be followed by one column's name, not {parts[1]!r}. {_ONE_SET}"
         )
     return parts[0], name

@@ -1,7 +1,6 @@
 """The ordered logit with a fixed effect for each group."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.limits import MAX_COLUMNS
-from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
-from ordstat.data.table import Table
+from ordstat.data.reading import ReadOptions, caller_namespace, start_arrays, start_formula
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import (
     CollinearityWarning,
@@ -21,7 +19,7 @@ from ordstat.exceptions import (
     warn,
 )
 from ordstat.fixed_effects.fitting import ConditionalFit, Problem, read_cov_options
-from ordstat.fixed_effects.groups import Grouping, groups_of_formula, read_groups
+from ordstat.fixed_effects.groups import finish_with_groups, groups_of_formula
 from ordstat.fixed_effects.panel import Panel
 from ordstat.fixed_effects.results import FixedEffectsOrdinalResults
 from ordstat.fixed_effects.structure import Structure
@@ -105,7 +103,6 @@ class FixedEffectsOrdinalModel(Storable):
 
     training_data: TrainingData
     structure: Structure
-    group_labels: pd.Index | None
 
     def __init__(
         self,
@@ -123,14 +120,14 @@ class FixedEffectsOrdinalModel(Storable):
         reject_unknown(unknown, FixedEffectsOrdinalModel.__init__)
         with serial_blas():
             data = endog
-            if not isinstance(groups, Grouping):
-                groups = read_groups(groups, None)
+            if not isinstance(data, TrainingData):
                 values = offset, freq_weights, sampling_weights
-                extras = dict(zip(_ROW_OPTIONS, values, strict=True), groups=groups.codes)
-                data = read_arrays(endog, exog, ReadOptions(missing, class_order, extras=extras))
+                extras = dict(zip(_ROW_OPTIONS, values, strict=True))
+                reader = start_arrays(endog, exog, ReadOptions(missing, class_order, extras=extras))
+                data = finish_with_groups(reader, groups, formula=None)
             _refuse_impossible(data)
-            self.training_data, self.group_labels = data, groups.labels
-            self.structure = Structure.of(groups.column, self._problem.panel, self._problem.columns)
+            self.training_data, column = data, groups if isinstance(groups, str) else None
+            self.structure = Structure.of(column, self._problem.panel, self._problem.columns)
         if self.omitted:
             warn(
                 f"Omitted {describe_omitted(self.omitted)}. Only changes within the groups whose "
@@ -185,12 +182,11 @@ class FixedEffectsOrdinalModel(Storable):
         accepted = [*_ROW_OPTIONS, "class_order", "groups", "subset", "missing"]
         reject_unknown([name for name in options if name not in accepted], accepted)
         terms, groups = groups_of_formula(formula, groups)
-        grouping = read_groups(groups, Table(data))
-        extras = {name: options.get(name) for name in _ROW_OPTIONS} | {"groups": grouping.codes}
+        extras = {name: options.get(name) for name in _ROW_OPTIONS}
         reading = ReadOptions(missing, options.get("class_order"), extras=extras)
         with serial_blas():
-            training_data = read_formula(terms, data, reading, caller_namespace(eval_env), subset)
-        return cls(replace(training_data, formula=formula), None, grouping)
+            reader = start_formula(terms, data, reading, caller_namespace(eval_env), subset)
+            return cls(finish_with_groups(reader, groups, formula), None, groups)
 
     formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
     levels = property(lambda self: self.training_data.levels, doc="The outcome's levels.")
@@ -228,9 +224,9 @@ class FixedEffectsOrdinalModel(Storable):
     def uninformative_groups(self) -> pd.Index:
         """The labels of the groups whose outcome never changes, as in a group of one row."""
         self.training_data.require_rows("uninformative_groups")
-        assert self.group_labels is not None
-        panel = self._problem.panel
-        return self.group_labels[np.setdiff1d(panel.codes, panel.groups)]
+        (grouping,) = self.training_data.groupings.values()
+        assert grouping.labels is not None
+        return grouping.labels.delete(self._problem.panel.groups)
 
     def fit(
         self,
@@ -366,7 +362,7 @@ class FixedEffectsOrdinalModel(Storable):
                 f"remove_data would leave data on individuals. {listing(single)} changes in only "
                 "one group, so its slope tells how that group's outcome changed. Leave it out."
             )
-        self.training_data, self.group_labels = self.training_data.without_rows(), None
+        self.training_data = self.training_data.without_rows()
         vars(self).pop("_problem", None)
 
 

@@ -44,14 +44,15 @@ class Panel:
         Parameters
         ----------
         rows : Rows
-            With the codes of the groups among their extras.
+            With one grouping, whose codes run from 0 without gaps.
 
         Returns
         -------
         Panel
             With at least one group.
         """
-        codes, levels = rows.extras["groups"].astype(np.intp), rows.response
+        assert rows.groups is not None
+        codes, levels = rows.groups[0], rows.response
         frequencies = rows.extras.get("freq_weights")
         groups = np.flatnonzero(_varies(levels, codes))
         if not len(groups):

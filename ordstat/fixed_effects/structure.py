@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from ordstat.fixed_effects.panel import Panel
 from ordstat.fixed_effects.within import WithinColumns
 
@@ -56,7 +54,7 @@ class Structure:
         """
         return cls(
             group_column=group_column,
-            n_groups=int(np.count_nonzero(np.bincount(panel.codes))),
+            n_groups=int(panel.codes.max()) + 1,
             n_informative_groups=len(panel.sizes),
             n_informative_rows=len(panel.order),
             shortest=int(panel.sizes[-1]),

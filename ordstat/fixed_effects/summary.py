@@ -71,7 +71,7 @@ def facts(results: "Results") -> dict[str, str]:
     """
     model, data, structure = results.model, results.training_data, results.model.structure
     offset = " - offset" if "offset" in data.extra_names else ""
-    group = structure.group_column or "group"
+    (group,) = data.groupings
     sizes = " to ".join(f"{size:,}" for size in sorted({structure.shortest, structure.longest}))
     lines = {
         "Model": f"logit P({model.endog_names} <= k) = cut[k, {group}] - x*b{offset}",

@@ -57,7 +57,7 @@ def test_missing_values_missing_groups_and_subsets_drop_their_rows():
     complete = feologit(FORMULA, holed.dropna()).fit()
     assert_same(feologit(FORMULA, holed), complete)
     assert_same(feologit(FORMULA, PANEL, holed.notna().all(axis=1)), complete)
-    with pytest.raises(exceptions.MissingDataError, match=r"groups has \d+ missing"):
+    with pytest.raises(exceptions.MissingDataError, match=r"'id' has \d+ missing"):
         FixedEffectsOrdinalModel(holed["y"], holed["z"], holed["id"])
 
 
@@ -107,6 +107,8 @@ def test_frequency_weights_repeat_rows_and_sampling_weights_have_no_unit():
         ("y ~ x | id", {"groups": "id"}, ValueError, "groups once"),
         ("y ~ x | id + wave", {}, ValueError, r"C\(wave\)"),
         ("y ~ x", {"groups": ["id", "wave"]}, ValueError, r"C\(wave\)"),
+        ("y ~ x", {"groups": PANEL[["id", "wave"]]}, ValueError, r"C\(wave\)"),
+        ("y ~ x + (1 | village) | id", {}, ValueError, "random effects for village"),
         ("y ~ x | idd", {}, ValueError, "Did you mean 'id'"),
         ("y ~ x", {"group": "id"}, TypeError, "Did you mean 'groups'"),
         ("y ~ x", {"groups": PANEL.index}, ValueError, "changes within no group"),

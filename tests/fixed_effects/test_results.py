@@ -144,3 +144,10 @@ def test_removing_the_data_removes_the_labels_and_every_row():
         with pytest.raises(NotAvailableError, match="remove_data"):
             other.model.loglike(other.params)
     assert b"person" in pickle.dumps(RESULT)
+
+
+def test_a_file_has_no_label_of_a_group_that_was_left_out():
+    (grouping,) = through_file(
+        feologit(FORMULA, PANEL, PANEL["id"] < 30)
+    ).training_data.groupings.values()
+    assert set(grouping.labels) == {f"person {j}" for j in range(30)}

@@ -21,7 +21,6 @@ _STRUCTURE_FIELDS = (
 def _write_model(model: FixedEffectsOrdinalModel) -> Record:
     return {
         "training": write_training(model.training_data),
-        "group_labels": model.group_labels,
         "structure": {name: getattr(model.structure, name) for name in _STRUCTURE_FIELDS},
     }
 
@@ -29,7 +28,6 @@ def _write_model(model: FixedEffectsOrdinalModel) -> Record:
 def _read_model(record: Record) -> FixedEffectsOrdinalModel:
     model = object.__new__(FixedEffectsOrdinalModel)
     model.training_data = read_training(record["training"])
-    model.group_labels = record["group_labels"]
     model.structure = Structure(**{name: record["structure"][name] for name in _STRUCTURE_FIELDS})
     return model
 
