@@ -43,7 +43,7 @@ class ColumnMoments:
     @property
     def is_dummy(self) -> np.ndarray:
         """Marks the columns whose moments are those of zeros and ones."""
-        return np.isclose(self.spread**2, self.mean * (1 - self.mean), rtol=1e-9, atol=0)
+        return np.abs(self.mean * (1 - self.mean) - self.spread**2) < 1e-9 * self.spread**2
 
     def independent_columns(self) -> list[int]:
         """Return the columns that are neither constant nor combinations of earlier ones."""
@@ -69,9 +69,6 @@ class DataMoments:
         None without an offset.
     score_covariance, offset_covariance : ndarray
         Of each column with a standardised score of the level, and with any offset.
-    level_shares : ndarray
-        A row for a column of ones, and then one for each column. It has their weighted sums
-        over all rows, the bottom level's and the top level's, divided by the total weight.
     """
 
     exog: ColumnMoments
@@ -79,7 +76,6 @@ class DataMoments:
     offset_mean: float | None
     score_covariance: np.ndarray
     offset_covariance: np.ndarray | None
-    level_shares: np.ndarray
 
 
 def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
@@ -88,33 +84,28 @@ def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
     scores = special.ndtri((np.cumsum(shares) - shares / 2).clip(1e-15, 1 - 1e-15))
     scores -= shares @ scores
     scores /= np.sqrt(shares @ scores**2)
-    ends = np.zeros((2, len(counts)))
-    ends[0, 0] = ends[1, -1] = 1
-    by_level = np.vstack([np.ones(len(counts)), ends, scores])
-    offset, sums, gram, scale_sums = blocks.total(partial(_sums, by_level))
+    total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
     if not np.isfinite(gram).all():
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
-    total = float(counts.sum())
-    means = sums / total
-    mean, level_shares = means[:, 0], np.vstack([[1, shares[0], shares[-1]], means[:, :3]])
+    mean, covariance = sums[:, 0] / total, sums[:, 1] / total
     exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
     if offset is None:
-        return DataMoments(exog, scale, None, means[:, 3], None, level_shares)
-    offset /= total
-    return DataMoments(exog, scale, offset, means[:, 3], means[:, 4] - offset * mean, level_shares)
+        return DataMoments(exog, scale, None, covariance, None)
+    return DataMoments(
+        exog, scale, offset / total, covariance, (sums[:, 2] - offset * mean) / total
+    )
 
 
-def _sums(by_level: np.ndarray, block: Block) -> tuple:
-    """Add up the columns times each function of the level, of which the first is constant."""
+def _sums(scores: np.ndarray, block: Block) -> tuple:
     assert block.levels is not None
-    targets = block.weigh(by_level.take(block.levels, axis=1))
-    weights = targets[0]
-    if block.offset is not None:
-        targets = np.vstack([targets, block.weigh(block.offset)])
+    weights = block.weigh(np.ones(block.n_rows))
+    targets = [weights, block.weigh(scores.take(block.levels))]
+    targets += [] if block.offset is None else [block.weigh(block.offset)]
     return (
+        weights.sum(),
         None if block.offset is None else block.offset @ weights,
-        inner(block.exog, targets),
+        inner(block.exog, np.array(targets)),
         weighted_gram(block.exog, block.weights),
         None if block.scale is None else block.scale @ weights,
     )

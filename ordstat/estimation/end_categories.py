@@ -15,8 +15,9 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
-from ordstat.estimation.column_moments import DataMoments, measure_moments
+from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.problem import Problem
+from ordstat.linalg.products import inner
 from ordstat.objective.blocks import Block, Blocks
 
 # Sums over the rows cannot tell a share this small from none. Counting then decides.
@@ -92,6 +93,10 @@ class Cells(NamedTuple):
         """Return each cell's total, from the total over all rows and those times each column."""
         return np.linalg.solve(self.coding.T, sums[np.append(0, self.columns + 1)])
 
+    def shares(self, problem: Problem) -> np.ndarray:
+        """Return each cell's share of the total weight."""
+        return self.totals(np.append(1, problem.moments.exog.mean))
+
     def category(self, design: Design, cell: int) -> EndCategory:
         """Describe one cell."""
         is_cell = np.arange(len(self.coding)) == cell
@@ -166,7 +171,7 @@ def remove_end_categories(
         blocks, n_before = remaining.blocks, len(found)
         candidates = [
             replace(each, depth=depth)
-            for each in _candidates(remaining.moments, design, cells)
+            for each in _candidates(remaining, design, cells)
             if fixed.isdisjoint(each.columns) and each.name != spared
         ]
         if candidates:
@@ -182,21 +187,36 @@ def remove_end_categories(
     return remaining, found
 
 
-def _candidates(moments: DataMoments, design: Design, cells: list[Cells]) -> Iterator[EndCategory]:
+def _candidates(problem: Problem, design: Design, cells: list[Cells]) -> Iterator[EndCategory]:
     """Yield the cells and columns whose sums say that they may lie at an end."""
-    shares = moments.level_shares
+    moments, in_cells = problem.moments.exog, {j for each in cells for j in each.columns}
+    dummies = [j for j in np.flatnonzero(moments.is_dummy).tolist() if j not in in_cells]
+    if not (columns := sorted(in_cells.union(dummies))):
+        return
+    # For a column of ones and then each column: its mean, and the end levels' parts of that.
+    shares = np.zeros((1 + len(moments.mean), 3))
+    shares[:, 0], shares[0, 1:] = (
+        np.append(1, moments.mean),
+        problem.counts[[0, -1]] / moments.total,
+    )
+    sums = problem.blocks.total(partial(_sums_at_ends, columns, len(problem.counts) - 1))
+    shares[np.add(columns, 1), 1:] = sums / moments.total
     for each in cells:
         for cell, side in _at_an_end(each.totals(shares)):
             yield replace(each.category(design, cell), side=side)
-    # A column of zeros and ones has two categories.
-    p, in_cells = len(design.names), {column for each in cells for column in each.columns}
-    for number, side in _at_an_end(np.vstack([shares[1:], shares[0] - shares[1:]])):
-        is_zeros, column = divmod(number, p)
-        if column not in in_cells:
-            name, sign = design.names[column], -1 if is_zeros else 1
-            label, term = f"{name} = {1 - is_zeros}", design.terms[column]
-            columns, loadings = np.array([column]), np.array([float(sign)])
-            yield EndCategory(name, term, label, is_zeros, columns, loadings, sign, side)
+    for column in dummies:  # Its ones are a category, and so are its zeros.
+        name, ones = design.names[column], shares[1 + column]
+        for is_zeros, side in _at_an_end(np.array([ones, shares[0] - ones])):
+            label, sign = f"{name} = {1 - is_zeros}", -1 if is_zeros else 1
+            where, loadings = np.array([column]), np.array([float(sign)])
+            yield EndCategory(
+                name, design.terms[column], label, is_zeros, where, loadings, sign, side
+            )
+
+
+def _sums_at_ends(columns: list[int], top: int, block: Block) -> np.ndarray:
+    is_at_end = np.array([block.levels == 0, block.levels == top], float)
+    return inner(block.exog[columns], block.weigh(is_at_end))
 
 
 def _at_an_end(shares: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -16,11 +16,11 @@ from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.families.links import Link
-from ordstat.inference.equal_slopes import covariance_notes, score_of_freeing, why_not_wald
+from ordstat.inference.equal_slopes import covariance_notes, why_not_wald
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
 from ordstat.inference.reference import Reference
-from ordstat.inference.score import combined_scores, whitened_score_test
+from ordstat.inference.score import SummedScores, score_tests_of_freeing
 from ordstat.inference.uncertainty import refit_replicate
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.dense import DenseHessian
@@ -205,7 +205,7 @@ def _score_form(
     )
     if problem.spec.layout.scale:
         # The cuts share one scale, so the scores are those of the joint model.
-        joint = partial(score_of_freeing, fit, estimator=estimator, reference=reference)
+        joint = score_tests_of_freeing(fit, problem.spec.layout.columns, estimator, reference)
         return _tabulate(problem, joint, [note, *notes], None, cut_names)
     starts = [np.append(fit.params[blocks.effects], cut) for cut in fit.params[blocks.cuts]]
     models = _BinaryModels(binary, [binary.coordinates.locate(start) for start in starts])
@@ -213,12 +213,11 @@ def _score_form(
     gradient = equations.blocks.total(partial(_total_scores, equations.scores), equations.size)
     step_by_score = -models.report(bread) @ bread.T
     root = models.report(bread @ square_root(bread.T @ models.expected_products @ bread))
+    summed = SummedScores.of(gradient, models.expected_products, equations, estimator, reference)
 
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
         differences = models.differences(columns)
-        rows = row_space(differences @ root)[0] @ differences @ step_by_score
-        combined = equations._replace(scores=partial(combined_scores, rows, equations.scores))
-        return whitened_score_test(rows @ gradient, combined, estimator, reference)
+        return summed.test(row_space(differences @ root)[0] @ differences @ step_by_score)
 
     stepped = models.params + step_by_score @ gradient
     return _tabulate(problem, test, [note, *notes], stepped, cut_names)

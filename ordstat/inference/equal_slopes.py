@@ -14,8 +14,9 @@ from ordstat.inference.hypotheses import (
     tabulate,
 )
 from ordstat.inference.reference import Reference
-from ordstat.inference.score import score_test
+from ordstat.inference.score import score_tests_of_freeing
 from ordstat.inference.uncertainty import ratio_design_effects
+from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.options import listing
 
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."
@@ -78,17 +79,6 @@ def refit_freeing(problem: Problem, anchor: Fit | None, freed: Iterable[int]) ->
     return fit
 
 
-def score_of_freeing(
-    fit: Fit, columns: Sequence[int], estimator: CovarianceEstimator, reference: Reference
-) -> ChiSquareTest:
-    """Return the score test of freeing some columns that `fit` shares."""
-    layout = fit.problem.spec.layout
-    wider = fit.problem.freeing({*layout.freed, *columns})
-    params = wider.spec.layout.embed(fit.params, layout)
-    contrasts = wider.spec.layout.equal_slope_contrasts(columns)
-    return score_test(wider, params, contrasts, estimator, reference)
-
-
 def _ratio_of_freeing(
     narrow: Fit, wide: Fit, estimator: CovarianceEstimator, reference: Reference
 ) -> ChiSquareTest:
@@ -113,6 +103,13 @@ def parallel_test(
     if kind == "lr" and not isinstance(estimator, ModelBased):
         notes.append("The p-values have Rao and Scott's correction.")
 
+    # One pass over the rows serves the score tests of all the shared columns.
+    shared = tuple(column for column in spec.freeable if column not in freed)
+    all_freed_size = layout.freeing(spec.freeable).size
+    score_tests = functools.cache(
+        lambda narrow, columns: score_tests_of_freeing(narrow, columns, estimator, reference)
+    )
+
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
         if not set(columns) <= set(spec.freeable):
             raise NotAvailableError("an mo() term cannot be freed")
@@ -123,7 +120,8 @@ def parallel_test(
                 notes.append(REFITTED)
             if kind == "lr":
                 return _ratio_of_freeing(fits[0], fits[1], estimator, reference)
-            return score_of_freeing(fits[0], columns, estimator, reference)
+            is_batched = freed.isdisjoint(columns) and all_freed_size <= MAX_DENSE_PARAMETERS
+            return score_tests(fits[0], shared if is_batched else columns)(columns)
         except SeparationError as error:
             raise NotAvailableError(
                 f"with it freed, {listing(error.columns)} is separated"

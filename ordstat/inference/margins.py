@@ -18,6 +18,7 @@ from ordstat.exceptions import DataWarning, NotAvailableError, NotEstimableWarni
 from ordstat.inference.averages import Averager, by_level
 from ordstat.inference.curves import Curves
 from ordstat.inference.effects import marginal_effects
+from ordstat.inference.estimand import Estimand
 from ordstat.inference.predictions import Prediction, with_errors
 from ordstat.inference.reference import Reference
 from ordstat.inference.rows import read_rows, read_weights
@@ -186,12 +187,15 @@ class Margins:
 
         tables = np.full((2, len(effects), self.curves.n_levels), np.nan)
         reasons: dict[str, list[str]] = {}
+        found = {}
         for row, effect in enumerate(effects):
             if isinstance(effect.figures, str):
                 reasons.setdefault(effect.figures, []).append(effect.name)
             else:
-                figures = by_level(effect.figures, 0.0)
-                tables[:, row] = figures.value, figures.errors(self.covariance)
+                found[row] = effect.figures
+        if found:
+            figures = by_level(Estimand.stack(list(found.values())), 0.0)
+            tables[:, list(found)] = figures.value, figures.errors(self.covariance)
         names, labels = [effect.name for effect in effects], level_index(self.levels.labels)
         values, errors = (pd.DataFrame(self.levels.widen(t), names, labels) for t in tables)
         held = ", ".join(f"{name} = {label_text(value)}" for name, value in fixed.items())

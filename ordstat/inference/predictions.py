@@ -180,11 +180,12 @@ def with_errors(
     """Present the fitted levels' probabilities, and the errors of `which`, over every level."""
     predicted = present(table, which, levels, index)
     if which == "prob":
-        # A level between likely ones has no probability only where a constraint or a repair
-        # has put it at 0, and the delta method does not hold there.
-        below = np.cumsum(table, axis=1)
-        is_pinned = (table < 1e-8) & (np.minimum(below, 1 - below) > 1e-4)
-        errors = levels.widen(np.where(is_pinned, np.nan, errors))
+        if (is_zero := table < 1e-8).any():
+            # A level between likely ones has no probability only where a constraint or a repair
+            # has put it at 0, and the delta method does not hold there.
+            below = np.cumsum(table, axis=1)
+            errors = np.where(is_zero & (np.minimum(below, 1 - below) > 1e-4), np.nan, errors)
+        errors = levels.widen(errors)
     else:  # An empty level's cumulative probability is that of the level below it.
         errors = np.column_stack([0 * errors[:, 0], errors])[:, np.cumsum(levels.counts > 0)]
     return Prediction(predicted, 0 * predicted + errors, levels.labels, reference, notes)

@@ -10,6 +10,8 @@ from scipy import optimize, special
 from ordstat.exceptions import NotAvailableError
 from ordstat.options import critical_value, proportion
 
+_COLUMNS = pd.Index(["estimate", "std_error", "z", "pvalue", "ci_lower", "ci_upper"])
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -57,10 +59,15 @@ class Reference:
         """Return estimates with their tests and intervals. One without error has neither."""
         usable = np.where(errors > 0, errors, np.nan)
         ratios, reach = estimates / usable, self.critical_value(alpha) * usable
-        columns = {"estimate": estimates, "std_error": errors, "z": ratios}
-        columns["pvalue"] = self.pvalues(ratios)
-        columns |= {"ci_lower": estimates - reach, "ci_upper": estimates + reach}
-        return pd.DataFrame(columns, index)
+        figures = (
+            estimates,
+            errors,
+            ratios,
+            self.pvalues(ratios),
+            estimates - reach,
+            estimates + reach,
+        )
+        return pd.DataFrame(np.column_stack(figures), index, _COLUMNS.copy())
 
     def as_f(self, statistic: float, n_restrictions: int) -> tuple[float, float]:
         """Return a Wald statistic as F, with its denominator's degrees of freedom.

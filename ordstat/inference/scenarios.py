@@ -174,6 +174,16 @@ class Scenario:
     def _factors(self) -> dict[str, Factor]:
         return {n: f for design in self.designs.values() for n, f in design.factors.items()}
 
+    @functools.cached_property
+    def _columns_of(self) -> dict[tuple[str, str], list[int]]:
+        """Map a design's role and a factor's name to the columns that the factor enters."""
+        columns: dict[tuple[str, str], list[int]] = {}
+        for role, design in self.designs.items():
+            for position, recipe in enumerate(design.recipes):
+                for name, _ in recipe:
+                    columns.setdefault((role, name), []).append(position)
+        return columns
+
     def _evaluate(self, factor: Factor, values: Mapping[str, Column]) -> np.ndarray:
         columns = {n: values.get(n, self.variables[n]) for n in factor.expression.variables}
         every = np.zeros(max(map(len, columns.values())), np.intp)
@@ -183,7 +193,7 @@ class Scenario:
         """Compute the columns that involve these factors, given their encoded values."""
         encoded, changes = dict(moved), {}
         for role, design in self.designs.items():
-            changed = [j for j, r in enumerate(design.recipes) if any(n in moved for n, _ in r)]
+            changed = sorted({j for name in moved for j in self._columns_of.get((role, name), ())})
             for name in {name for j in changed for name, _ in design.recipes[j]} - set(encoded):
                 encoded[name] = self.values_of(self._factors[name])
             changes[role] = {j: design.column(j, encoded) for j in changed}

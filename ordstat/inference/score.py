@@ -1,6 +1,7 @@
-"""The score test, which needs only the fit under the hypothesis."""
+"""Score tests, which need only the fit under the hypothesis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations
 from ordstat.covariance.sandwich import Sandwich, square_root
+from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.hypotheses import ChiSquareTest, wald_statistic
@@ -16,57 +18,93 @@ from ordstat.linalg.dense import DenseHessian
 from ordstat.objective.blocks import Block
 
 
-def score_test(
-    problem: Problem,
-    params: np.ndarray,
-    restrictions: np.ndarray,
-    estimator: CovarianceEstimator,
-    reference: Reference,
-) -> ChiSquareTest:
-    """Test ``restrictions @ params = 0`` at `params`, the fit that meets them.
+@dataclass(frozen=True, eq=False)
+class SummedScores:
+    """Scores' `total`, its `model_based` covariance, and any sandwich's `meat` in its place."""
 
-    The scores are those of the restricted directions, less their regression on the others'
-    (Neyman's C(alpha)). The information is the expected one, since the observed information of
-    a sparse table is far too noisy away from its own optimum. A direction that the free ones
-    can imitate, as a scale term can a freed dummy, loses its degree of freedom.
+    total: np.ndarray
+    model_based: np.ndarray
+    meat: np.ndarray | None
+    reference: Reference
+
+    @classmethod
+    def of(
+        cls,
+        total: np.ndarray,
+        model_based: np.ndarray,
+        equations: EstimatingEquations,
+        estimator: CovarianceEstimator,
+        reference: Reference,
+    ) -> "SummedScores":
+        """Measure the scores' covariance as the estimator does."""
+        sandwich = estimator.linearized()
+        meat = sandwich.centred_meat(equations, total) if isinstance(sandwich, Sandwich) else None
+        return cls(total, model_based, meat, reference)
+
+    def test(self, rows: np.ndarray) -> ChiSquareTest:
+        """Test that some combinations, of model-based variance up to about 1, have mean zero."""
+        values, vectors = np.linalg.eigh(rows @ self.model_based @ rows.T)
+        if not (kept := values > 1e-11).any():
+            raise NotAvailableError("the model's other terms already allow for it")
+        whitening = (vectors[:, kept] / np.sqrt(values[kept])).T @ rows
+        whitened = whitening @ self.total
+        statistic, df = float(whitened @ whitened), len(whitened)
+        if self.meat is not None:
+            statistic, df = wald_statistic(
+                whitened, square_root(whitening @ self.meat @ whitening.T)
+            )
+        return ChiSquareTest(statistic, self.reference.wald_pvalue(statistic, df), df)
+
+
+def score_tests_of_freeing(
+    fit: Fit, columns: Sequence[int], estimator: CovarianceEstimator, reference: Reference
+) -> Callable[[Sequence[int]], ChiSquareTest]:
+    """Return the score test of freeing any of these columns, all of which `fit` shares.
+
+    The scores are those of the differences in slope, less their regression on the scores of the
+    fit's own parameters (Neyman's C(alpha)). The information is the expected one, since the
+    observed information of a sparse table is far too noisy away from its own optimum. A
+    difference that the fit can imitate, as a scale term can a freed dummy's, does not count.
     """
-    coordinates, objective = problem.coordinates, problem.objective
-    point = coordinates.locate(params)
+    narrow = fit.problem
+    wide = narrow.freeing({*narrow.spec.layout.freed, *columns})
+    embed = partial(wide.spec.layout.embed, source=narrow.spec.layout)
+    coordinates, objective = wide.coordinates, wide.objective
+    point = coordinates.locate(embed(fit.params))
+    own = narrow.coordinates.moves_at_mean_scale(np.eye(narrow.coordinates.size))
+    fitted = coordinates.directions_of(embed(own))
+    tested = coordinates.directions_of(_differences(wide, columns))
+
     information = objective.information(point).dense()
-    units = 1 / np.sqrt(np.abs(information.diagonal()).clip(1e-300))
-    information *= np.outer(units, units)
-    rows = restrictions @ coordinates.moves_at_mean_scale(np.diag(units))
-    _, values, vectors = linalg.svd(rows / linalg.norm(rows, axis=1, keepdims=True).clip(1e-300))
-    tested, free = np.split(vectors.T, [np.count_nonzero(values > 1e-10 * values[0])], axis=1)
-    factor = DenseHessian(free.T @ information @ free).factor()
+    tested /= np.sqrt(np.abs((tested * (information @ tested)).sum(axis=0)).clip(1e-300))
+    factor = DenseHessian(fitted.T @ information @ fitted).factor()
     if factor is None:
         raise NotAvailableError("the information matrix is singular there")
-    efficient = tested - free @ factor.solve(free.T @ information @ tested)
-    values, vectors = np.linalg.eigh(efficient.T @ information @ efficient)
-    if not (kept := values > 1e-11).any():
-        raise NotAvailableError("the model's other terms already allow for it")
-    whitening = (efficient @ (vectors[:, kept] / np.sqrt(values[kept]))).T * units
-    scores = partial(combined_scores, whitening, partial(objective.row_loss.row_gradients, point))
-    equations = EstimatingEquations(problem.blocks, scores, len(point), free.shape[1])
-    return whitened_score_test(
-        whitening @ objective(point, 1).gradient, equations, estimator, reference
+    efficient = (tested - fitted @ factor.solve(fitted.T @ information @ tested)).T
+    scores = partial(_combined, efficient, partial(objective.row_loss.row_gradients, point))
+    summed = SummedScores.of(
+        efficient @ objective(point, 1).gradient,
+        efficient @ information @ efficient.T,
+        EstimatingEquations(wide.blocks, scores, len(point), fitted.shape[1]),
+        estimator,
+        reference,
     )
+    identity = np.eye(len(efficient)).reshape(len(columns), -1, len(efficient))
+    position = {column: j for j, column in enumerate(columns)}
+    return lambda some: summed.test(np.vstack([identity[position[column]] for column in some]))
 
 
-def combined_scores(rows: np.ndarray, scores: Callable, block: Block) -> np.ndarray:
-    """Return some combinations of each row's scores."""
+def _differences(problem: Problem, columns: Sequence[int]) -> np.ndarray:
+    """Return moves of the parameters in which each column's slopes part, about its mean."""
+    layout, structure = problem.spec.layout, problem.spec.structure
+    allowed = np.eye(layout.n_cuts) if structure is None else structure
+    patterns = allowed @ linalg.null_space(allowed.sum(axis=0, keepdims=True))
+    moves = np.zeros((layout.size, len(columns), patterns.shape[1]))
+    for j, column in enumerate(columns):
+        moves[layout.slope_positions[column], j] = patterns
+        moves[layout.blocks.cuts, j] = problem.moments.exog.mean[column] * patterns
+    return moves.reshape(layout.size, -1)
+
+
+def _combined(rows: np.ndarray, scores: Callable, block: Block) -> np.ndarray:
     return rows @ scores(block)
-
-
-def whitened_score_test(
-    total: np.ndarray,
-    equations: EstimatingEquations,
-    estimator: CovarianceEstimator,
-    reference: Reference,
-) -> ChiSquareTest:
-    """Test that summed scores, whose model-based covariance is the identity, have mean zero."""
-    sandwich, statistic, df = estimator.linearized(), float(total @ total), len(total)
-    if isinstance(sandwich, Sandwich):
-        meat = sandwich.centred_meat(equations, total)
-        statistic, df = wald_statistic(total, square_root(meat))
-    return ChiSquareTest(statistic, reference.wald_pvalue(statistic, df), df)

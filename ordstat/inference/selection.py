@@ -11,10 +11,11 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
-from ordstat.inference.equal_slopes import refit_freeing, score_of_freeing, why_not_wald
+from ordstat.inference.equal_slopes import refit_freeing, why_not_wald
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.hypotheses import ChiSquareTest, wald_test
+from ordstat.inference.hypotheses import wald_test
 from ordstat.inference.reference import Reference
+from ordstat.inference.score import score_tests_of_freeing
 from ordstat.inference.uncertainty import ConstrainedEstimate, comparison_covariance
 
 _SEPARATED = "separated when freed"
@@ -102,11 +103,9 @@ def _forward(
     This never fits the model that frees everything, whose Wald tests need much data.
     """
     fit, trace = refit_freeing(problem, None, ()), list[Decision]()
-
-    def test(columns: list[int]) -> ChiSquareTest:
-        return score_of_freeing(fit, columns, estimator, reference)
-
     while terms:
+        shared = [column for columns in terms.values() for column in columns]
+        test = score_tests_of_freeing(fit, shared, estimator, reference)
         step, tests = len(trace) + 1, {term: test(columns) for term, columns in terms.items()}
         strongest = min(tests, key=lambda term: tests[term].pvalue)
         if tests[strongest].pvalue > level:

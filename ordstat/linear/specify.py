@@ -108,7 +108,7 @@ def _with_new_base(
     is_gone = [each.term == cells.term and each.intercept == 1 for each in categories]
     if not any(is_gone) or len(cells.factors) > 1 or not np.isin(cells.coding, (0, 1)).all():
         return categories, set()
-    is_left = cells.totals(problem.moments.level_shares)[:, 0] > 1e-9
+    is_left = cells.shares(problem) > 1e-9
     is_base = np.arange(len(is_left)) == is_left.argmax()
     columns = {
         column
@@ -213,7 +213,7 @@ def _warn_of_small_categories(problem: Problem, cells: list[Cells], nobs: float)
     """With T rows in each category, the other slopes are too large by about one part in T."""
     for each in cells:
         if 10 <= len(each.labels) >= nobs / 12:
-            sizes = nobs * each.totals(problem.moments.level_shares)[:, 0]
+            sizes = nobs * each.shares(problem)
             sizes = sizes[sizes > 1e-6]
             if len(sizes) >= 10 and (typical := round(np.median(sizes))) <= 10:
                 warn(

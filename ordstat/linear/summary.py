@@ -1,7 +1,7 @@
 """The report of a fit."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Container
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from ordstat.inference.hypotheses import EqualSlopesTest
 from ordstat.inference.restrictions import selecting
 from ordstat.linear.definition import Definition
 from ordstat.linear.fit_checks import describe_infinite_slopes
+from ordstat.linear.ordered_terms import step_positions
 from ordstat.linear.specify import omitted_names
 from ordstat.options import listing
 from ordstat.report import Table, coefficient_table, number
@@ -37,32 +38,31 @@ _SECTIONS = {
 
 def coefficient_tables(results: "Results", alpha: float) -> tuple[list[Table], list[str]]:
     """Return the coefficients by kind and the ``mo()`` terms, with any note on what is left out."""
-    tables, notes = tables_by_kind(
-        results, results.definition, alpha, results.monotone_effects.index
-    )
+    definition = results.definition
+    tables, notes = tables_by_kind(results, definition, alpha, step_positions(definition))
     return tables + _monotone_tables(results), notes
 
 
 def tables_by_kind(
-    results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Iterable = ()
+    results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Container = ()
 ) -> tuple[list[Table], list[str]]:
     """Return the slopes, scale terms and cut points, with any note on what is left out."""
     spec, cuts, notes = definition.spec, results.levels.cut_names, []
-    frame = results.summary_frame(alpha)
-    is_shown = ~frame["term"].isin(hidden_terms)
-    if len(cuts) > _MAX_CUTS:
-        is_shown &= frame["cut"].isna() | frame["cut"].isin(cuts[:10] + cuts[-10:])
+    frame = results.summary_frame(alpha).iloc[:, 3:]
+    hidden = set(cuts[10:-10]) if len(cuts) > _MAX_CUTS else set()
+    if hidden:
         notes.append(f"20 of {len(cuts):,} cuts are shown; summary_frame() has them all.")
-    frames = {
-        title: frame.loc[is_shown & (frame["kind"] == kind), "estimate":]
-        for kind, title in _SECTIONS.items()
-    }
+    shown: dict[str, list[int]] = {title: [] for title in _SECTIONS.values()}
+    for position, parameter in enumerate(results.parameter_table.parameters):
+        is_shown = parameter.term not in hidden_terms and parameter.cut not in hidden
+        if is_shown and parameter.kind in _SECTIONS:
+            shown[_SECTIONS[parameter.kind]].append(position)
+    frames = {title: frame.iloc[where] for title, where in shown.items() if where}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
     tables = [
         coefficient_table(title, each, alpha, letter=results.reference.letter)
         for title, each in frames.items()
-        if len(each)
     ]
     return tables, notes
 

@@ -110,6 +110,10 @@ class Coordinates:
         """Return the derivatives of :meth:`at_mean_scale` along each column of `directions`."""
         return self.layout.to_reported(self._map(self.free.expand_directions(directions)))
 
+    def directions_of(self, moves: np.ndarray) -> np.ndarray:
+        """Invert :meth:`moves_at_mean_scale`."""
+        return self.free.contract(self._map(self.layout.from_reported(moves), inverse=True))
+
     def scale_factors(self, params: np.ndarray) -> np.ndarray:
         """Return the factor by which each parameter grows when the scale's origin moves back."""
         factors = np.ones(len(params))

@@ -112,13 +112,13 @@ class Layout:
         return table
 
     def embed(self, params: np.ndarray, source: "Layout") -> np.ndarray:
-        """Carry reported parameters over from a layout that frees other columns."""
-        result = np.empty(self.size)
+        """Carry reported parameters over from a layout that frees other columns, along axis 0."""
+        result = np.empty((self.size, *params.shape[1:]))
         result[self.blocks.scale] = params[source.blocks.scale]
         result[self.blocks.cuts] = params[source.blocks.cuts]
         for column, positions in self.slope_positions.items():
             slopes = params[source.slope_positions[column]]
-            result[positions] = slopes if len(slopes) == len(positions) else slopes.mean()
+            result[positions] = slopes if len(slopes) == len(positions) else slopes.mean(axis=0)
         return result
 
     def equal_slope_contrasts(self, columns: Iterable[int]) -> np.ndarray:

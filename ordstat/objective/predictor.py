@@ -101,7 +101,9 @@ class Predictor:
         shared, scale, by_cut = self.layout.split(directions)
         common, log_scale = shared.T @ self.shared, scale.T @ self.scale if len(scale) else 0
         for t, own in zip(self.t, by_cut, strict=True):
-            linear = common + own[0][:, None] + own[1:].T @ self.freed
+            linear = common + own[0][:, None]
+            if len(self.freed):
+                linear += own[1:].T @ self.freed
             yield linear if self.precision is None else linear * self.precision - t * log_scale
 
     def hessian(

@@ -75,11 +75,6 @@ class ParameterTable:
         """The positions of the parameters that are estimated."""
         return np.delete(np.arange(self.size), list(self.infinite))
 
-    def frame(self) -> pd.DataFrame:
-        """Return each parameter's ``kind``, ``term`` and ``cut``."""
-        rows = [(each.kind, each.term, each.cut) for each in self.parameters]
-        return pd.DataFrame(rows, self.index, ["kind", "term", "cut"])
-
     def of_kind(self, *kinds: str) -> list[int]:
         """Return the positions of the parameters in some blocks."""
         return [j for j, each in enumerate(self.parameters) if each.kind in kinds]

@@ -522,7 +522,10 @@ class ParametricResults(LikelihoodModelResults, ABC):
             ``std_error``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``. ``z`` is the estimate
             over its error, whichever distribution it is referred to.
         """
-        return pd.concat([self.parameter_table.frame(), self._coefficients(alpha)], axis=1)
+        _, kinds, terms, _, cuts = zip(*self.parameter_table.parameters, strict=True)
+        table = self._coefficients(alpha)
+        figures = dict(zip(table.columns, table.to_numpy().T, strict=True))
+        return pd.DataFrame({"kind": kinds, "term": terms, "cut": cuts, **figures}, table.index)
 
     def summary2(self, alpha: float = 0.05, title: str | None = None) -> FrameSummary:
         """Return a report whose ``tables`` are DataFrames, as statsmodels' ``summary2`` does.
