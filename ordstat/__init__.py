@@ -9,6 +9,8 @@ from ordstat.io.storable import load
 from ordstat.kriging import WarpedKriging
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.mixed.model import MixedOrdinalModel
+from ordstat.mixed.results import MixedOrdinalResults
 from ordstat.neural import NeuralOrdinalModel
 from ordstat.tables import summary_col
 
@@ -17,6 +19,8 @@ __all__ = [
     "FixedEffectsOrdinalResults",
     "GeneralizedOrdinalModel",
     "GeneralizedOrdinalResults",
+    "MixedOrdinalModel",
+    "MixedOrdinalResults",
     "NeuralOrdinalModel",
     "OrdinalDistribution",
     "WarpedKriging",

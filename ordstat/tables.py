@@ -16,6 +16,7 @@ from ordstat.results.parametric import ParametricResults
 # Each row's key among our table statistics, its attribute in statsmodels' results, and its format.
 _STATISTICS: dict[str, tuple[str, str, Callable[[Any], str]]] = {
     "Observations": ("N", "nobs", count),
+    "Groups": ("groups", "n_groups", str),
     "Log-likelihood": ("ll", "llf", "{:.2f}".format),
     "Pseudo R2": ("pseudo_r2", "prsquared", "{:z.3f}".format),
     "AIC": ("aic", "aic", "{:.2f}".format),

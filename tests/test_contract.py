@@ -15,6 +15,7 @@ import ordstat
 from ordstat import (
     FixedEffectsOrdinalModel,
     GeneralizedOrdinalModel,
+    MixedOrdinalModel,
     NeuralOrdinalModel,
     WarpedKriging,
 )
@@ -38,10 +39,11 @@ class Kind:
     outcome: str = "word"
     has_probabilities: bool = True
     has_predictions: bool = True
+    random_terms: str = ""
 
     @property
     def formula(self):
-        return f"{self.outcome} ~ center(x) + region"
+        return f"{self.outcome} ~ center(x) + region{self.random_terms}"
 
     def model(self, data=DATA, **options):
         return self.cls.from_formula(self.formula, data, **self.options, **options)
@@ -60,6 +62,7 @@ KINDS = {
     "linear": Kind(GeneralizedOrdinalModel),
     "threshold": Kind(GeneralizedOrdinalModel, {"loss": "all_threshold"}, has_probabilities=False),
     "ratio": Kind(GeneralizedOrdinalModel, {"loss": "continuation_ratio"}),
+    "mixed": Kind(MixedOrdinalModel, random_terms=" + (1 | firm)"),
     "fixed": Kind(FixedEffectsOrdinalModel, {"groups": "firm"}, has_predictions=False),
     "network": Kind(NeuralOrdinalModel, {"hidden": 4}, {"random_state": 0}),
     "cheng": Kind(NeuralOrdinalModel, {"hidden": 4, "head": "cheng"}, {"random_state": 0}),

@@ -60,10 +60,7 @@ class ConstrainedEstimate(MEstimate):
         if self.may_cross:
             steps = self.fit.tied_steps.tolist()
             binding = constraints.rows[[label in steps for label in constraints.labels]]
-        if not len(binding):
-            return factor.unwhiten(np.eye(size))
-        normals = factor.whiten(binding.T)
-        return factor.unwhiten(linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9))
+        return root_on_face(factor, binding)
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         """Return how the reported parameters move along some directions."""
@@ -87,6 +84,19 @@ class ConstrainedEstimate(MEstimate):
         return None if fit is None else fit.params
 
 
+def root_on_face(factor: Factor, binding: np.ndarray) -> np.ndarray:
+    """Return a root of the inverse Hessian, for moves that keep the `binding` rows at zero."""
+    if not len(binding):
+        return factor.unwhiten(np.eye(binding.shape[1]))
+    normals = factor.whiten(binding.T)
+    return factor.unwhiten(linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9))
+
+
+def frees_numeric_column(problem: Problem) -> bool:
+    """Tell whether some freed column is not a dummy."""
+    return not problem.moments.exog.is_dummy[list(problem.spec.layout.freed)].all()
+
+
 def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:
     """Return the covariance for comparing parameters, if it is not the fit's own.
 
@@ -94,8 +104,7 @@ def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covarianc
     column's difference in slopes to the gap between the cut points, so on the constraint the
     difference would look as certain as the gap, and equal slopes would nearly always be rejected.
     """
-    is_dummy = fit.problem.moments.exog.is_dummy if fit.binds_crossing else None
-    if is_dummy is None or is_dummy[list(fit.problem.spec.layout.freed)].all():
+    if not (fit.binds_crossing and frees_numeric_column(fit.problem)):
         return None
     if isinstance(estimator, Resampling) or fit.factor is None or fit.factor.damping:
         return None

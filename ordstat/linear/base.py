@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from statsmodels.base.data import ModelData
 from statsmodels.base.model import LikelihoodModel
+from tqdm.auto import tqdm
 
 from ordstat.io.storable import Storable
 from ordstat.linear.definition import Definition
@@ -65,3 +66,9 @@ class LinearModel(Storable, LikelihoodModel):
     def free_features(self) -> list[str]:
         """The names of the freed columns, in column order."""
         return [self.definition.names.columns[j] for j in self.definition.layout.freed]
+
+
+def show_step(bar: tqdm, value: float) -> None:
+    """Advance a progress bar, showing the objective."""
+    bar.set_postfix_str(f"objective={value:.10g}", refresh=False)
+    bar.update()

@@ -20,7 +20,7 @@ from ordstat.inference.selection import select_freed
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
-from ordstat.linear.base import LinearModel
+from ordstat.linear.base import LinearModel, show_step
 from ordstat.linear.refits import Refits, estimates_of
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, define, specify
@@ -287,7 +287,7 @@ class GeneralizedOrdinalModel(LinearModel):
             start = fit_checks.read_start(self.definition, start_params)
             if disp:
                 with tqdm(desc=options.method, unit=" steps") as bar:
-                    fit = solve(problem, replace(options, progress=partial(_show, bar)), start)
+                    fit = solve(problem, replace(options, progress=partial(show_step, bar)), start)
             else:
                 fit = solve(problem, options, start)
             return _results(self, fit, estimator, use_t, disp)
@@ -534,8 +534,3 @@ def _results(
     refits = Refits(model.definition, estimates_of(fit, estimator, disp), estimator, fit=fit)
     fit_checks.warn_about(model.definition, fit)
     return GeneralizedOrdinalResults(model, refits, use_t)
-
-
-def _show(bar: tqdm, value: float) -> None:
-    bar.set_postfix_str(f"objective={value:.10g}", refresh=False)
-    bar.update()

@@ -12,7 +12,14 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from validation.agreement import brant_direct, datasets, fixed_effects, margin_programmes, mord_fits
+from validation.agreement import (
+    brant_direct,
+    datasets,
+    fixed_effects,
+    margin_programmes,
+    mixed,
+    mord_fits,
+)
 from validation.agreement.cases import R_PARTS
 
 
@@ -31,6 +38,7 @@ PARTS = {script: partial(run_r, script) for script in ("export_data", *R_PARTS)}
 PARTS |= {
     "brant": brant_direct.regenerate,
     "fixed_effects": fixed_effects.regenerate,
+    "mixed": mixed.regenerate,
     "mord": mord_fits.regenerate,
     "programmes": margin_programmes.regenerate,
 }

@@ -4,9 +4,9 @@ A record is a dict of plain values and arrays. Its field names are permanent, wh
 classes call them.
 """
 
-from ordstat.io.schema import fixed_effects, kriging, linear, network
+from ordstat.io.schema import fixed_effects, kriging, linear, mixed, network
 from ordstat.io.storable import SCHEMAS
 
 SCHEMAS.update(
-    {each.SCHEMA.kind: each.SCHEMA for each in (linear, fixed_effects, network, kriging)}
+    {each.SCHEMA.kind: each.SCHEMA for each in (linear, mixed, fixed_effects, network, kriging)}
 )

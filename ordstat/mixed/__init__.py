@@ -1,0 +1,1 @@
+"""Ordinal regression with random effects."""
