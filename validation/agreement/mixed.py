@@ -74,9 +74,10 @@ CASES = {
     "wine, Laplace": _clmm("wine", WINE),
     "wine, 3 nodes": _clmm("wine", WINE, 3),
     "wine, default": _clmm("wine", WINE, 25)._replace(options={}),
+    # At a variance of zero, clmm's "cloglog" gives the fit of clm's "loglog", and the reverse.
     **{
-        f"wine, {link}": _clmm("wine", WINE, 10, f", link = '{link}'", link=link)
-        for link in ("probit", "cloglog", "loglog")
+        f"wine, {link}": _clmm("wine", WINE, 10, f", link = '{theirs}'", link=link)
+        for link, theirs in {"probit": "probit", "loglog": "cloglog", "cloglog": "loglog"}.items()
     },
     **{
         f"wine, {name}": _clmm("wine", WINE, 1, f", threshold = '{name}'", threshold_structure=name)
