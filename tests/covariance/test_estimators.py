@@ -7,10 +7,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from ordstat.exceptions import CovarianceWarning, NotAvailableError
+from ordstat.exceptions import CovarianceWarning, CrossingWarning, NotAvailableError
 from ordstat.formula.api import ordinal
 from ordstat.inference.reference import Reference
-from tests.simulated import survey
+from tests.simulated import crossing, survey
 
 CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
 SURVEY = {"cov_type": "survey", "cov_kwds": {"strata": "stratum", "psu": "firm"}}
@@ -30,6 +30,7 @@ def data():
         (CLUSTER, 29, True),
         (CLUSTER | {"use_t": False}, 29, False),
         ({"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "age"]}}, 29, True),
+        ({"cov_type": "cluster", "cov_kwds": {"groups": ["age", "firm"]}}, 29, True),
         (
             {"cov_type": "cluster", "cov_kwds": {"groups": "firm", "df_correction": False}},
             495,
@@ -101,6 +102,19 @@ def test_the_jackknife_leaves_out_each_cluster(data):
     fits = [ordinal("y ~ x + z", data[data.stratum != k], **options).fit() for k in range(10)]
     changes = np.array([fit.params - result.params for fit in fits])
     assert_allclose(result.cov_params(), 0.9 * changes.T @ changes, atol=1e-7)
+
+
+def test_the_bootstrap_covariance_is_that_of_its_replicates(data):
+    """Two clusters can be drawn in only three ways, so a pair of replicates has few covariances."""
+    data["half"] = data.firm % 2
+    model = ordinal("y ~ x", data)
+    samples = [data[data.half == 0], data, data[data.half == 1]]
+    slopes = [ordinal("y ~ x", rows).fit().params["x"] for rows in samples]
+    possible = np.array([np.std([a, b], ddof=1) for a in slopes for b in slopes])
+    keywords = [{"groups": "half", "n_boot": 2, "random_state": seed} for seed in range(6)]
+    errors = [model.fit(cov_type="bootstrap", cov_kwds=each).bse["x"] for each in keywords]
+    assert max(errors) > 1e-3
+    assert all(np.abs(possible - error).min() < 1e-7 for error in errors)
 
 
 def test_the_bootstrap_draws_rows_not_their_sampling_weights(data):
@@ -192,6 +206,38 @@ def test_copies_of_each_row_add_no_evidence(data, wide, narrow):
     assert repeated.statistic == pytest.approx(4 * once.statistic)
     assert repeated.pvalue == pytest.approx(once.pvalue)
     assert once.pvalue == pytest.approx(stats.chi2.sf(once.statistic, once.df), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        ({"scale": "~ z"}, {"scale": "~ z"}),
+        ({"free_features": "z"}, {"free_features": "z", "threshold_structure": "equidistant"}),
+    ],
+)
+def test_the_larger_models_origin_does_not_change_a_corrected_ratio(data, wide, narrow):
+    restricted = ordinal("y ~ x + z", data, **narrow).fit()
+    here, moved = (
+        ordinal("y ~ x + z + age", rows, **wide).fit(**CLUSTER).compare_lr_test(restricted)
+        for rows in (data, data.assign(z=data.z + 3))
+    )
+    assert_allclose(moved, here, rtol=1e-6)
+
+
+def test_the_fit_that_replaces_a_crossing_one_keeps_the_covariance():
+    frame = crossing()
+    with pytest.warns(CrossingWarning):
+        result = ordinal("y ~ x + z", frame, free_features="z").fit(**CLUSTER)
+        test = result.wald_test("x")
+    valid = ordinal("y ~ x + z", frame, free_features="z", allow_crossing=False).fit(**CLUSTER)
+    assert test.statistic == pytest.approx((valid.params["x"] / valid.bse["x"]) ** 2)
+
+
+def test_the_corrected_test_of_the_model_outlives_the_rows(data):
+    kept, emptied = (ordinal("y ~ z + age", data).fit(**CLUSTER) for _ in range(2))
+    emptied.remove_data()
+    expected = kept.compare_lr_test(ordinal("y ~ 1", data).fit()).pvalue
+    assert emptied.llr_pvalue == pytest.approx(expected)
 
 
 def test_a_clustered_profile_ends_where_the_corrected_ratio_reaches_its_limit(data):

@@ -15,6 +15,7 @@ import ordstat
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import (
     NotAvailableError,
+    NotEstimableWarning,
     SeparationError,
     SeparationWarning,
     SpecificationWarning,
@@ -57,6 +58,7 @@ def test_the_rest_is_what_the_remaining_rows_give(name, level, options, fitting)
     pd.testing.assert_series_equal(result.bse.drop(slope), without.bse, rtol=1e-6)
     assert result.llf == pytest.approx(without.llf)
     assert result.df_model == without.df_model + 1
+    assert result.aic == pytest.approx(without.aic + 2)
     assert result.summary_frame().loc[slope, "std_error":].isna().all()
     text = " ".join(result.summary().as_text().split())
     assert f"region = {name}: all its 3 rows lie at the {'top' if level else 'bottom'}" in text
@@ -102,6 +104,43 @@ def test_ratios_count_the_infinite_slope_and_its_profile_has_one_end():
         result.wald_test("region[T.zoo] = 0")
     expected = ordinal("y ~ x + region", USUAL).fit().brant_test()
     assert result.brant_test().statistic == pytest.approx(expected.statistic)
+
+
+@pytest.mark.parametrize("level", [0, 3])
+@pytest.mark.parametrize("marked", [1, 0], ids=["ones", "zeros"])
+def test_the_finite_end_of_a_profile_with_an_offset(level, marked):
+    frame = with_rare(level=level).assign(d=lambda rows: 1 * ((rows.region == "zoo") == marked))
+    result = fit("y ~ x + d", frame, {"offset": "z"})
+    limits = result.conf_int(cols="d", method="profile").iloc[0]
+    assert limits[np.isinf(limits)].item() == result.params["d"]
+    held = ordinal("y ~ x", frame, offset=frame.z + limits[np.isfinite(limits)].item() * frame.d)
+    assert 2 * (result.llf - held.fit().llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize("level", [0, 3])
+def test_averages_count_the_weight_of_rows_at_an_end(level):
+    frame = with_rare(level=level, count=6)
+    result = fit("y ~ x + region", frame, {"freq_weights": "w"})
+    usual = ordinal("y ~ x + region", USUAL, freq_weights="w").fit().predict()
+    expected = np.average(np.vstack([usual, np.eye(4)[[level] * 6]]), 0, frame.w)
+    assert_allclose(result.average_prediction().predicted.iloc[0], expected, rtol=1e-6)
+
+
+def test_the_remaining_rows_fill_cells_by_their_weights():
+    frame = with_rare().groupby(["region", "y"]).head(4).assign(w=10)
+    weighted = fit("y ~ x + region", frame, {"freq_weights": "w"}).brant_test()
+    repeated = fit("y ~ x + region", pd.concat([frame] * 10, ignore_index=True)).brant_test()
+    assert weighted.notes == repeated.notes == ["Covariance: nonrobust."]
+    assert weighted.statistic == pytest.approx(repeated.statistic)
+
+
+def test_a_new_row_that_is_sent_to_both_ends_has_no_prediction():
+    frame = with_rare().assign(union=0)
+    frame.loc[frame.index[frame.y == 0][:2], "union"] = 1
+    result = fit("y ~ x + region + union", frame)
+    rows = pd.DataFrame({"x": 0.0, "region": ["zoo", "east", "zoo"], "union": [0, 1, 1]})
+    with pytest.warns(NotEstimableWarning, match="1 of 3 rows"):
+        assert_allclose(result.predict(rows), [[0, 0, 0, 1], [1, 0, 0, 0], [np.nan] * 4])
 
 
 def test_removing_one_category_can_expose_another():

@@ -48,6 +48,8 @@ def test_one_extreme_row_does_not_make_a_difference_in_slopes_certain():
     expected = difference @ np.linalg.solve(unconstrained, difference)
     assert result.free_feature_test().statistic == pytest.approx(expected)
     assert result.wald_test(contrast).statistic == pytest.approx(expected)
+    one = difference[0] ** 2 / unconstrained[0, 0]
+    assert result.wald_test(contrast[:1]).statistic == pytest.approx(one)
     assert_allclose(result.t_test(contrast).sd, np.sqrt(unconstrained.diagonal()))
     assert result.t_test("z[0|1]").sd.item() == pytest.approx(result.bse["z[0|1]"])
 

@@ -102,3 +102,13 @@ def test_average_predictions(fitted):
     assert isinstance(grid.summary_frame().index, pd.MultiIndex)
     with pytest.raises(ValueError, match="Did you mean 'age'"):
         result.average_prediction({"Age": 30})
+
+
+def test_given_rows_have_the_product_of_both_kinds_of_weight(data):
+    result = ordinal("y ~ x + region", data, freq_weights="w", sampling_weights="age").fit()
+    rows = survey(40, seed=2)
+    west, east = (
+        average(result, result.params, rows, rows.w * rows.age, region=region)
+        for region in ("west", "east")
+    )
+    assert_allclose(result.get_margeff(rows).margeff.loc["region[west]"], west - east)

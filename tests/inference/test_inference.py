@@ -297,3 +297,31 @@ def test_residuals_and_the_classification_table():
     assert_allclose(
         result.classification_table(), pd.crosstab(frame.y, result.predict(which="label"))
     )
+
+
+def test_odds_ratios_at_another_level(data):
+    result = ordinal("y ~ x + z", data).fit()
+    slopes, reach = result.params[:2], stats.norm.ppf(0.9) * result.bse[:2]
+    expected = np.exp([slopes - reach, slopes + reach]).T
+    assert_allclose(result.odds_ratios(0.2)[["ci_lower", "ci_upper"]], expected)
+
+
+def test_restrictions_to_values_other_than_zero(data):
+    result = ordinal("y ~ x + z", data).fit()
+    gaps, text = result.params[:2] - [1, -0.5], "x = 1, z = -0.5"
+    expected = quadratic(gaps, result.cov_params().iloc[:2, :2])
+    assert result.wald_test(text).statistic == pytest.approx(expected)
+    assert result.f_test((np.eye(5)[:2], [1, -0.5])).statistic == pytest.approx(expected / 2)
+    terms = result.wald_test_terms(extra_constraints=[("both", text)]).table
+    assert terms.statistic["both"] == pytest.approx(expected)
+    assert_allclose(result.t_test(text).statistic, gaps / result.bse[:2])
+
+
+def test_a_restricted_fit_that_crosses_is_replaced_too():
+    frame, options = crossing(), {"free_features": "z", "allow_crossing": False}
+    full, valid = (ordinal(f"y ~ x + z{more}", frame, **options).fit() for more in (" + age", ""))
+    with pytest.warns(CrossingWarning):
+        restricted = ordinal("y ~ x + z", frame, free_features="z").fit()
+    with pytest.warns(CrossingWarning, match="allow_crossing=False"):
+        test = full.compare_lr_test(restricted)
+    assert test.statistic == pytest.approx(2 * (full.llf - valid.llf))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 from ordstat.exceptions import CollinearityWarning, ConvergenceWarning, CrossingWarning
 from ordstat.formula.api import ordinal
@@ -96,6 +97,22 @@ def test_structured_cuts_and_ordered_predictors(anes):
     assert found["spacing"][0] == f"{np.diff(result.thresholds)[0]:.4f}"
     assert found["mo(selfLR)"][0] == f"{result.params.filter(like='mo(').sum():.4f}"
     assert re.match(r"1: 0\.000, .* 7: 1\.000", found["selfLR"][0])
+
+
+@pytest.mark.parametrize(("top", "upper"), [(6, [3, 4, 5]), (5, [3, 4])])
+def test_symmetric_cuts_are_given_from_their_centre_with_t_intervals(anes, top, upper):
+    frame = anes.assign(PID=anes.PID.clip(upper=top).astype(int))
+    result = ordinal("PID ~ selfLR", frame, threshold_structure="symmetric").fit(
+        cov_type="cluster", cov_kwds={"groups": "educ"}
+    )
+    found = {name: row for name, row in rows(result.summary()).items() if "centre to" in name}
+    assert list(found) == [f"centre to {k}|{k + 1}" for k in upper]
+    for k, row in zip(upper, found.values(), strict=True):
+        distance = np.append(0, np.eye(top)[k] - 1 / top)
+        estimate = distance @ result.params
+        reach = stats.t.ppf(0.975, 6) * np.sqrt(distance @ result.cov_params() @ distance)
+        expected = [estimate, estimate - reach, estimate + reach]
+        assert [float(row[j]) for j in (0, -2, -1)] == pytest.approx(expected, abs=5e-4)
 
 
 @pytest.mark.parametrize(("n_levels", "n_shown"), [(100, 99), (200, 20)])
