@@ -11,6 +11,7 @@ from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, ME
 from ordstat.covariance.sandwich import Cluster
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.ordering import crossing_rate
+from ordstat.estimation.starts import first_start
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.uncertainty import frees_numeric_column, root_on_face
 from ordstat.linear.fit_checks import read_cov_options
@@ -67,7 +68,9 @@ def estimate(
     problem = definition.problem("Fitting")
     rows = MixedRows(problem, definition.structure)
     counts, pooled = node_counts(rows, definition.quadrature), solve(problem)
-    point = starting_point(rows, pooled.solution.point) if start is None else rows.locate(start)
+    # A pooled fit with scale terms can run off where the mixed one does not.
+    near = pooled.solution if pooled.solution.converged else first_start(problem, 0)
+    point = starting_point(rows, near.point) if start is None else rows.locate(start)
     fit = maximize(rows, point, counts, maxiter, progress)
     state, covariance, comparison = fit.state, None, None
     binding = fit.constraints.binding(state.point)

@@ -178,7 +178,9 @@ class _Search:
         self.state = finer
         self.progress(finer.value)
         distance = np.linalg.norm(self.factor.whiten(finer.gradient - coarse.gradient))
-        return max(distance, abs(finer.value - coarse.value)) < SETTLED
+        # The groups' changes can cancel by chance, so they have to be small too.
+        changes = finer.integral.by_group - coarse.integral.by_group
+        return max(distance, abs(np.sum(changes)), np.linalg.norm(changes)) < SETTLED
 
 
 def maximize(
@@ -189,6 +191,10 @@ def maximize(
     progress: Progress = silent,
 ) -> MixedFit:
     """Fit from the point `start`, trying the numbers of nodes in `counts`."""
+    # The gradient cannot lead away from a variance of zero.
+    diagonal = np.flatnonzero(rows.structure.is_sd)
+    start = start.copy()
+    start[diagonal] = np.copysign(np.abs(start[diagonal]).clip(0.1), start[diagonal])
     if (state := rows.evaluate(start, counts[0], None)) is None:
         raise ValueError(
             "The likelihood cannot be computed at the start: cut points are out of order, or some "
@@ -238,7 +244,7 @@ def _finish(search: _Search, by_louis: bool) -> tuple[Factor | None, bool]:
                 _leave_saddle(search, hessian)
         if is_spent:
             break
-        search.hessian = _positive(hessian)
+        search.hessian, by_louis = _positive(hessian), False
     return factor, False
 
 
