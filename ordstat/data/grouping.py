@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,15 +63,16 @@ class Grouping:
         ndarray
             Each row's position among the labels, or -1 if its group is new or missing.
         """
-        labels = self.labels
-        assert labels is not None
-        if not isinstance(labels, pd.MultiIndex):
-            return _positions(labels, columns[self.variables[0]])
-        codes = [
-            _positions(level, columns[name])
-            for name, level in zip(self.variables, labels.levels, strict=True)
-        ]
-        return pd.MultiIndex.from_arrays(labels.codes).get_indexer(pd.MultiIndex.from_arrays(codes))
+        codes = [each.find(columns[name]) for name, each in self._lookups.items()]
+        if not isinstance(self.labels, pd.MultiIndex):
+            return codes[0]
+        known = pd.MultiIndex.from_arrays(self.labels.codes)
+        return known.get_indexer(pd.MultiIndex.from_arrays(codes))
+
+    @cached_property
+    def _lookups(self) -> dict[str, "_Lookup"]:
+        levels = self.labels.levels if isinstance(self.labels, pd.MultiIndex) else [self.labels]
+        return dict(zip(self.variables, map(_Lookup, levels), strict=True))
 
 
 def read_group_columns(table: Table, groups: Any) -> dict[str, Labels]:
@@ -119,10 +121,19 @@ def unnamed_slope(position: int) -> str:
     return f"re{position + 1}"
 
 
-def _positions(known: pd.Index, column: Labels) -> np.ndarray:
-    """Match labels exactly, or else as categories are matched, so that "7" finds 7."""
-    found = known.astype(object).get_indexer(pd.Index(column.labels, object, tupleize_cols=False))
-    if len(absent := np.flatnonzero(found < 0)):
-        loose = {label_key(label): position for position, label in enumerate(known.tolist())}
-        found[absent] = [loose.get(label_key(column.labels[j]), -1) for j in absent]
-    return column.recode(found)
+class _Lookup:
+    """Matches labels exactly, or else as categories are matched, so that "7" finds 7."""
+
+    def __init__(self, known: pd.Index) -> None:
+        self._exact = {label: position for position, label in enumerate(known.tolist())}
+
+    @cached_property
+    def _loose(self) -> dict:
+        return {label_key(label): position for label, position in self._exact.items()}
+
+    def find(self, column: Labels) -> np.ndarray:
+        found = [
+            self._exact[label] if label in self._exact else self._loose.get(label_key(label), -1)
+            for label in column.labels
+        ]
+        return column.recode(np.array(found, np.intp))

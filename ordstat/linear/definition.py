@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -158,7 +159,7 @@ class Definition:
                 f"{purpose} is not valid with a penalty (alpha > 0). Use a Wald test."
             )
 
-    def freeing(self, columns: Sequence[int], allow_crossing: bool) -> "Definition":
+    def freeing(self, columns: Sequence[int], allow_crossing: bool) -> Self:
         """Return the definition in which exactly these columns are freed."""
         spec = replace(
             self.spec, layout=self.layout.freeing(columns), allow_crossing=allow_crossing
@@ -170,7 +171,7 @@ class Definition:
             known_problem=self.known_problem and replace(self.known_problem, spec=spec),
         )
 
-    def without_rows(self) -> "Definition":
+    def without_rows(self) -> Self:
         """Return the definition with no training row."""
         return replace(
             self,

@@ -204,7 +204,8 @@ class MixedCurves(LinearCurves):
             self._widened(block, self.structure.size + 1),
         )
         rates = [
-            moves.get("random") and self._rate(block, part, moves["random"]) for moves in variables
+            self._rate(block, part, moves["random"]) if moves.get("random") else None
+            for moves in variables
         ]
 
         def at(node: float) -> Estimand:

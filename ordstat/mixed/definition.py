@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -71,9 +71,9 @@ class MixedDefinition(Definition):
         known = known if effects == "conditional" else None
         return replace(self, effects=effects, known=known, aliases=self.estimability.aliases)
 
-    def without_rows(self) -> "MixedDefinition":
+    def without_rows(self) -> Self:
         """Return the definition with no training row, and no group's label or effects."""
-        return replace(super().without_rows(), known=None)  # type: ignore[return-value,call-arg]
+        return replace(super().without_rows(), known=None)
 
     def predictor(self, params: np.ndarray) -> MixedCurves:
         """Return the model's probabilities at these estimated parameters."""

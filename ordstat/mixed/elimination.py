@@ -89,7 +89,7 @@ class Elimination:
         slots[is_cell] = cells.start + cell_of
         rest = rows[~is_own], columns[~is_own]
         partners = indptr[owners + 1] - np.arange(len(keys))
-        if n_own * n_later**2 < _DENSE_SPEEDUP * partners.sum():
+        if _prefers_dense(n_own, n_later, partners.sum()):
             slots[~is_own] = self._place_dense(*rest, end)
         else:
             left, right, firsts = _pairs(partners)
@@ -150,6 +150,13 @@ class Elimination:
         positions = np.empty((n_stages, n_stages), int)
         positions[self._upper] = positions[self._upper[::-1]] = range(len(self._slots))
         return entries.take(self._slots)[positions]
+
+
+def _prefers_dense(n_own: int, n_later: int, n_pairs: int) -> bool:
+    """Tell whether a stage's cells are best held in a dense matrix, for time or for space."""
+    if n_pairs > MAX_PAIRS and n_own * n_later <= 2 * MAX_PAIRS:
+        return True
+    return n_own * n_later**2 < _DENSE_SPEEDUP * n_pairs
 
 
 def _pairs(partners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -178,9 +178,7 @@ class _Search:
         self.state = finer
         self.progress(finer.value)
         distance = np.linalg.norm(self.factor.whiten(finer.gradient - coarse.gradient))
-        # The groups' changes can cancel by chance, so they have to be small too.
-        changes = finer.integral.by_group - coarse.integral.by_group
-        return max(distance, abs(np.sum(changes)), np.linalg.norm(changes)) < SETTLED
+        return bool(max(distance, abs(finer.value - coarse.value)) < SETTLED)
 
 
 def maximize(
@@ -202,14 +200,20 @@ def maximize(
         )
     constraints = build_constraints(rows.problem).after(rows.structure.size)
     search = _Search(state, _positive(average_information(state)), constraints, maxiter, progress)
-    is_settled = len(counts) == 1
+    is_settled = False
     for n_nodes in counts[1:]:
         search.descend(_ROUGH)
-        if is_settled := search.add_nodes(n_nodes):
-            break
-    # Louis's identity describes the exact likelihood, and not an approximation with few nodes.
-    by_louis = is_settled and len(counts) > 1 and not rows.layout.scale
-    factor, converged = _finish(search, by_louis)
+        if search.add_nodes(n_nodes):
+            checked = rows.root(search.state.point)
+            # Louis's identity describes the exact likelihood, and so needs enough nodes.
+            factor, converged = _finish(search, by_louis=not rows.layout.scale)
+            # On a flat likelihood the last steps can reach variances that take more nodes.
+            moves = np.abs(rows.root(search.state.point) - checked)
+            if is_settled := moves.max() < 0.1 * max(np.abs(checked).max(), 1):
+                break
+    if not is_settled:
+        factor, converged = _finish(search, by_louis=False)
+    is_settled = bool(is_settled) or len(counts) == 1
     value = search.history[-1] if converged else search.state.value
     return MixedFit(search.state, value, factor, constraints, converged, is_settled, search.history)
 

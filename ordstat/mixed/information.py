@@ -1,5 +1,6 @@
 """Three Hessians of a mixed model: a cheap one to start from, and two for standard errors."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -38,12 +39,14 @@ def average_information(state: State) -> np.ndarray:
     by_row = state.integrand.loadings.T.ravel(), index.T.ravel()
     indptr = np.arange(0, index.size + 1, len(index))
     transpose = sparse.csc_array((*by_row, indptr), (len(place.effects), index.shape[1]))
-    hessian = cross = 0.0
+    size = len(columns) + rows.layout.size
+    hessian, cross = np.zeros((size, size)), np.zeros((len(place.effects), size))
     for part in row_slices(index.shape[1], rows.layout.size, len(place.effects)):
         predictor = rows.predictor(state.point, block.rows(part), -columns[:, part])
         curvature, *coupling = (each if each is None else each[:, part] for each in place.terms[2:])
-        hessian = hessian + predictor.hessian(None, curvature, *coupling).dense()
-        cross = cross + transpose[:, part] @ predictor.row_gradients(curvature).T
+        assert curvature is not None
+        hessian += predictor.hessian(None, curvature, *coupling).dense()
+        cross += transpose[:, part] @ predictor.row_gradients(curvature).T
     whitened = factor.whiten(cross)
     return rows.contract(rows.contract(hessian - whitened.T @ whitened).T)
 
@@ -76,7 +79,9 @@ def _louis_of_chunk(state: State, item: tuple[Chunk, np.ndarray]) -> np.ndarray:
     _, gradient, *seconds = terms_at_nodes(state.integrand.family, block, predictor.t, shifts, 2)
 
     weights = block.weigh(posterior.repeat(chunk.sizes, axis=1))
-    means = (each if each is None else np.einsum("cji,ji->ci", each, weights) for each in seconds)
+    means: Iterator = (
+        each if each is None else np.einsum("cji,ji->ci", each, weights) for each in seconds
+    )
     hessian, n_entries = predictor.hessian(None, *means).dense(), len(left)
     curvature = seconds[0] * weights
     once = np.einsum("cji,aji->aci", curvature, by_row)

@@ -195,8 +195,10 @@ class MixedOrdinalModel(LinearModel):
         accepted = [*MixedOrdinalModel.__init__.__kwdefaults__, "scale", "subset"]  # type: ignore[misc]
         accepted.remove("exog_scale")
         reject_unknown([n for n in _without_unsupported(options) if n not in accepted], accepted)
-        given = (options.pop(name, None) for name in ("class_order", "offset", "freq_weights"))
-        reading = _read_options(missing, *given, options.get("free_features"))
+        given = {
+            name: options.pop(name, None) for name in ("class_order", "offset", "freq_weights")
+        }
+        reading = _read_options(missing, free_features=options.get("free_features"), **given)
         namespace = caller_namespace(eval_env)
         with serial_blas():
             training, structure = read_mixed_formula(

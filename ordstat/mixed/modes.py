@@ -115,7 +115,7 @@ def find_mode(integrand: Integrand, near: Mode | None) -> Mode | None:
         contraction = size / previous if previous < np.inf else 1.0
         if size * min(size if is_newton else contraction, 1) < _TOLERANCE:
             factor = elimination.factor(loadings, trial.second)
-            return factor and Mode(trial, factor)
+            return None if factor is None else Mode(trial, factor)
         if not elimination.is_costly or length < 1 or size > _CONTRACTION * previous:
             factor = None
         here, previous = trial, np.inf if factor is None else size

@@ -68,8 +68,8 @@ def _gauss_hermite(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
 class Integral(NamedTuple):
     """Minus the log-likelihood, with its derivatives in the integrand's `t` and `loadings`.
 
-    For quadrature, `roots` has each group's R, in the shape (effects, effects, groups),
-    `posterior` has each chunk's probabilities of the nodes, and `by_group` the value's parts.
+    For quadrature, `roots` has each group's R, in the shape (effects, effects, groups), and
+    `posterior` has each chunk's probabilities of the nodes.
     """
 
     value: float
@@ -77,7 +77,6 @@ class Integral(NamedTuple):
     by_loadings: np.ndarray
     roots: np.ndarray | None = None
     posterior: list[np.ndarray] | None = None
-    by_group: np.ndarray | float = 0.0
 
 
 def laplace(integrand: Integrand, mode: Mode) -> Integral:
@@ -117,8 +116,8 @@ def quadrature(integrand: Integrand, mode: Mode, rule: Rule) -> Integral:
     by_t += mean_gradient
     by_loadings -= first_by_node[0] * modes.take(group, axis=1)
     by_loadings -= np.einsum("abi,bi->ai", row_roots, first_by_node[1:])
-    by_group = np.concatenate(values) - np.log(roots.diagonal()).sum(axis=1)
-    return Integral(by_group.sum(), by_t, by_loadings, roots, list(posterior), by_group)
+    value = sum(values) + factor.half_log_determinant
+    return Integral(value, by_t, by_loadings, roots, list(posterior))
 
 
 def effects_at_nodes(modes: np.ndarray, roots: np.ndarray, rule: Rule, chunk: Chunk) -> np.ndarray:
@@ -154,7 +153,7 @@ def _sum_over_nodes(
     rule: Rule,
     chunk: Chunk,
 ) -> tuple:
-    """Return some groups' values and posterior, and three posterior means.
+    """Return some groups' value and posterior, and three posterior means.
 
     They are of each row's gradient; and, times 1 and times each coordinate of the node, of that
     gradient's sum over the cuts and of each group's effects.
@@ -176,7 +175,7 @@ def _sum_over_nodes(
     powers = np.vstack([np.ones(len(nodes)), nodes.T])
     means = powers @ gradient
     prior = (powers @ (effects * posterior)).transpose(1, 0, 2)
-    return -highest - np.log(total), posterior, means[:, 0], means.sum(axis=0), prior
+    return -(highest + np.log(total)).sum(), posterior, means[:, 0], means.sum(axis=0), prior
 
 
 def _through_mode(

@@ -47,7 +47,7 @@ def read_mixed_formula(
             "GeneralizedOrdinalModel."
         )
     source = partial(find_variable, table=reader.table, namespace=namespace)
-    requests, columns = [], {}
+    requests, columns = [], dict[str, Labels]()
     for number, (slopes, has_intercept, is_correlated, variables) in enumerate(written):
         columns |= {v: read_labels(repr(v), source(v)) for v in variables if v not in columns}
         role = f"random{number}" if slopes else None
@@ -73,7 +73,7 @@ def read_mixed_arrays(
         exog_re = dict.fromkeys(columns, exog_re)
     if unknown := [name for name in exog_re if name not in columns]:
         raise ValueError(f"exog_re has {listing(unknown)}; groups has {listing(list(columns))}.")
-    requests = []
+    requests: list[_Request] = []
     for name in columns:
         slopes, has_intercept = _read_exog_re(reader.table, exog_re.get(name), len(columns) > 1)
         role = f"random{len(requests)}" if slopes else None

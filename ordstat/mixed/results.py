@@ -131,7 +131,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults):
             With this fit's kind of covariance.
         """
         definition = self.definition.freeing(self.definition.layout.freed, allow_crossing=False)
-        found = estimate(replace(definition, quadrature=quadrature), self.cov_estimator).estimates  # type: ignore[arg-type,call-arg]
+        found = estimate(replace(definition, quadrature=quadrature), self.cov_estimator).estimates
         if not found.converged:
             raise NotAvailableError("The refit that this needs did not converge.")
         return found
@@ -627,9 +627,9 @@ class MixedOrdinalResults(Storable, ProbabilityResults):
                 facts["Wald test"] = str(error)
         with contextlib.suppress(NotAvailableError):
             self._require_ratio()
-            test = describe_test(self._against_pooled(self.uncrossed()), Reference())
+            text = describe_test(self._against_pooled(self.uncrossed()), Reference())
             bound = "at the boundary" if len(self.definition.structure.names) == 1 else "at most"
-            facts["LR test against pooled"] = f"{test.replace('chi2', 'chibar2')} ({bound})"
+            facts["LR test against pooled"] = f"{text.replace('chi2', 'chibar2')} ({bound})"
         return facts
 
     @property

@@ -53,8 +53,11 @@ def random_tables(results: "Results", alpha: float) -> list[Table]:
     except NotAvailableError:
         return tables
     text = ", ".join(f"{share:.4f} ({name})" for name, share in shares.items())
-    if "random" in results.training_data.designs or results.definition.layout.scale:
-        text += ", where the random slopes' and the scale's columns are zero"
+    designs = results.training_data.designs
+    if columns := [
+        name for role in ("random", "scale") if role in designs for name in designs[role].names
+    ]:
+        text += f"; at zero for {listing(list(dict.fromkeys(columns)), show=str)}"
     return [*tables, Table.facts({"Intraclass correlation": text})]
 
 

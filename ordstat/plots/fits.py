@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ordstat.covariance.base import ModelBased
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
 from ordstat.exceptions import NotAvailableError
@@ -12,6 +13,8 @@ from ordstat.inference.averages import Averager
 from ordstat.inference.estimability import Changes
 from ordstat.inference.scenarios import Scenario, apply_changes
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.mixed.definition import MixedDefinition
+from ordstat.mixed.estimation import estimate
 from ordstat.neural import NeuralOrdinalResults
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.options import listing, suggestion
@@ -47,7 +50,10 @@ def shared_slopes(result: GeneralizedOrdinalResults) -> dict[str, float]:
     definition = result.definition
     problem = definition.problem("The shared slope, which shared=False leaves out,")
     layout = definition.layout.freeing(())
-    slopes = solve(problem.changed(layout=layout)).params
+    if isinstance(definition, MixedDefinition):
+        slopes = estimate(definition.freeing((), True), ModelBased()).estimates.params
+    else:
+        slopes = solve(problem.changed(layout=layout)).params
     return {definition.names.columns[c]: slopes[j] for j, c in enumerate(layout.shared)}
 
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from ordstat.exceptions import SizeError
 from ordstat.families import FAMILIES, LINKS, Likelihood
 from ordstat.formula.api import ordinal
 from ordstat.mixed import elimination
@@ -57,6 +58,16 @@ def test_nested_factors_leave_nothing_dense():
     index = np.array([rows // 2, 30_000 + rows // 6, 40_000 + rows // 60])
     pattern = elimination.Elimination(index, [30_000, 10_000, 1_000])
     assert (pattern.n_dense, pattern.n_slots) == (0, 3 * 30_000 + 2 * 10_000 + 1_000)
+
+
+def test_too_many_pairs_are_held_densely_or_refused(monkeypatch):
+    rows = np.arange(40_000)
+    index = np.array([rows // 100, 400 + (rows * 7) % 1_000])
+    monkeypatch.setattr(elimination, "MAX_PAIRS", 200_000)
+    assert elimination.Elimination(index, [400, 1_000]).stages[0].targets is None
+    monkeypatch.setattr(elimination, "MAX_PAIRS", 100_000)
+    with pytest.raises(SizeError, match="link 2,020,000 pairs"):
+        elimination.Elimination(index, [400, 1_000])
 
 
 def state_near_start(model, n_nodes, seed):

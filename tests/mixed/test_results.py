@@ -229,6 +229,13 @@ def test_the_caterpillar_plot_orders_and_names_the_groups():
     assert_allclose(widths, 2 * 1.644854 * result.random_effects_se["id"].x[modes.index], 1e-6)
 
 
+def test_freed_slopes_are_plotted_against_the_mixed_models_shared_slope(intercept):
+    freed = ordinal("y ~ x + arm + (1 | id)", DATA, free_features="arm").fit()
+    lines = ordstat.plots.slopes_by_cut(freed).axes[0].lines
+    dashed = next(line for line in lines if line.get_linestyle() == "--")
+    assert_allclose(dashed.get_ydata(), intercept.params["arm"], 1e-5)
+
+
 def test_remove_data_drops_the_groups_labels_and_effects():
     data = DATA.assign(id=[f"patient-{j}" for j in DATA.id], seat=DATA.id % 5)
     result = ordinal("y ~ x + (1 + x | id) + (1 | site:seat:arm)", data).fit()

@@ -75,12 +75,15 @@ def _write_results(results: MixedOrdinalResults) -> Record:
         "n_nodes": fit.n_nodes,
         "is_settled": fit.is_settled,
         "pooled_loss": fit.pooled_loss,
-        "group_effects": effects
-        and [{"modes": each.modes, "covariances": each.covariances} for each in effects],
+        "group_effects": None if effects is None else list(map(_write_effects, effects)),
         # The next two are None until something has needed them.
         "non_crossing": write_estimates(uncrossed) if isinstance(uncrossed, Estimates) else None,
         "non_crossing_error": uncrossed if isinstance(uncrossed, str) else None,
     }
+
+
+def _write_effects(effects: GroupEffects) -> Record:
+    return {"modes": effects.modes, "covariances": effects.covariances}
 
 
 def _read_results(record: Record, model: MixedOrdinalModel) -> MixedOrdinalResults:
