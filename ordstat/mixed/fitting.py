@@ -178,7 +178,7 @@ class _Search:
         self.state = finer
         self.progress(finer.value)
         distance = np.linalg.norm(self.factor.whiten(finer.gradient - coarse.gradient))
-        return bool(max(distance, abs(finer.value - coarse.value)) < SETTLED)
+        return max(float(distance), abs(finer.value - coarse.value)) < SETTLED
 
 
 def maximize(
