@@ -2,9 +2,10 @@
 
 Run ``python -m validation.benchmarks.mixed`` on an idle machine, with ``edi-kernels`` installed and
 ``Rscript`` on the path. R needs ordinal, lme4 and glmmTMB, and supplies its own data sets. It takes
-about two minutes, and rewrites its table on the performance page.
+under two minutes, and rewrites its table on the performance page.
 """
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ from validation.benchmarks.timing import best_time, duration, publish, simulate
 
 # clmm takes minutes on InstEval, so its log-likelihood there is not computed again.
 CLMM_ON_INSTEVAL = -110478.2966
+# With threads in R's libraries, glmmTMB can take ten times as long on a busy machine.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 FROM_R = [
     ("clmm", "soup", "SURENESS ~ PROD", "(1 + PROD | RESP)", {"quadrature": 1}),
     (
@@ -65,7 +68,9 @@ def against_r(peer, name, fixed, random, options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
         command = ["Rscript", "--vanilla", script, peer, name, formula, path]
-        theirs, llf = map(float, subprocess.check_output(command).split())
+        theirs, llf = map(
+            float, subprocess.check_output(command, env=os.environ | ONE_THREAD).split()
+        )
         data = pd.read_csv(path)
     ours, result = best_time(lambda: fit(ordinal(formula, data, **options)), budget=4.0)
     peer, llf = (f"`{peer}`", llf) if peer == "clmm" else (f"{peer}, two levels", CLMM_ON_INSTEVAL)
