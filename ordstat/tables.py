@@ -105,6 +105,7 @@ def summary_col(
     # Each estimate has its standard error in an unnamed row below it.
     estimates = table.iloc[: 2 * len(order)].set_axis(names, axis=1)
     estimates = estimates if float_format else estimates.map(_rounded)
+    estimates = estimates.replace("(nan)", "")  # An infinite or tied slope has no error.
     estimates.index = [name and _label(name, labels) for name in estimates.index]
 
     under = [_statistics(fit, info_dict) for fit in fits]

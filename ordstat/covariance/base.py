@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from ordstat.covariance.matrix import Covariance
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
+
+if TYPE_CHECKING:
+    from ordstat.covariance.groups import Groups
 
 
 class EstimatingEquations(NamedTuple):
@@ -78,6 +81,11 @@ class CovarianceEstimator(ABC):
     @property
     def n_clusters(self) -> int | None:
         """The fewest clusters or sampling units that a sandwich is estimated from, if any."""
+        return None
+
+    @property
+    def clusters_of_rows(self) -> "Groups | None":
+        """The groupings within which a sandwich lets rows depend on each other, if any."""
         return None
 
     @property

@@ -18,11 +18,12 @@ class Covariance:
     """The matrix ``root @ root.T``, plus the inverse of ``L @ L.T`` on the cut points.
 
     L is lower bidiagonal, and `chain` is its band. With it, nothing of size levels by levels
-    exists until it is asked for.
+    exists until it is asked for. `notes` say what a reader of the errors has to be told.
     """
 
     root: np.ndarray
     chain: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -45,10 +46,6 @@ class Covariance:
         # What a constraint holds fixed is left with only rounding error.
         root[np.linalg.norm(root, axis=1) < 1e-13 * (np.abs(rows) @ np.sqrt(self.variances))] = 0
         return root
-
-    def errors(self, rows: np.ndarray) -> np.ndarray:
-        """Return the standard errors of ``rows @ params``."""
-        return np.linalg.norm(self.project(rows), axis=1)
 
     def full_root(self) -> np.ndarray:
         """Return a square root of the whole matrix."""

@@ -176,6 +176,8 @@ def _renumbered(ranks: list[np.ndarray], block: Block) -> Block:
 
 
 def _survey(rows: FittedRows, strata: Any = None, groups: Any = None, psu: Any = None) -> Survey:
+    if groups is not None and psu is not None:
+        raise TypeError("psu and groups both name the sampling units. Pass one of them.")
     frequencies = rows.training_data.require_rows('cov_type="survey"').extras.get("freq_weights")
     stratum = Labels(np.zeros(rows.training_data.n_supplied, np.intp), [1], "number")
     if strata is not None:

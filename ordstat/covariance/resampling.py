@@ -16,7 +16,7 @@ from ordstat.linalg.dense import upper_root
 from ordstat.objective.blocks import Block, MemoryBlocks
 
 # The share of its weight that a row keeps where a replicate cannot do without it.
-_TRACE = 1e-3
+_TRACE_WEIGHT = 1e-3
 # A lost end level keeps this many rows' weight, or its cut point would go far out.
 _END_LEVEL_ROWS = 0.25
 
@@ -45,27 +45,31 @@ class Resampling(CovarianceEstimator):
         """Return the covariance of a fit's reported parameters."""
         blocks = fit.equations.blocks
         assert isinstance(blocks, MemoryBlocks)
-        replicates, n_steadied = [], 0
+        replicates, n_incomplete = [], 0
         every = self.factors(blocks.whole)
         for factors in tqdm(every, self.name, self.n_replicates, disable=not disp):
             factors = _with_every_level(blocks.whole, factors)
             params = fit.refit(_reweighted(blocks.whole, factors))
             if params is None:
-                n_steadied += 1
-                params = fit.refit(_reweighted(blocks.whole, np.where(factors, factors, _TRACE)))
+                n_incomplete += 1
+                params = fit.refit(
+                    _reweighted(blocks.whole, np.where(factors, factors, _TRACE_WEIGHT))
+                )
             if params is None:
                 raise NotAvailableError(
                     f"A {self.name} replicate did not converge. Use another cov_type."
                 )
             replicates.append(params)
-        if n_steadied:
-            warn(
-                f"{n_steadied} of {self.n_replicates} {self.name} replicates lost a category or "
+        notes = []
+        if n_incomplete:
+            notes.append(
+                f"{n_incomplete} of {self.n_replicates} {self.name} replicates lost a category or "
                 "were separated. The rows that they left out kept a trace of weight, so the errors "
-                "of the parameters that rest on so few rows are rough.",
-                CovarianceWarning,
+                "of the parameters that rest on so few rows are rough."
             )
-        return Covariance(upper_root(self.deviations(np.array(replicates), fit.params)).T)
+            warn(notes[0], CovarianceWarning)
+        root = upper_root(self.deviations(np.array(replicates), fit.params)).T
+        return Covariance(root, notes=tuple(notes))
 
 
 def _reweighted(block: Block, factors: np.ndarray) -> MemoryBlocks:
@@ -79,7 +83,7 @@ def _with_every_level(block: Block, factors: np.ndarray) -> np.ndarray:
     is_lost = np.bincount(block.levels, factors) == 0
     if not is_lost.any():
         return factors
-    shares, ends = np.full(len(is_lost), _TRACE), [0, -1]
+    shares, ends = np.full(len(is_lost), _TRACE_WEIGHT), [0, -1]
     shares[ends] = _END_LEVEL_ROWS / np.bincount(block.levels, block.frequencies)[ends].clip(1)
     return np.where(is_lost[block.levels], shares[block.levels], factors)
 

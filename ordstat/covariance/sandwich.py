@@ -106,6 +106,11 @@ class Cluster(Sandwich):
         return min(self.groups.counts)
 
     @property
+    def clusters_of_rows(self) -> Groups:
+        """The clusters."""
+        return self.groups
+
+    @property
     def caveats(self) -> list[str]:
         """A note if the clusters are too few or too unequal for the sandwich."""
         if (count := self.n_effective or self.n_clusters) >= 25:
@@ -174,6 +179,12 @@ class Survey(Sandwich):
     def n_clusters(self) -> int:
         """The sampling units."""
         return round(self.units_per_stratum.sum())
+
+    @property
+    def clusters_of_rows(self) -> Groups | None:
+        """The sampling units, unless each observation is one."""
+        counts, codes = self.groups.counts, self.groups.codes
+        return Groups(counts[1:], codes[1:]) if len(counts) > 1 and codes is not None else None
 
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""

@@ -5,16 +5,15 @@ Everything else is what the remaining rows give. Finding them takes only countin
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
+from ordstat.estimation.cells import Cells
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.problem import Problem
 from ordstat.linalg.products import inner
@@ -63,9 +62,14 @@ class EndCategory:
         text = f"{self.label}: {rows} at the {'top' if self.side > 0 else 'bottom'} level"
         if self.new_base is not None:
             return f"{text}, so {self.new_base} is the base instead"
-        return (
-            f"{text}, so the other estimates are relative to the rest" if self.intercept else text
-        )
+        if len(self.columns) > 1:
+            return f'{text}, so the columns that code it keep only their "finite part"'
+        return f"{text}, so the cut points are those of the other rows" if self.intercept else text
+
+    @property
+    def partly_infinite_columns(self) -> list[int]:
+        """The columns whose slopes it makes infinite, but which still fit the other rows."""
+        return self.columns.tolist() if len(self.columns) > 1 and self.new_base is None else []
 
     @property
     def slope(self) -> float:
@@ -77,63 +81,19 @@ class EndCategory:
         return (self.intercept + self.loadings @ exog[self.columns]).round(9)
 
 
-class Cells(NamedTuple):
-    """The categories of a term, or the cells of an interaction of categories.
-
-    `coding` has a row for each: a one, and then its values in `columns`.
-    """
-
-    term: str
-    factors: tuple[str, ...]
-    labels: list[tuple]
-    columns: np.ndarray
-    coding: np.ndarray
-
-    def totals(self, sums: np.ndarray) -> np.ndarray:
-        """Return each cell's total, from the total over all rows and those times each column."""
-        return np.linalg.solve(self.coding.T, sums[np.append(0, self.columns + 1)])
-
-    def shares(self, problem: Problem) -> np.ndarray:
-        """Return each cell's share of the total weight."""
-        return self.totals(np.append(1, problem.moments.exog.mean))
-
-    def category(self, design: Design, cell: int) -> EndCategory:
-        """Describe one cell."""
-        is_cell = np.arange(len(self.coding)) == cell
-        intercept, *loadings = np.linalg.solve(self.coding, is_cell).round(12)
-        used, texts = np.flatnonzero(loadings), map(label_text, self.labels[cell])
-        pairs = list(zip(self.factors, texts, strict=True))
-        name = ":".join(f"{factor}[T.{text}]" for factor, text in pairs)
-        if len(used) == 1 and not intercept:
-            name = design.names[self.columns[used[0]]]
-        label = " and ".join(f"{factor} = {text}" for factor, text in pairs)
-        return EndCategory(
-            name, self.term, label, intercept, self.columns[used], np.array(loadings)[used]
-        )
-
-
-def cells_of(design: Design) -> list[Cells]:
-    """Return the terms made of categories alone, in which each cell has a parameter of its own."""
-    categorical = {n for n, f in design.factors.items() if f.categories and not f.monotone}
-    if not categorical:
-        return []
-    factors_of = [tuple(name for name, _ in recipe) for recipe in design.recipes]
-    found = []
-    for term, own in design.columns_of_terms().items():
-        factors = max((factors_of[column] for column in own), key=len)
-        if not categorical.issuperset(factors):
-            continue
-        categories = [design.factors[name].categories or [] for name in factors]
-        columns = [j for j, names in enumerate(factors_of) if set(names) <= set(factors)]
-        shape = [len(each) for each in categories]
-        if len(columns) + 1 == math.prod(shape):
-            codes = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
-            coding = np.array(
-                [np.ones(len(columns) + 1), *(design.column(j, codes) for j in columns)]
-            )
-            labels = list(itertools.product(*categories))
-            found.append(Cells(term, factors, labels, np.array(columns), coding.T))
-    return found
+def _category(design: Design, cells: Cells, cell: int, side: int) -> EndCategory:
+    intercept, *loadings = cells.taking(np.arange(len(cells.coding)) == cell).round(12)
+    used, label, term, sign = np.flatnonzero(loadings), cells.label(design, cell), cells.term, 1
+    if len(used) == 1 and not (intercept and cells.factors):  # It has a column of its own.
+        column, sign = cells.columns[used[0]], int(np.sign(loadings[used[0]]))
+        name, term = design.names[column], design.terms[column]
+    elif cells.factors:
+        pairs = zip(cells.factors, cells.labels[cell], strict=True)
+        name = ":".join(f"{factor}[T.{label_text(each)}]" for factor, each in pairs)
+    else:
+        name = label
+    columns = cells.columns[used]
+    return EndCategory(name, term, label, intercept, columns, np.array(loadings)[used], sign, side)
 
 
 def sides(categories: Sequence[EndCategory], exog: np.ndarray) -> np.ndarray:
@@ -157,7 +117,7 @@ def is_informative(categories: Sequence[EndCategory], block: Block) -> np.ndarra
 
 
 def remove_end_categories(
-    problem: Problem, design: Design, cells: list[Cells], spared: str | None = None
+    problem: Problem, spared: str | None = None
 ) -> tuple[Problem, list[EndCategory]]:
     """Return the problem on the remaining rows, and the categories, but for one named `spared`.
 
@@ -167,11 +127,11 @@ def remove_end_categories(
     spec, remaining = problem.spec, problem
     found: list[EndCategory] = []
     fixed = {*spec.layout.freed, *(column for term in spec.monotone for column in term)}
-    for depth in itertools.count():
+    for depth in itertools.count() if problem.cells else ():
         blocks, n_before = remaining.blocks, len(found)
         candidates = [
             replace(each, depth=depth)
-            for each in _candidates(remaining, design, cells)
+            for each in _candidates(remaining, problem.cells)
             if fixed.isdisjoint(each.columns) and each.name != spared
         ]
         if candidates:
@@ -187,42 +147,25 @@ def remove_end_categories(
     return remaining, found
 
 
-def _candidates(problem: Problem, design: Design, cells: list[Cells]) -> Iterator[EndCategory]:
-    """Yield the cells and columns whose sums say that they may lie at an end."""
-    moments, in_cells = problem.moments.exog, {j for each in cells for j in each.columns}
-    dummies = [j for j in np.flatnonzero(moments.is_dummy).tolist() if j not in in_cells]
-    if not (columns := sorted(in_cells.union(dummies))):
-        return
+def _candidates(problem: Problem, cells: list[Cells]) -> Iterator[EndCategory]:
+    """Yield the cells whose sums say that they may lie at an end."""
+    assert problem.design is not None
+    moments, columns = problem.moments.exog, sorted({j for each in cells for j in each.columns})
     # For a column of ones and then each column: its mean, and the end levels' parts of that.
     shares = np.zeros((1 + len(moments.mean), 3))
-    shares[:, 0], shares[0, 1:] = (
-        np.append(1, moments.mean),
-        problem.counts[[0, -1]] / moments.total,
-    )
+    shares[:, 0] = np.append(1, moments.mean)
+    shares[0, 1:] = problem.counts[[0, -1]] / moments.total
     sums = problem.blocks.total(partial(_sums_at_ends, columns, len(problem.counts) - 1))
     shares[np.add(columns, 1), 1:] = sums / moments.total
     for each in cells:
-        for cell, side in _at_an_end(each.totals(shares)):
-            yield replace(each.category(design, cell), side=side)
-    for column in dummies:  # Its ones are a category, and so are its zeros.
-        name, ones = design.names[column], shares[1 + column]
-        for is_zeros, side in _at_an_end(np.array([ones, shares[0] - ones])):
-            label, sign = f"{name} = {1 - is_zeros}", -1 if is_zeros else 1
-            where, loadings = np.array([column]), np.array([float(sign)])
-            yield EndCategory(
-                name, design.terms[column], label, is_zeros, where, loadings, sign, side
-            )
+        totals = each.totals(shares)
+        for cell, end in np.argwhere(np.abs(totals[:, 1:] - totals[:, :1]) < _ROUNDING).tolist():
+            yield _category(problem.design, each, cell, side=2 * end - 1)
 
 
 def _sums_at_ends(columns: list[int], top: int, block: Block) -> np.ndarray:
     is_at_end = np.array([block.levels == 0, block.levels == top], float)
     return inner(block.exog[columns], block.weigh(is_at_end))
-
-
-def _at_an_end(shares: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Yield the position and side of each row of shares (all, bottom, top) that is all at one."""
-    positions, ends = np.nonzero(np.abs(shares[:, 1:] - shares[:, :1]) < _ROUNDING)
-    return zip(positions.tolist(), (2 * ends - 1).tolist(), strict=True)
 
 
 def _confirmed(candidates: list[EndCategory], blocks: Blocks, top: int) -> list[EndCategory]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ordstat.data.design import Design
+from ordstat.estimation.cells import Cells, all_cells
 from ordstat.estimation.column_moments import DataMoments, robust_moments
 from ordstat.estimation.specification import Names, Specification
 from ordstat.limits import refuse_too_many
@@ -29,6 +31,14 @@ class Problem:
     moments: DataMoments
     names: Names
     weight_unit: float = 1.0
+    design: Design | None = None
+
+    @cached_property
+    def cells(self) -> list[Cells]:
+        """The categories that have parameters. A penalty pools them, so then there are none."""
+        if self.design is None or self.spec.penalty:
+            return []
+        return all_cells(self.design, self.moments.exog)
 
     @cached_property
     def coordinates(self) -> Coordinates:

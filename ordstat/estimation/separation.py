@@ -125,6 +125,7 @@ def _with_columns(problem: Problem, columns: list[int]) -> Problem:
         problem.changed(layout=layout),
         blocks=blocks,
         moments=measure_moments(blocks, problem.counts),
+        design=None,
         names=replace(names, columns=[names.columns[column] for column in columns]),
     )
 

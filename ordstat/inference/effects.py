@@ -12,7 +12,7 @@ from ordstat.inference.averages import Averager
 from ordstat.inference.estimability import Changes
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.scenarios import Scenario
-from ordstat.inference.smoothness import has_infinite_slope, has_jump
+from ordstat.inference.smoothness import has_infinite_derivative, has_jump
 
 _REMEDY = "Compare chosen values of it with average_prediction"
 
@@ -64,9 +64,11 @@ def marginal_effects(averager: Averager, observed: Scenario, dummy: bool) -> Ite
         if using := [factor for factor in smooth if name in factor.expression.variables]:
             derivatives[name] = _column_derivatives(name, using, jumps, averager, observed)
     effects = _derivatives(averager, derivatives)
+    new_bases = {each.term: each.new_base for each in estimability.end_categories if each.new_base}
     for name in variables:
         if name in discrete:
-            yield from _changes(averager, scenario.contrasts(name, observed.variables[name]))
+            contrasts = scenario.contrasts(name, observed.variables[name], new_bases)
+            yield from _changes(averager, contrasts)
         elif name in effects:
             yield Effect(name, effects[name])
     for factor in derived:
@@ -97,7 +99,7 @@ def _column_derivatives(
     for factor in factors:
         if name in jumps[factor.name]:
             return f"{factor.name} moves in steps, so it has no derivative. {_REMEDY}"
-        if not factor.expression.is_column and has_infinite_slope(
+        if not factor.expression.is_column and has_infinite_derivative(
             factor, name, scenario.variables, values
         ):
             return f"{factor.name} has an infinite derivative in some rows. {_REMEDY}"

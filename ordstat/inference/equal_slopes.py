@@ -15,7 +15,7 @@ from ordstat.inference.hypotheses import (
 )
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_tests_of_freeing
-from ordstat.inference.uncertainty import ratio_design_effects
+from ordstat.inference.uncertainty import at_mean_scale, ratio_design_effects
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.options import listing
 
@@ -84,10 +84,8 @@ def _ratio_of_freeing(
 ) -> ChiSquareTest:
     problem, inner = wide.problem, narrow.problem.spec
     columns = sorted({*problem.spec.layout.freed} - {*inner.layout.freed})
-    contrasts, df = (
-        problem.spec.layout.equal_slope_contrasts(columns),
-        problem.spec.n_free - inner.n_free,
-    )
+    contrasts = at_mean_scale(wide, problem.spec.layout.equal_slope_contrasts(columns))
+    df = problem.spec.n_free - inner.n_free
     gain = (narrow.solution.value - wide.solution.value) / problem.weight_unit
     return ratio_test(gain, ratio_design_effects(wide, estimator, contrasts, df), reference)
 

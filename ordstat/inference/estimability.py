@@ -11,8 +11,9 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
+from ordstat.estimation.cells import categorical_cells
 from ordstat.estimation.column_moments import ColumnMoments
-from ordstat.estimation.end_categories import EndCategory, cells_of, sides
+from ordstat.estimation.end_categories import EndCategory, sides
 from ordstat.linalg import rank
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
@@ -119,9 +120,10 @@ def _cell(design: Design, columns: list[int], row: np.ndarray) -> str:
     values = {
         name: f"{row[design.names.index(name)]:g}" for name in factors if name in design.names
     }
-    for cells in cells_of(design):
+    for cells in categorical_cells(design):
         if set(cells.factors) <= set(factors):
-            nearest = np.abs(cells.coding[:, 1:] - row[cells.columns]).sum(axis=1).argmin()
-            values |= zip(cells.factors, map(label_text, cells.labels[nearest]), strict=True)
+            # A row of means is in no one cell.
+            for cell in np.flatnonzero(np.isclose(cells.coding[:, 1:], row[cells.columns]).all(1)):
+                values |= zip(cells.factors, map(label_text, cells.labels[cell]), strict=True)
     values = values or {design.names[columns[-1]]: f"{row[columns[-1]]:g}"}
     return ", ".join(f"{name} = {value}" for name, value in values.items())

@@ -132,14 +132,22 @@ class Scenario:
             for role in above
         }
 
-    def contrasts(self, name: str, observed: Column) -> Iterator[tuple[str, Changes]]:
-        """Yield the name and columns of each value of a discrete variable, its base first."""
+    def contrasts(
+        self, name: str, observed: Column, new_bases: Mapping[str, str]
+    ) -> Iterator[tuple[str, Changes]]:
+        """Yield the name and columns of each value of a discrete variable, its base first.
+
+        `new_bases` has the label of each factor's base where the fit has taken another.
+        """
         using = [f for f in self._factors.values() if name in f.expression.variables]
         if isinstance(observed, Labels):
             present = observed.without_unused().labels
             direct = next((factor for factor in using if factor.is_direct), None)
             labels = (direct and direct.categories) or present
-            for label in self._base_first(direct, labels):
+            labels = self._base_first(direct, labels)
+            if direct is not None and direct.name in new_bases:
+                labels.sort(key=lambda label: label_text(label) != new_bases[direct.name])
+            for label in labels:
                 yield f"{name}[{label_text(label)}]", self.changes({name: self.read(name, [label])})
         else:
             for value in (0.0, 1.0):

@@ -16,7 +16,7 @@ from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import wald_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_tests_of_freeing
-from ordstat.inference.uncertainty import ConstrainedEstimate, comparison_covariance
+from ordstat.inference.uncertainty import comparison_covariance, estimate_covariance
 
 _SEPARATED = "separated when freed"
 
@@ -48,7 +48,9 @@ def select_freed(
     try:
         fit, trace = select(problem, dict(candidates), estimator, reference, level)
     except NotAvailableError as error:
-        raise NotAvailableError(f"autofit cannot test every term: {error}.") from None
+        raise NotAvailableError(
+            f"autofit cannot test every term: {str(error).rstrip('.')}."
+        ) from None
     return fit, pd.DataFrame(trace, columns=Decision._fields)
 
 
@@ -76,8 +78,7 @@ def _backward(
         if not terms:
             return fit, trace
         contrasts = fit.problem.spec.layout.equal_slope_contrasts
-        covariance = comparison_covariance(fit, estimator)
-        covariance = covariance or estimator.estimate(ConstrainedEstimate(fit))
+        covariance = comparison_covariance(fit, estimator) or estimate_covariance(fit, estimator)
         tests = {
             term: wald_test(Estimand.linear(contrasts(columns), fit.params), covariance, reference)
             for term, columns in terms.items()

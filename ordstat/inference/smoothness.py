@@ -10,7 +10,9 @@ import numpy as np
 from ordstat.data.columns import Column
 from ordstat.data.factor import Factor
 
-_N_ROWS, _N_INTERVALS, _N_PARTS, _N_ROUNDS = 16, 32, 8, 8
+_N_ROWS, _N_INTERVALS, _N_PARTS, _N_ROUNDS = 16, 32, 8, 6
+# So many rows are searched for distinct values, of which so many are tried.
+_N_SEARCHED, _N_VALUES = 20_000, 200
 
 
 def neighbours(
@@ -41,7 +43,14 @@ def has_jump(factor: Factor, name: str, variables: Mapping[str, Column]) -> bool
     rows = _some_rows(observed, _N_ROWS if len(factor.expression.variables) > 1 else 1)
     edges = np.linspace(np.nanmin(observed), np.nanmax(observed), _N_INTERVALS + 1)
     lows, highs = np.tile(edges[:-1], len(rows)), np.tile(edges[1:], len(rows))
-    rows, each = rows.repeat(_N_INTERVALS * (_N_PARTS + 1)), np.arange(len(lows))
+    rows = rows.repeat(_N_INTERVALS)
+    # A term can differ at one value alone, as x == 2 does, so each also starts an interval.
+    spaced = _some_rows(observed, _N_SEARCHED)
+    distinct = spaced[np.unique(observed[spaced], return_index=True)[1]]
+    distinct = distinct[:: 1 + len(distinct) // _N_VALUES]
+    lows, rows = np.append(lows, observed[distinct]), np.append(rows, distinct)
+    highs = np.append(highs, neighbours(observed[distinct], observed)[1])
+    rows, each = rows.repeat(_N_PARTS + 1), np.arange(len(lows))
     others = {other: variables[other][rows] for other in factor.expression.variables}
     sizes = []
     for _ in range(_N_ROUNDS):
@@ -55,7 +64,7 @@ def has_jump(factor: Factor, name: str, variables: Mapping[str, Column]) -> bool
     return bool(((sizes[-1] > 0.9 * sizes[-2]) & (sizes[-1] > 1e-6 * sizes[0].max())).any())
 
 
-def has_infinite_slope(
+def has_infinite_derivative(
     factor: Factor, name: str, variables: Mapping[str, Column], observed: np.ndarray
 ) -> bool:
     """Tell whether a factor's difference quotient keeps growing as the step shrinks, in some row.

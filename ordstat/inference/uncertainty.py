@@ -9,25 +9,29 @@ from scipy import linalg
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.resampling import Resampling
+from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
+from ordstat.inference.small_categories import find_small_categories, with_model_based
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
 from ordstat.linalg.hessian import Factor
+from ordstat.linalg.rank import independent_columns
 from ordstat.objective.blocks import MemoryBlocks
+from ordstat.solvers.constraints import FOUND
 
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedEstimate(MEstimate):
     """A fit, which varies only along the constraints that bind at it.
 
-    With `may_cross`, those against crossing are left out.
+    `held` has the rows of those that count, if not all do; then no step of ``mo()`` is tied.
     """
 
     fit: Fit
-    may_cross: bool = False
+    held: np.ndarray | None = None
 
     @property
     def params(self) -> np.ndarray:  # type: ignore[override]
@@ -56,16 +60,13 @@ class ConstrainedEstimate(MEstimate):
         """Return a root of the inverse Hessian on the face that the binding constraints define."""
         factor, size = self._factor(), len(self.fit.solution.point)
         refuse_too_many(size, "This covariance")
-        constraints, binding = self.fit.constraints, self.fit.binding
-        if self.may_cross:
-            steps = self.fit.tied_steps.tolist()
-            binding = constraints.rows[[label in steps for label in constraints.labels]]
-        return root_on_face(factor, binding)
+        return root_on_face(factor, self.fit.binding if self.held is None else self.held)
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         """Return how the reported parameters move along some directions."""
         moves = self.fit.problem.coordinates.report_directions(self.fit.solution.point, directions)
-        moves[self.fit.tied_steps] = 0
+        if self.held is None:
+            moves[self.fit.tied_steps] = 0
         return moves
 
     def model_based(self) -> Covariance:
@@ -97,30 +98,69 @@ def frees_numeric_column(problem: Problem) -> bool:
     return not problem.moments.exog.is_dummy[list(problem.spec.layout.freed)].all()
 
 
-def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:
-    """Return the covariance for comparing parameters, if it is not the fit's own.
+def estimate_covariance(
+    fit: Fit, estimator: CovarianceEstimator, disp: bool = False, held: np.ndarray | None = None
+) -> Covariance:
+    """Return the covariance of the reported parameters, or raise `NotAvailableError`."""
+    estimate = ConstrainedEstimate(fit, held)
+    covariance = estimator.estimate(estimate, disp)
+    if isinstance(estimator, ModelBased) or fit.problem.spec.family.has_flat_regions:
+        return covariance
+    if small := find_small_categories(fit.problem, estimator):
+        return with_model_based(covariance, estimate.report(estimate.bread()), fit, small)
+    return covariance
 
-    A freed numeric column is kept from crossing by its most extreme row alone. That row ties the
-    column's difference in slopes to the gap between the cut points, so on the constraint the
-    difference would look as certain as the gap, and equal slopes would nearly always be rejected.
+
+def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:
+    """Return the covariance for figures of several parameters, if it is not the fit's own.
+
+    Two kinds of constraint often bind by chance, and are left out of it. A freed numeric column
+    is kept from crossing by its most extreme row alone. That ties its difference in slopes to the
+    gap between the cut points, and makes it look as certain. And ``mo()`` ties whichever steps
+    went the wrong way, which makes the total of the others look more certain than it is.
     """
-    if not (fit.binds_crossing and frees_numeric_column(fit.problem)):
+    constraints = fit.constraints
+    is_numeric = fit.binds_crossing and frees_numeric_column(fit.problem)
+    if not (is_numeric or len(fit.tied_steps)) or isinstance(estimator, Resampling):
         return None
-    if isinstance(estimator, Resampling) or fit.factor is None or fit.factor.damping:
+    if fit.factor is None or fit.factor.damping:
         return None
-    return estimator.estimate(ConstrainedEstimate(fit, may_cross=True))
+    is_held = np.array([label == FOUND and not is_numeric for label in constraints.labels])
+    is_held &= constraints.rows @ fit.solution.point < fit.tie
+    return estimate_covariance(fit, estimator, held=constraints.rows[is_held])
 
 
 def refit_replicate(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
     """Fit reweighted rows, or return None if they don't determine every parameter."""
     assert rows.whole.levels is not None
     counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))
+    if problem.cells:  # A lost category leaves a Hessian that rounding can make look regular.
+        moments, kept = measure_moments(rows, counts).exog, problem.spec.layout.columns
+        if len(independent_columns(moments.root[:, kept], moments.mean[kept])) < len(kept):
+            return None
     try:
         fit = solve(replace(problem, blocks=rows, counts=counts), start=start)
     except SeparationError:
         return None
     is_singular = fit.factor is not None and fit.factor.damping and not len(fit.binding)
     return fit if fit.solution.converged and (problem.spec.penalty or not is_singular) else None
+
+
+def at_mean_scale(fit: Fit, restrictions: np.ndarray) -> np.ndarray:
+    """Move restrictions on slopes and cut points to where the scale columns are at their means.
+
+    They hold there as they do anywhere, but their design effects would otherwise take in the
+    uncertainty of the scale terms, and so depend on those columns' origin.
+    """
+    layout, moments = fit.problem.spec.layout, fit.problem.moments.scale
+    if moments is None or not layout.scale:
+        return restrictions
+    location, moved = fit.params.copy(), restrictions.copy()
+    location[layout.blocks.scale] = 0
+    moved[:, layout.blocks.scale] -= np.outer(
+        restrictions @ location, moments.mean[[*layout.scale]]
+    )
+    return moved
 
 
 def ratio_design_effects(
@@ -137,6 +177,6 @@ def ratio_design_effects(
     if isinstance(estimator, ModelBased):
         return np.ones(df)
     estimate = ConstrainedEstimate(fit)
-    covariance = covariance or estimator.linearized().estimate(estimate)
+    covariance = covariance or estimate_covariance(fit, estimator.linearized())
     model_based = Covariance(estimate.report(estimate.bread()) * np.sqrt(fit.problem.weight_unit))
     return design_effects(restrictions, covariance, model_based, df)

@@ -110,7 +110,7 @@ class Definition:
             kept = {"exog": self.layout.columns, "scale": self.layout.scale}
             omitting = [r for r in kept if r in designs and len(kept[r]) < len(designs[r].names)]
             aliases = {
-                role: Aliases.of(getattr(self.problem("This").moments, role), kept[role])
+                role: Aliases.of(getattr(self.problem("Prediction").moments, role), kept[role])
                 for role in omitting
             }
         return Estimability(designs, aliases, self.end_categories)
@@ -186,6 +186,10 @@ def _parameters(
 ) -> list[Parameter]:
     names, terms, cuts = designs["exog"].names, designs["exog"].terms, levels.cut_names
     parameters = [Parameter(names[j], "shared", terms[j], names[j]) for j in layout.shared]
+    partly = {j for each in infinite.values() for j in each.partly_infinite_columns}
+    for position in (position for position, j in enumerate(layout.shared) if j in partly):
+        name = f"{parameters[position].name} (finite part)"
+        parameters[position] = parameters[position]._replace(name=name, column=name)
     for position, each in infinite.items():
         parameters.insert(position, Parameter(each.name, "shared", each.term, each.name))
     parameters += [
@@ -236,4 +240,6 @@ def build_problem(
         counts = blocks.total(partial(level_counts, end_categories, len(counts)))
         blocks = blocks.where(partial(is_informative, end_categories))
     moments, names = measure_moments(blocks, counts), names_of(training_data)
-    return Problem(spec, blocks, counts, moments, names, weight_unit(training_data))
+    return Problem(
+        spec, blocks, counts, moments, names, weight_unit(training_data), training_data.design
+    )

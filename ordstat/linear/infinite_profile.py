@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from ordstat.estimation.column_moments import measure_moments
-from ordstat.estimation.end_categories import EndCategory, cells_of
+from ordstat.estimation.end_categories import EndCategory
 from ordstat.estimation.fitting import solve
 from ordstat.exceptions import SeparationError
 from ordstat.linear.definition import Definition
@@ -21,7 +21,7 @@ def infinite_profile(
 ) -> list[float]:
     """Return the slopes whose profile deviance, over `least_loss`, is within `deviance`."""
     whole, data = definition.whole_problem("A profile interval"), definition.training_data
-    layout, cells = whole.spec.layout, cells_of(data.design)
+    layout = whole.spec.layout
     # An offset holds the slope, in the place of a column that the category's own rows identify.
     held = [j for j in category.columns if j in layout.shared and j not in definition.layout.shared]
     others = {each.columns[0] for each in definition.end_categories if len(each.columns) == 1}
@@ -32,7 +32,7 @@ def infinite_profile(
     def excess(distance: float) -> float:
         blocks = whole.blocks.transformed(partial(_with_offset, category, distance))
         problem = replace(whole, blocks=blocks, moments=measure_moments(blocks, whole.counts))
-        fit = solve(define(data, problem, cells, spared=category.name).problem("This"))
+        fit = solve(define(data, problem, spared=category.name).problem("A profile interval"))
         return 2 * (fit.solution.value - least_loss) - deviance
 
     try:

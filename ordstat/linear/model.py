@@ -13,7 +13,6 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.data.frames import is_dask
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
-from ordstat.estimation.end_categories import cells_of
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.inference.reference import Reference
 from ordstat.inference.selection import select_freed
@@ -353,7 +352,7 @@ class GeneralizedOrdinalModel(LinearModel):
         fit_checks.require_slopes_to_compare(definition.spec, "autofit")
         if definition.layout.freed:  # Once it is shared, a freed category can be at an end level.
             shared = definition.freeing((), self.allow_crossing).whole_problem("autofit")
-            definition = define(data, shared, cells_of(data.design))
+            definition = define(data, shared)
         estimator = fit_checks.read_cov_options(definition, cov_type, cov_kwds)
         reference = Reference.of(estimator.df, definition.df_resid)
         if not (estimator.df is not None if use_t is None else flag("use_t", use_t)):
@@ -375,7 +374,7 @@ class GeneralizedOrdinalModel(LinearModel):
 
     def _row_loss(self, params: Any) -> tuple[RowLoss, np.ndarray]:
         definition = self.definition
-        definition.require_likelihood("This")
+        definition.require_likelihood("The log-likelihood")
         point = definition.layout.from_reported(definition.parameter_table.read("params", params))
         return RowLoss(definition.spec.family, Coordinates(definition.layout)), point
 

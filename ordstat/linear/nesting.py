@@ -112,8 +112,11 @@ def _order_obstacle(
 
 
 @serial_blas()
-def restrictions(full: Definition, restricted: Definition, params: np.ndarray) -> np.ndarray:
-    """Return rows that are constant on the full model's `params` as the restricted one's move."""
+def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
+    """Return rows that are constant on the full model's parameters as the restricted one's move.
+
+    Both models' parameters are taken where their scale columns are at their means.
+    """
     wide, narrow = same_rows(full, restricted)
     informative = np.flatnonzero(full.informs(wide))
     wide, narrow = wide.rows(informative), narrow.rows(informative)
@@ -130,8 +133,6 @@ def restrictions(full: Definition, restricted: Definition, params: np.ndarray) -
                 moves[sources, targets] = loading
     if inner.scale:
         scale = _combine(_columns(wide, outer, "scale"), _columns(narrow, inner, "scale"))
-        # Moving the origin of the scale terms rescales every other parameter.
-        moves[:, inner.blocks.scale] = -np.outer(params, scale.intercepts)
         moves[outer.blocks.scale, inner.blocks.scale] = scale.loadings
     free = ParameterMap.of_structure(inner, restricted.spec.structure)
     moves = free.contract(inner.from_reported(moves.T)).T

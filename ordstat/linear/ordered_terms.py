@@ -38,5 +38,6 @@ def total_effects(definition: Definition, estimates: Estimates, tests: list) -> 
     totals = Estimand.linear(rows, estimates.params)
     table = pd.DataFrame(tests, list(steps), ["statistic", "pvalue"], dtype=float)
     table.insert(0, "estimate", totals.value)
-    table.insert(1, "std_error", totals.errors(estimates.covariance) if steps else [])
+    covariance = estimates.covariance and estimates.covariance_for()
+    table.insert(1, "std_error", totals.errors(covariance) if steps else [])
     return table

@@ -57,7 +57,7 @@ def predict(
         return location.T if index is None else pd.DataFrame(location.T, index, levels.cut_names)
     if which in _LEVEL_OF:
         return levels.decode(level_codes(definition, params, block, sides, which), index)
-    table = probabilities(definition.curves(params, "This"), block, sides)
+    table = probabilities(definition.curves(params, "A probability"), block, sides)
     return present(table, which, levels, index)
 
 
@@ -67,7 +67,9 @@ def level_codes(
     """Return each row's "label" or "median" as a position among the fitted levels, or -1."""
     if definition.has_likelihood:
         codes = np.empty(block.n_rows, np.intp)
-        return fill(definition.curves(params, "This"), block, sides, codes, _LEVEL_OF[which])
+        return fill(
+            definition.curves(params, "A probability"), block, sides, codes, _LEVEL_OF[which]
+        )
     n_cuts = definition.layout.n_cuts
     codes = MemoryBlocks(block).collect(partial(_cuts_passed, definition.predictor(params)), n_cuts)
     if sides is None:

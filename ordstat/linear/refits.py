@@ -13,8 +13,8 @@ from ordstat.inference.monotone import MonotoneTest, monotone_tests
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
 from ordstat.inference.uncertainty import (
-    ConstrainedEstimate,
     comparison_covariance,
+    estimate_covariance,
     ratio_design_effects,
 )
 from ordstat.linear.definition import Definition
@@ -27,7 +27,7 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator, disp: bool = False) -
     """Measure a fit's uncertainty, and keep what it found."""
     covariance, reason = None, ""
     try:
-        covariance = estimator.estimate(ConstrainedEstimate(fit), disp)
+        covariance = estimate_covariance(fit, estimator, disp)
     except NotAvailableError as error:
         reason = str(error)
     spec, solution = fit.problem.spec, fit.solution
@@ -73,7 +73,7 @@ class Refits:
         """Return the optimum to full accuracy, with no crossing."""
         fit = self.fit
         if fit is None or not (fit.is_exact and fit.solution.converged) or fit.crossing_rate:
-            problem = self.definition.problem("This")
+            problem = self.definition.problem("A test that refits the model")
             if self.estimates.crossing_rate:
                 self.definition.training_data.require_rows("Testing a fit that crosses")
                 problem = problem.changed(allow_crossing=False)

@@ -15,6 +15,7 @@ from ordstat.inference import brant, equal_slopes
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test, ratio_test
 from ordstat.inference.profile import profile_intervals
 from ordstat.inference.restrictions import selecting
+from ordstat.inference.uncertainty import at_mean_scale
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.linear import diagnostics, nesting, ordered_terms, predictions, summary
@@ -191,7 +192,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
 
     def _deviance(self) -> float:
         """Return minus twice the log-likelihood, in a form that can be compared between fits."""
-        self.definition.require_likelihood("This")
+        self.definition.require_likelihood("An information criterion")
         return 2 * self.refits.uncrossed().loss / weight_unit(self.training_data)
 
     @property
@@ -384,7 +385,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
                 kind, notes = "score", [f"This is the score test, since {reason}."]
         kind = choose("kind", kind, ("lr", "score"))
         if kind == "lr" or not spec.family.is_smooth:
-            definition.require_likelihood_ratio(f"parallel_test({kind!r})")
+            definition.require_likelihood_ratio("This parallel_test")
         fit = self.refits.exact_fit()
         return equal_slopes.parallel_test(fit, kind, self.cov_estimator, self.reference, notes)
 
@@ -452,7 +453,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
             raise ValueError("The restricted model fits better, so the models are not nested.")
         effects = np.ones(round(restricted.df_resid - self.df_resid))
         if not is_model_based:
-            rows = nesting.restrictions(self.definition, restricted.definition, full.params)
+            rows = nesting.restrictions(self.definition, restricted.definition)
+            rows = at_mean_scale(self.refits.exact_fit(), rows)
             effects = self.refits.design_effects(rows, len(effects))
         return ratio_test(gain, effects, self.reference)
 

@@ -10,7 +10,8 @@ from ordstat.data.columns import label_text
 from ordstat.data.design import Design
 from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
 from ordstat.data.training import TrainingData
-from ordstat.estimation.end_categories import Cells, EndCategory, cells_of, remove_end_categories
+from ordstat.estimation.cells import Cells
+from ordstat.estimation.end_categories import EndCategory, remove_end_categories
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
 from ordstat.exceptions import (
@@ -70,7 +71,7 @@ def specify(data: TrainingData, options: Mapping[str, Any], free_features: Any) 
     penalty = Penalty(options.pop("alpha"), weight_unit(data))
     spec = Specification(layout.freeing(freed), penalty=penalty, monotone=monotone, **options)
     _refuse_impossible(data, spec)
-    problem = build_problem(data, spec, "This")
+    problem = build_problem(data, spec, "Fitting")
     _warn_of_far_scale(problem)
     problem = without_redundant(problem)
     if omitted := omitted_names(problem.spec.layout, problem.names):
@@ -79,19 +80,16 @@ def specify(data: TrainingData, options: Mapping[str, Any], free_features: Any) 
             "points play the part of an intercept.)",
             CollinearityWarning,
         )
-    cells = [] if spec.penalty else cells_of(design)
-    _warn_of_small_categories(problem, cells, data.nobs)
-    return define(data, problem, cells)
+    _warn_of_small_categories(problem, data.nobs)
+    return define(data, problem)
 
 
-def define(
-    data: TrainingData, problem: Problem, cells: list[Cells], spared: str | None = None
-) -> Definition:
+def define(data: TrainingData, problem: Problem, spared: str | None = None) -> Definition:
     """Take the categories at an end level, but for one that is `spared`, to their limit."""
     spec, whole_layout, categories = problem.spec, problem.spec.layout, list[EndCategory]()
-    # A penalty, or a margin that reaches zero, gives such a category a finite slope.
-    if not (spec.penalty or spec.family.has_flat_regions):
-        problem, categories = remove_end_categories(problem, data.design, cells, spared)
+    cells = problem.cells
+    if not spec.family.has_flat_regions:  # A margin that reaches zero needs no infinite slope.
+        problem, categories = remove_end_categories(problem, spared)
     if categories:
         last: set[int] = set()
         for each in cells:
@@ -105,17 +103,22 @@ def _with_new_base(
     categories: list[EndCategory], cells: Cells, problem: Problem, design: Design
 ) -> tuple[list[EndCategory], set[int]]:
     """If a factor's base is gone, name the first category left, and return its columns."""
-    is_gone = [each.term == cells.term and each.intercept == 1 for each in categories]
-    if not any(is_gone) or len(cells.factors) > 1 or not np.isin(cells.coding, (0, 1)).all():
+    is_gone = [
+        each.intercept == 1 and np.array_equal(each.columns, cells.columns) for each in categories
+    ]
+    is_treatment = len(cells.factors) == 1 and np.isin(cells.coding, (0, 1)).all()
+    if not any(is_gone) or not (is_treatment or (not cells.factors and len(cells.columns) > 1)):
         return categories, set()
-    is_left = cells.shares(problem) > 1e-9
-    is_base = np.arange(len(is_left)) == is_left.argmax()
-    columns = {
-        column
-        for column, recipe in enumerate(design.recipes)
-        if any(name in cells.factors and np.array_equal(piece, is_base) for name, piece in recipe)
-    }
-    label = label_text(cells.labels[is_left.argmax()][0])
+    base = int((cells.shares(problem.moments.exog) > 1e-9).argmax())
+    if cells.factors:
+        label, is_base = label_text(cells.labels[base][0]), np.arange(len(cells.coding)) == base
+        columns = {
+            column
+            for column, recipe in enumerate(design.recipes)
+            if any(name in cells.factors and np.array_equal(part, is_base) for name, part in recipe)
+        }
+    else:
+        label, columns = design.names[cells.columns[base - 1]], {cells.columns[base - 1]}
     pairs = zip(categories, is_gone, strict=True)
     return [replace(each, new_base=label) if gone else each for each, gone in pairs], columns
 
@@ -209,11 +212,11 @@ def _warn_of_far_scale(problem: Problem) -> None:
         )
 
 
-def _warn_of_small_categories(problem: Problem, cells: list[Cells], nobs: float) -> None:
+def _warn_of_small_categories(problem: Problem, nobs: float) -> None:
     """With T rows in each category, the other slopes are too large by about one part in T."""
-    for each in cells:
-        if 10 <= len(each.labels) >= nobs / 12:
-            sizes = nobs * each.shares(problem)
+    for each in problem.cells:
+        if 10 <= len(each.coding) >= nobs / 12:
+            sizes = nobs * each.shares(problem.moments.exog)
             sizes = sizes[sizes > 1e-6]
             if len(sizes) >= 10 and (typical := round(np.median(sizes))) <= 10:
                 warn(

@@ -92,7 +92,8 @@ def model_facts(definition: Definition) -> dict[str, str]:
     lines |= {"Levels": definition.levels.describe(), "Observations": data.describe_rows()}
     reported = {each.name for each in definition.end_categories}
     if omitted := [n for n in omitted_names(spec.layout, definition.names) if n not in reported]:
-        lines["Omitted"] = f"{listing(omitted, 20, str)} (constant or collinear)"
+        where = ", apart from the rows at an end level" if definition.end_categories else ""
+        lines["Omitted"] = f"{listing(omitted, 20, str)} (constant or collinear{where})"
     return lines
 
 

@@ -166,7 +166,7 @@ def read_covariance(
         return estimator
     factors, block = (
         definition.structure.factors,
-        definition.training_data.require_rows("This").block(),
+        definition.training_data.require_rows("A mixed model").block(),
     )
     assert block.groups is not None
     given = cov_kwds.get("groups") if isinstance(cov_kwds, Mapping) else None

@@ -151,7 +151,7 @@ class MixedOrdinalModel(LinearModel):
             )
             definition = MixedDefinition.of(pooled.definition, structure, quadrature)
             refuse_unsupported(definition)
-            block = definition.problem("This").blocks.whole  # type: ignore[attr-defined]
+            block = definition.problem("A mixed model").blocks.whole  # type: ignore[attr-defined]
             require_identified(structure, block, definition.layout)
             self.definition = definition
 

@@ -118,7 +118,7 @@ def _finish(
     for name, column in columns.items():
         reader.add_labels(name, column)
     data = reader.finish(formula)
-    rows = data.require_rows("This")
+    rows = data.require_rows("A mixed model")
     kept = {
         n: each if rows.positions is None else each[rows.positions] for n, each in columns.items()
     }
@@ -147,7 +147,7 @@ def _finish(
 
 def _merge_designs(data: TrainingData, roles: list[str | None]) -> list[list[tuple[str, int]]]:
     """Replace the terms' designs by one, and return each term's names and positions in it."""
-    matrices = data.require_rows("This").matrices
+    matrices = data.require_rows("A mixed model").matrices
     merged, columns = Design({}, [], [], [], {}, by_position=False), []
     effects: list[list[tuple[str, int]]] = [[] for _ in roles]
     for role, own in zip(roles, effects, strict=True):

@@ -21,7 +21,7 @@ class Estimates:
     history : ndarray
         The objective after each step.
     comparison_covariance : Covariance, optional
-        For tests that compare parameters, where the binding constraints would mislead them.
+        For figures of several parameters, where the binding constraints would mislead them.
     """
 
     params: np.ndarray
@@ -42,9 +42,10 @@ class Estimates:
             raise NotAvailableError(self.why_no_covariance)
         return self.covariance
 
-    def covariance_for(self, rows: np.ndarray) -> Covariance:
-        """Return the covariance on which to test some restrictions."""
-        if self.comparison_covariance is None or np.count_nonzero(rows) == 1:
+    def covariance_for(self, rows: np.ndarray | None = None) -> Covariance:
+        """Return the covariance for some restrictions, or for any figure of several parameters."""
+        is_one_parameter = rows is not None and np.count_nonzero(rows) == 1
+        if self.comparison_covariance is None or is_one_parameter:
             return self.require_covariance()
         return self.comparison_covariance
 

@@ -75,6 +75,8 @@ class ParametricResults(LikelihoodModelResults, ABC):
             )
         if self.estimates.covariance is None:
             notes.append(self.estimates.why_no_covariance)
+        else:
+            notes += self.estimates.covariance.notes
         return notes + self.cov_estimator.caveats
 
     def _tested(self) -> Estimates:
@@ -312,10 +314,9 @@ class ParametricResults(LikelihoodModelResults, ABC):
         reject_unknown(unknown, self.t_test)
         rows, values = read_restrictions(r_matrix, self.parameter_table.names)
         effects = self.parameter_table.combine(rows, self.estimates.params)
-        errors = effects.errors(self.estimates.require_covariance())
-        if (covariance := self.estimates.comparison_covariance) is not None:
-            is_comparison = np.count_nonzero(rows, axis=1) > 1
-            errors = np.where(is_comparison, effects.errors(covariance), errors)
+        errors = np.array(
+            [effects[j].errors(self.estimates.covariance_for(row)) for j, row in enumerate(rows)]
+        )
         errors[errors == 0] = np.nan
         shape = (1, 1) if len(rows) == 1 else (-1,)  # as statsmodels has them
         ratios, errors = ((effects.value - values) / errors).reshape(shape), errors.reshape(shape)
@@ -340,6 +341,8 @@ class ParametricResults(LikelihoodModelResults, ABC):
         figures = self.parameter_table.combine(rows, estimates.params).shifted(-values)
         covariance = estimates.covariance_for(rows)
         try:
+            if not len(rows):
+                raise NotAvailableError("it has no finite slope; use compare_lr_test")
             if not np.isfinite(figures.value).all():
                 raise NotAvailableError("a slope in it is infinite; use compare_lr_test")
             return wald_test(figures, covariance, reference)

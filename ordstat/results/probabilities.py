@@ -27,7 +27,7 @@ class ProbabilityResults(ThresholdResults):
     def _margins(self) -> Margins:
         curves, notes = self.curves, [_CROSSING] if self.crossing_rate else []
         notes += [f"Tests and intervals: {self.reference.description}."] if self.use_t else []
-        covariance, notes = self.estimates.require_covariance(), [*curves.notes, *notes]
+        covariance, notes = self.estimates.covariance_for(), [*curves.notes, *notes]
         return Margins(self.training_data, curves, covariance, self.reference, notes)
 
     def predict_distribution(
@@ -72,7 +72,7 @@ class ProbabilityResults(ThresholdResults):
         """
         curves, which = self.curves, choose("which", which, ("prob", "cumprob"))
         rows = read_rows(self.training_data, exog, offset, exog_scale)
-        covariance = self.estimates.require_covariance()
+        covariance = self.estimates.covariance_for()
         return predictions.get_prediction(
             curves, covariance, self.reference, self.levels, which, *rows
         )
@@ -109,6 +109,8 @@ class ProbabilityResults(ThresholdResults):
         [0.01, 0.41]
         """
         which = choose("which", which, ("prob", "cumprob"))
+        if hasattr(at, "columns"):
+            raise TypeError('at gives values of variables, as in {"age": [30, 60]}, and not rows.')
         return self._margins().average_prediction(at or {}, which)
 
     def get_margeff(

@@ -111,7 +111,7 @@ class ThresholdResults(ParametricResults):
                 "free_feature_test needs freed columns and three levels. To test shared columns, "
                 "use brant_test or parallel_test."
             )
-        covariance = estimates.comparison_covariance or estimates.require_covariance()
+        covariance = estimates.covariance_for()
         positions = list(freed.values())
 
         def test(columns: Sequence[int]) -> ChiSquareTest:

@@ -1,6 +1,7 @@
 """The linear and the neural ordinal model as scikit-learn classifiers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -167,6 +168,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         self.n_iter_ = results.mle_retvals["iterations"]
         slopes = results.effective_coefficients.reindex(columns=model.training_data.design.names)
         self.coef_ = slopes.fillna(0).to_numpy()
+        # A classifier must answer for every row, so an omitted column has the slope in `coef_`.
+        results.refits.definition = replace(results.definition, aliases={})
         return results
 
 

@@ -252,3 +252,12 @@ def test_the_summary_points_to_the_jackknife_for_unequal_clusters(data):
     assert not model.fit(**CLUSTER).caveats
     (note,) = model.fit(cov_type="cluster", cov_kwds={"groups": merged}).caveats
     assert f"amount to {1 / (merged.value_counts(normalize=True) ** 2).sum():.0f} of" in note
+
+
+def test_the_origin_of_a_scale_column_does_not_change_a_corrected_ratio(data):
+    def pvalues(rows):
+        full, small = (ordinal(f, rows, scale="~ z") for f in ("y ~ x + age", "y ~ x"))
+        result = full.fit(**CLUSTER)
+        return result.compare_lr_test(small.fit()).pvalue, result.parallel_test("lr").pvalue
+
+    assert_allclose(pvalues(data.assign(z=data.z + 3)), pvalues(data), rtol=1e-6)

@@ -201,7 +201,7 @@ def _linear_estimates(state: Record) -> Record:
     stored = estimates.pop("covariance_or_reason")
     root, chain, error = (None, None, stored) if isinstance(stored, str) else (*stored, None)
     covariance = {"cov_root": root, "cov_chain": chain, "cov_error": error, "comparison_root": None}
-    return {**estimates, **covariance}
+    return {**estimates, **covariance, "cov_notes": []}
 
 
 # The network and kriging

@@ -16,6 +16,7 @@ def write_estimates(estimates: Estimates) -> Record:
         "params": estimates.params,
         "cov_root": covariance and covariance.root,
         "cov_chain": covariance and covariance.chain,
+        "cov_notes": list(covariance.notes) if covariance else [],
         "cov_error": None if covariance else estimates.why_no_covariance,
         "comparison_root": comparison and comparison.root,
         "objective": estimates.objective,
@@ -33,7 +34,9 @@ def read_estimates(record: Record) -> Estimates:
     root, comparison = record["cov_root"], record["comparison_root"]
     return Estimates(
         params=record["params"],
-        covariance=None if root is None else Covariance(root, record["cov_chain"]),
+        covariance=None
+        if root is None
+        else Covariance(root, record["cov_chain"], tuple(record["cov_notes"])),
         why_no_covariance=record["cov_error"] or "",
         comparison_covariance=None if comparison is None else Covariance(comparison),
         objective=record["objective"],

@@ -1,0 +1,110 @@
+"""The errors of categories that are too small for a sandwich, or for resampling.
+
+A category's own parameter makes its rows' scores add up to zero. If they all lie in one cluster,
+the sandwich therefore sees no variation in it at all, and with a few rows it sees too little.
+Its errors then collapse, and tests of its term nearly always reject. Along those parameters the
+covariance is taken from the model instead, which leaves every other slope's error as it was.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.covariance.base import CovarianceEstimator
+from ordstat.covariance.matrix import Covariance
+from ordstat.estimation.cells import Cells
+from ordstat.estimation.fitting import Fit
+from ordstat.estimation.problem import Problem
+from ordstat.linalg import rank
+from ordstat.objective.blocks import Block
+from ordstat.options import listing
+
+# A few thin categories do little harm. A joint test adds up the noise of many.
+_FEW_ROWS, _MANY_CATEGORIES = 30, 5
+
+
+def find_small_categories(
+    problem: Problem, estimator: CovarianceEstimator
+) -> list[tuple[Cells, np.ndarray, np.ndarray]]:
+    """Return terms with their small cells, and each of those cells' design effect of weighting."""
+    if not problem.cells:
+        return []
+    blocks, groups = problem.blocks, estimator.linearized().clusters_of_rows
+    if groups is not None:
+        blocks = groups.attach(blocks)
+    positions = [(each.columns, each.taking(np.arange(len(each.coding)))) for each in problem.cells]
+    sums = blocks.total(partial(_sums_by_cell, positions, groups is not None))
+    found = []
+    for cells, (n_obs, weights, squares, n_rows, *clusters) in zip(
+        problem.cells, sums, strict=True
+    ):
+        is_small = (n_obs > 0) & (n_obs < _FEW_ROWS)
+        if is_small.sum() < _MANY_CATEGORIES:
+            is_small = (n_rows == 1) & (n_obs <= 1)
+        for total, total_of_squares in zip(clusters[::2], clusters[1::2], strict=True):
+            is_small |= (n_rows > 0) & np.isclose(total**2, n_rows * total_of_squares, 1e-13, 0)
+        if is_small.any():
+            found.append((cells, np.flatnonzero(is_small), squares[is_small] / weights[is_small]))
+    return found
+
+
+def _sums_by_cell(positions: list[tuple], has_clusters: bool, block: Block) -> tuple:
+    """Add up weights, and each grouping's codes with their squares, for each term's cells."""
+    ones, weights = np.ones(block.n_rows), block.weigh(np.ones(block.n_rows))
+    squares = weights if block.sampling is None else weights * block.sampling
+    values = [block.frequencies, weights, squares, ones]
+    if has_clusters and block.groups is not None:
+        values += [codes**power for codes in block.groups[:2].astype(float) for power in (1, 2)]
+    sums = []
+    for columns, loadings in positions:
+        codes = np.rint(loadings[0] + loadings[1:] @ block.exog[columns]).astype(np.intp)
+        codes = codes.clip(0, len(columns))
+        sums.append(np.array([np.bincount(codes, each, len(loadings)) for each in values]))
+    return tuple(sums)
+
+
+def with_model_based(
+    covariance: Covariance,
+    model_root: np.ndarray,
+    fit: Fit,
+    small: list[tuple[Cells, np.ndarray, np.ndarray]],
+) -> Covariance:
+    """Replace a covariance along the directions in which only small categories' rows move."""
+    moves = np.hstack([_shifts(fit.problem, cells, which) for cells, which, _ in small])
+    effects = np.concatenate([effects for *_, effects in small])
+    # In these coordinates the model-based covariance is the identity.
+    errors = np.linalg.norm(model_root, axis=1, keepdims=True).clip(1e-300)
+    is_free = errors[:, 0] > 1e-300
+    whitening = np.linalg.pinv((model_root / errors)[is_free], 1e-13) / errors[is_free].T
+    directions, root = whitening @ moves[is_free], whitening @ covariance.root[is_free]
+    directions /= np.linalg.norm(directions, axis=0).clip(1e-300)
+    inverse = linalg.pinv(directions, rtol=1e-9)
+    kept = covariance.root - model_root @ (directions @ (inverse @ root))
+    added = inverse.T * np.sqrt(effects) @ directions.T @ linalg.orth(directions, 1e-9)
+    terms = listing(list(dict.fromkeys(cells.term for cells, *_ in small)), 5, str)
+    note = (
+        f"{len(effects):,} categories of {terms} lie in one cluster or have few rows, so their own "
+        "errors are model-based, and take rows to be independent."
+    )
+    return Covariance(np.hstack([kept, model_root @ added]), notes=(*covariance.notes, note))
+
+
+def _shifts(problem: Problem, cells: Cells, which: np.ndarray) -> np.ndarray:
+    """Return the moves of the reported parameters that shift one cell's rows each."""
+    layout, moments = problem.spec.layout, problem.moments.exog
+    indicators, kept = cells.taking(np.eye(len(cells.coding))[:, which]), layout.columns
+    # Some of the term's columns may be omitted, so the indicators are written in those kept.
+    combination = rank.combine(
+        moments.root[:, kept],
+        moments.mean[kept],
+        moments.root[:, cells.columns] @ indicators[1:],
+        cells.shares(moments)[which],
+    )
+    moves = np.zeros((layout.size, len(which)))
+    moves[layout.blocks.cuts] = -combination.intercepts
+    for positions, loadings in zip(
+        layout.slope_positions.values(), combination.loadings, strict=True
+    ):
+        moves[positions] = loadings
+    return moves
