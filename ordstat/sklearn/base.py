@@ -56,6 +56,10 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         """Return the model's results, and set any attributes that only this classifier has."""
         raise NotImplementedError
 
+    def _predictor(self) -> Any:
+        """Return the results that predict."""
+        return self.results_
+
     def _has_probabilities(self) -> bool:
         return True
 
@@ -102,7 +106,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     def _predict(self, X: Any, which: str) -> np.ndarray:
         X = validate_features(self, X, reset=False)
-        return refuse_missing(np.asarray(self.results_.predict(X, which=which)))
+        return refuse_missing(np.asarray(self._predictor().predict(X, which=which)))
 
     def _by_class(self, by_level: np.ndarray) -> np.ndarray:
         """Take the columns of a table in the order of ``classes_``."""
@@ -165,7 +169,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
             With the index of `X`, if that is a DataFrame.
         """
         features = validate_features(self, X, reset=False)
-        p = np.asarray(self.results_.predict(features, which="prob"))
+        p = np.asarray(self._predictor().predict(features, which="prob"))
         index = Table(X).output_index if hasattr(X, "columns") else None
         return OrdinalDistribution.from_valid(p, self.results_.levels.labels, index)
 

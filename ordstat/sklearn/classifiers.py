@@ -168,9 +168,15 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         self.n_iter_ = results.mle_retvals["iterations"]
         slopes = results.effective_coefficients.reindex(columns=model.training_data.design.names)
         self.coef_ = slopes.fillna(0).to_numpy()
-        # A classifier must answer for every row, so an omitted column has the slope in `coef_`.
-        results.refits.definition = replace(results.definition, aliases={})
         return results
+
+    def _predictor(self) -> Any:
+        # A classifier must answer for every row, so an omitted column has its slope in `coef_`.
+        results = self.results_
+        if not results.definition.estimability.aliases:
+            return results
+        definition = replace(results.definition, aliases={})
+        return type(results)(results.model, replace(results.refits, definition=definition))
 
 
 class NeuralOrdinalClassifier(BaseOrdinalClassifier):

@@ -218,3 +218,33 @@ def test_separation_in_a_large_fit_takes_few_steps(kind, monkeypatch):
         GeneralizedOrdinalModel(y, exog).fit()
     assert error.value.columns == (["x4", "x5"] if kind == "pair" else ["x4"])
     assert sum(hessians) <= 8
+
+
+@pytest.fixture
+def base_at_the_top():
+    """The rows, and the fit of those that are not in the base category."""
+    frame = survey()
+    frame.loc[frame.region == "east", "y"] = 3
+    return frame, ordinal("y ~ x + region", frame[frame.region != "east"]).fit()
+
+
+def test_dummies_made_by_the_caller_get_a_new_base(base_at_the_top):
+    frame, rest = base_at_the_top
+    exog = pd.get_dummies(frame[["x", "region"]], drop_first=True)
+    with pytest.warns(SeparationWarning, match="region_north is the base"):
+        result = GeneralizedOrdinalModel(frame.y, exog).fit()
+    assert result.params["region_west"] == pytest.approx(rest.params["region[T.west]"])
+
+
+def test_margins_compare_with_the_new_base(base_at_the_top):
+    frame, rest = base_at_the_top
+    with pytest.warns(SeparationWarning):
+        effects = ordinal("y ~ x + region", frame).fit().get_margeff().summary_frame()
+    west, north = (rest.predict(frame.assign(region=each)).mean() for each in ("west", "north"))
+    assert_allclose(effects.loc["region[west]", "estimate"], west - north)
+
+
+def test_contrasts_that_code_an_end_category_are_marked(base_at_the_top):
+    with pytest.warns(SeparationWarning, match="finite part"):
+        result = ordinal("y ~ x + C(region, Sum)", base_at_the_top[0]).fit()
+    assert "C(region, Sum)[S.east] (finite part)" in result.params

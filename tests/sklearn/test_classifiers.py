@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel, metrics
-from ordstat.exceptions import EmptyLevelWarning
+from ordstat.exceptions import CollinearityWarning, EmptyLevelWarning
 from ordstat.sklearn import (
     NeuralOrdinalClassifier,
     OrdinalClassifier,
@@ -26,6 +26,7 @@ from ordstat.sklearn import (
     get_scorer_names,
     predict_distribution,
 )
+from tests.simulated import survey
 
 ORDER = ["low", "medium", "high"]
 RNG = np.random.default_rng(0)
@@ -248,3 +249,13 @@ def test_the_extra_is_named_when_scikit_learn_is_absent(monkeypatch):
     monkeypatch.delitem(sys.modules, "ordstat.sklearn")
     with pytest.raises(ImportError, match=r"ordstat\[sklearn\]"):
         importlib.import_module("ordstat.sklearn")
+
+
+def test_a_column_that_was_constant_in_training_has_no_effect():
+    frame = survey()
+    features = frame[["x", "z"]]
+    with pytest.warns(CollinearityWarning):
+        fitted = OrdinalClassifier(alpha=0).fit(features.assign(rare=0.0), frame.y)
+    expected = OrdinalClassifier(alpha=0).fit(features, frame.y).predict_proba(features)
+    for each in (fitted, pickle.loads(pickle.dumps(fitted))):
+        assert_allclose(each.predict_proba(features.assign(rare=1.0)), expected)
