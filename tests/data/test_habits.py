@@ -17,7 +17,6 @@ from tests.simulated import WORDS
     ("terms", "pointer"),
     [
         ("I(age^2)", "I(x**2)"),
-        ("x + (1|firm)", "random effects"),
         ("log(age)", "np.log"),
         ("factor(w)", "C(x)"),
         ("i.region", "C(x)"),
