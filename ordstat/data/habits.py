@@ -6,7 +6,6 @@ from ordstat.exceptions import SpecificationWarning, warn
 
 _HABITS = {
     r"\^": "Write a power as I(x**2).",
-    r"^\s*[01]\s*\|": 'There are no random effects; consider cov_type="cluster".',
     r"(?<![\w.])(log|log10|log2|exp|sqrt)\(": "Take it from NumPy, as in np.log(x).",
     r"(?<!\w)(factor|as\.factor|ordered)\(|^i\.": "Write C(x) for categories.",
     r"^c\.": "A numeric column needs no prefix.",

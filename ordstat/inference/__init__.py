@@ -1,1 +1,1 @@
-"""Covariances, tests and effects, computed from a fit."""
+"""Tests and intervals, computed from a fit."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from ordstat.families import Family, Likelihood
 from ordstat.families.base import crosses
-from ordstat.inference.curves import Curves
-from ordstat.inference.estimability import Changes, Estimability
 from ordstat.inference.estimand import Estimand
+from ordstat.margins.curves import Curves
+from ordstat.margins.estimability import Changes, Estimability
 from ordstat.objective.blocks import Block
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.layout import Layout

@@ -16,8 +16,8 @@ from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
 from ordstat.exceptions import NotAvailableError
 from ordstat.families import Likelihood
-from ordstat.inference.estimability import Aliases, Estimability
 from ordstat.linear.curves import LinearCurves, LinearPredictor
+from ordstat.margins.estimability import Aliases, Estimability
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.layout import Layout
 from ordstat.results.parameters import Parameter, ParameterTable

@@ -8,10 +8,10 @@ import pandas as pd
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.families import CumulativeLink
-from ordstat.inference.predictions import check_rows
 from ordstat.linear.curves import LinearCurves
 from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.predictions import level_codes
+from ordstat.margins.predictions import check_rows
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose
 from ordstat.threads import serial_blas
@@ -21,6 +21,12 @@ _MAX_TABLE_LEVELS = 5_000
 
 def classification_table(definition: Definition, params: np.ndarray) -> pd.DataFrame:
     """Add up the training rows' weights by observed and predicted level."""
+    table = _weights_by_cell(definition, params)
+    labels = level_index(definition.levels.labels)
+    return pd.DataFrame(table, labels.rename("observed"), labels.rename("predicted"))
+
+
+def _weights_by_cell(definition: Definition, params: np.ndarray) -> np.ndarray:
     block = definition.training_data.require_rows("A classification table").block()
     levels, size = definition.levels, len(definition.levels)
     if size > _MAX_TABLE_LEVELS:
@@ -30,9 +36,7 @@ def classification_table(definition: Definition, params: np.ndarray) -> pd.DataF
     sides, _ = check_rows(definition.estimability, block)
     predicted = level_codes(definition, params, block, sides, "label")
     cells = levels.fitted[block.levels] * size + levels.fitted[predicted]
-    table = np.bincount(cells, block.weights, size**2).reshape(size, size)
-    labels = level_index(levels.labels)
-    return pd.DataFrame(table, labels.rename("observed"), labels.rename("predicted"))
+    return np.bincount(cells, block.weights, size**2).reshape(size, size)
 
 
 @serial_blas()
@@ -54,7 +58,7 @@ def pseudo_r2(
         "mckelvey_zavoina_r2": _mckelvey_zavoina(curves, block, data.nobs),
     }
     if len(definition.levels) <= _MAX_TABLE_LEVELS:
-        table = classification_table(definition, params).to_numpy()
+        table = _weights_by_cell(definition, params)
         right, total, commonest = table.trace(), table.sum(), table.sum(axis=1).max()
         statistics["count_r2"] = right / total
         statistics["adjusted_count_r2"] = (right - commonest) / (total - commonest)

@@ -1,5 +1,5 @@
 """The table of marginal effects, under the name that the manual gives it."""
 
-from ordstat.inference.margins import MarginalEffects
+from ordstat.margins.results import MarginalEffects
 
 __all__ = ["MarginalEffects"]

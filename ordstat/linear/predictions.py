@@ -8,10 +8,10 @@ import pandas as pd
 
 from ordstat.data.frames import is_dask
 from ordstat.distribution import statistics
-from ordstat.inference.predictions import Prediction, check_rows, fill, probabilities
-from ordstat.inference.rows import read_rows
 from ordstat.linear.curves import LinearPredictor
 from ordstat.linear.definition import Definition
+from ordstat.margins.predictions import Prediction, check_rows, fill, probabilities
+from ordstat.margins.rows import read_rows
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose, import_extra
 from ordstat.prediction import OUTPUTS, present

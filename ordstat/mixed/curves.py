@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordstat.inference.estimability import Changes
 from ordstat.inference.estimand import Estimand
 from ordstat.linear.curves import LinearCurves
+from ordstat.margins.estimability import Changes
 from ordstat.mixed.structure import RandomStructure
 from ordstat.objective.blocks import Block
 from ordstat.options import listing

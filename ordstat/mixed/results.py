@@ -17,12 +17,12 @@ from ordstat.inference.equal_slopes import REFITTED
 from ordstat.inference.hypotheses import ChiSquareTest, describe_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
-from ordstat.inference.rows import GroupedRows
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
 from ordstat.linear import predictions
 from ordstat.linear import summary as linear_summary
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.margins.rows import GroupedRows
 from ordstat.mixed import summary
 from ordstat.mixed.curves import GroupEffects, MixedCurves
 from ordstat.mixed.definition import MixedDefinition

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ordstat import canvas
 from ordstat.exceptions import NotAvailableError, SizeError
-from ordstat.inference.margins import MarginalEffects
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.margins.results import MarginalEffects
 from ordstat.options import flag
 from ordstat.plots import fits
 from ordstat.results.probabilities import ProbabilityResults

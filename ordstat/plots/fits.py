@@ -9,10 +9,10 @@ from ordstat.covariance.base import ModelBased
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
 from ordstat.exceptions import NotAvailableError
-from ordstat.inference.averages import Averager
-from ordstat.inference.estimability import Changes
-from ordstat.inference.scenarios import Scenario, apply_changes
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.margins.averages import Averager
+from ordstat.margins.estimability import Changes
+from ordstat.margins.scenarios import Scenario, apply_changes
 from ordstat.mixed.definition import MixedDefinition
 from ordstat.mixed.estimation import estimate
 from ordstat.neural import NeuralOrdinalResults

@@ -50,10 +50,16 @@ class Table:
     @classmethod
     def from_frame(cls, title: str, frame: pd.DataFrame) -> "Table":
         """Format a DataFrame, choosing each column's format from its name and type."""
-        decimals = _decimals(frame)
-        columns = [_formatted(str(name), values, decimals) for name, values in frame.items()]
-        rows = [list(row) for row in zip(map(str, frame.index), *columns, strict=True)]
-        header = ["p-value" if name == "pvalue" else str(name) for name in frame.columns]
+        columns = [(str(name), values) for name, values in frame.items()]
+        return cls.from_columns(title, frame.index.tolist(), columns)
+
+    @classmethod
+    def from_columns(cls, title: str, labels: list, columns: list[tuple[str, Any]]) -> "Table":
+        """Do the same with the rows' labels, and each column's name and values."""
+        decimals = _decimals(dict(columns), len(labels))
+        cells = [_formatted(name, values, decimals) for name, values in columns]
+        rows = [list(row) for row in zip(map(str, labels), *cells, strict=True)]
+        header = ["p-value" if name == "pvalue" else name for name, _ in columns]
         return cls(title, ["", *header], rows)
 
     @property
@@ -72,23 +78,25 @@ def coefficient_table(
 ) -> Table:
     """Format estimates, errors, z or t, p and limits as statsmodels does, or estimates alone."""
     headings = [name, "std err", letter, f"P>|{letter}|", *limit_headings(alpha)]
-    frame = frame.set_axis(headings, axis=1)
-    return Table.from_frame(title, frame[[name]] if frame["std err"].isna().all() else frame)
+    figures = frame.to_numpy(float).T
+    columns = list(zip(headings, figures, strict=True))
+    shown = columns[:1] if np.isnan(figures[1]).all() else columns
+    return Table.from_columns(title, frame.index.tolist(), shown)
 
 
-def _decimals(frame: pd.DataFrame) -> list[int | None]:
+def _decimals(columns: dict[str, np.ndarray], n_rows: int) -> list[int | None]:
     """Give the rows the decimals that show two digits of each standard error.
 
     A row without an error, or in units far from the others', gets None.
     """
-    heading = next((name for name in _ERROR_HEADINGS if name in frame), None)
-    errors = np.full(len(frame), np.nan) if heading is None else frame[heading].to_numpy(float)
+    heading = next((name for name in _ERROR_HEADINGS if name in columns), None)
+    errors = np.full(n_rows, np.nan) if heading is None else np.asarray(columns[heading], float)
     is_ordinary = (errors >= 1e-5) & (errors < 1e6)
     decimals = 1 - int(np.floor(np.log10(errors[is_ordinary].min(initial=1e-3))))
     return [decimals if each else None for each in is_ordinary]
 
 
-def _formatted(name: str, values: pd.Series, decimals: list[int | None]) -> list[str]:
+def _formatted(name: str, values: np.ndarray, decimals: list[int | None]) -> list[str]:
     if values.dtype.kind == "b":
         return ["yes" if value else "no" for value in values]
     if values.dtype.kind != "f":

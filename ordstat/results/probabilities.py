@@ -6,10 +6,10 @@ from typing import Any
 
 from ordstat import prediction
 from ordstat.distribution import OrdinalDistribution
-from ordstat.inference import predictions
-from ordstat.inference.curves import Curves
-from ordstat.inference.margins import MarginalEffects, Margins
-from ordstat.inference.rows import read_rows
+from ordstat.margins import predictions
+from ordstat.margins.curves import Curves
+from ordstat.margins.results import MarginalEffects, Margins
+from ordstat.margins.rows import read_rows
 from ordstat.options import choose, flag, reject_unknown
 from ordstat.results.thresholds import ThresholdResults
 

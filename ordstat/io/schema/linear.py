@@ -4,7 +4,6 @@ import pandas as pd
 
 from ordstat.estimation.end_categories import EndCategory
 from ordstat.estimation.specification import Specification
-from ordstat.inference.estimability import Aliases
 from ordstat.inference.monotone import MonotoneTest
 from ordstat.io.schema.covariance import (
     read_estimates,
@@ -20,6 +19,7 @@ from ordstat.linear.definition import Definition
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.linear.refits import Refits
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.margins.estimability import Aliases
 from ordstat.objective.layout import Layout
 from ordstat.objective.penalty import Penalty
 from ordstat.results.estimates import Estimates

@@ -15,9 +15,9 @@ from ordstat.data.columns import label_text
 from ordstat.data.levels import Levels
 from ordstat.data.limits import MAX_CELLS
 from ordstat.exceptions import CrossingWarning, NotEstimableWarning, SizeError, warn
-from ordstat.inference.curves import Curves
-from ordstat.inference.estimability import Estimability
 from ordstat.inference.reference import Reference
+from ordstat.margins.curves import Curves
+from ordstat.margins.estimability import Estimability
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.prediction import present
 from ordstat.threads import row_slices, serial_blas, thread_map

@@ -15,15 +15,15 @@ from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import DataWarning, NotAvailableError, NotEstimableWarning, warn
-from ordstat.inference.averages import Averager, by_level
-from ordstat.inference.curves import Curves
-from ordstat.inference.effects import marginal_effects
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.predictions import Prediction, with_errors
 from ordstat.inference.reference import Reference
-from ordstat.inference.rows import read_rows, read_weights
-from ordstat.inference.scenarios import Scenario
 from ordstat.limits import refuse_too_many
+from ordstat.margins.averages import Averager, by_level
+from ordstat.margins.curves import Curves
+from ordstat.margins.effects import marginal_effects
+from ordstat.margins.predictions import Prediction, with_errors
+from ordstat.margins.rows import read_rows, read_weights
+from ordstat.margins.scenarios import Scenario
 from ordstat.options import choose, listing
 from ordstat.report import Summary, coefficient_table
 from ordstat.threads import serial_blas

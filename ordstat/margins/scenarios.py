@@ -11,8 +11,8 @@ from ordstat.data.columns import Column, Labels, label_text
 from ordstat.data.design import Design
 from ordstat.data.factor import Factor
 from ordstat.data.training import TrainingData
-from ordstat.inference.estimability import Changes, Estimability
-from ordstat.inference.smoothness import neighbours
+from ordstat.margins.estimability import Changes, Estimability
+from ordstat.margins.smoothness import neighbours
 from ordstat.objective.blocks import Block
 from ordstat.options import listing, suggestion
 

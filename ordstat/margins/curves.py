@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ordstat.inference.estimability import Changes, Estimability
 from ordstat.inference.estimand import Estimand
+from ordstat.margins.estimability import Changes, Estimability
 from ordstat.objective.blocks import Block
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from ordstat.data.columns import Column, Labels
 from ordstat.data.factor import Factor
 from ordstat.exceptions import NotAvailableError
-from ordstat.inference.averages import Averager
-from ordstat.inference.estimability import Changes
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.scenarios import Scenario
-from ordstat.inference.smoothness import has_infinite_derivative, has_jump
+from ordstat.margins.averages import Averager
+from ordstat.margins.estimability import Changes
+from ordstat.margins.scenarios import Scenario
+from ordstat.margins.smoothness import has_infinite_derivative, has_jump
 
 _REMEDY = "Compare chosen values of it with average_prediction"
 

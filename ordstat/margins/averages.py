@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordstat.exceptions import NotAvailableError
-from ordstat.inference.curves import Curves
-from ordstat.inference.estimability import Changes
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.scenarios import Scenario, apply_changes
+from ordstat.margins.curves import Curves
+from ordstat.margins.estimability import Changes
+from ordstat.margins.scenarios import Scenario, apply_changes
 from ordstat.objective.blocks import Block
 from ordstat.threads import row_slices, thread_map
 

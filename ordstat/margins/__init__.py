@@ -1,0 +1,1 @@
+"""Predictions, averages and marginal effects, for any model that supplies its curves."""
