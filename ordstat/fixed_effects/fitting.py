@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
+from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.options import FittedRows, read_estimator
 from ordstat.data.columns import Labels
 from ordstat.data.training import TrainingData
@@ -17,6 +18,7 @@ from ordstat.fixed_effects.likelihood import ConditionalLikelihood
 from ordstat.fixed_effects.panel import Panel
 from ordstat.fixed_effects.separation import separating_columns
 from ordstat.fixed_effects.within import WithinColumns
+from ordstat.inference.small_categories import with_model_based
 from ordstat.linalg.dense import DenseHessian
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose, listing
@@ -115,7 +117,8 @@ class ConditionalFit(MEstimate):
     def __init__(
         self, problem: Problem, names: Sequence[str], start: np.ndarray, maxiter: int
     ) -> None:
-        self._problem, weights, size = problem, problem.weights, len(start)
+        self._problem, self._names = problem, names
+        weights, size = problem.weights, len(start)
         self._solution = problem.solve(weights, problem.columns.root @ start, maxiter)
         terms = problem.likelihood.terms(weights, self._solution.point, 2)
         factor = DenseHessian(terms.hessian).damped_factor()
@@ -194,7 +197,7 @@ class ConditionalFit(MEstimate):
         solution, unit, is_singular = self._solution, self._problem.weight_unit, self._bread is None
         return Estimates(
             params=self.params,
-            covariance=None if is_singular else estimator.estimate(self, disp),
+            covariance=None if is_singular else self._covariance(estimator, disp),
             objective=unit * solution.value,
             loss=unit * solution.value,
             method="newton",
@@ -202,6 +205,25 @@ class ConditionalFit(MEstimate):
             history=unit * np.array(solution.history),
             why_no_covariance="The Hessian is singular at these slopes." if is_singular else "",
         )
+
+    def _covariance(self, estimator: CovarianceEstimator, disp: bool) -> Covariance:
+        """A sandwich sees no noise in a column that changes in one cluster, so bound it instead."""
+        problem, covariance = self._problem, estimator.estimate(self, disp)
+        clusters = estimator.linearized().clusters_of_rows
+        if clusters is None or clusters.codes is None:
+            return covariance
+        changes = np.logical_or.reduceat(problem.columns.values != 0, problem.panel.starts, axis=1)
+        is_lone = [(np.ptp(clusters.codes[:, each], axis=1) == 0).any() for each in changes]
+        if not (lone := np.flatnonzero(is_lone).tolist()):
+            return covariance
+        # The cuts' scores vary most together if they are perfectly correlated.
+        n_cuts, weights = np.ptp(problem.panel.rows.response), problem.weights
+        effects = n_cuts * (changes[lone] @ weights**2) / (changes[lone] @ weights)
+        note = (
+            f"{listing([self._names[j] for j in lone], show=str)}: a column that changes in only "
+            "one cluster has a model-based error, which errs on the large side."
+        )
+        return with_model_based(covariance, self, np.eye(len(changes))[:, lone], effects, note)
 
 
 def _raise_if_separated(problem: Problem, names: Sequence[str]) -> None:

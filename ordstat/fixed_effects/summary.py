@@ -52,7 +52,7 @@ def describe_rare_columns(results: "Results") -> str:
         return ""
     return (
         f"Some columns change in few informative groups: {listing(rare, show=str)}. Their "
-        "standard errors rest on those groups alone, and can be much too small."
+        "standard errors rest on those groups alone, and are unreliable."
     )
 
 

@@ -11,10 +11,9 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ordstat.covariance.base import CovarianceEstimator
+from ordstat.covariance.base import CovarianceEstimator, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.estimation.cells import Cells
-from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.linalg import rank
 from ordstat.objective.blocks import Block
@@ -24,7 +23,27 @@ from ordstat.options import listing
 _FEW_ROWS, _MANY_CATEGORIES = 30, 5
 
 
-def find_small_categories(
+def allow_for_small_categories(
+    covariance: Covariance, estimate: MEstimate, problem: Problem, estimator: CovarianceEstimator
+) -> Covariance:
+    """Return a robust covariance with its small categories' part replaced.
+
+    The estimate's parameters start with those of `problem`.
+    """
+    if isinstance(estimator, ModelBased) or not (small := _find_small(problem, estimator)):
+        return covariance
+    moves = np.hstack([_shifts(problem, cells, which) for cells, which, _ in small])
+    moves = np.pad(moves, ((0, len(covariance.root) - len(moves)), (0, 0)))
+    effects = np.concatenate([effects for *_, effects in small])
+    terms = listing(list(dict.fromkeys(cells.term for cells, *_ in small)), 5, str)
+    note = (
+        f"Categories of {terms} that lie in one cluster or have few rows ({len(effects):,} in all) "
+        "have model-based errors."
+    )
+    return with_model_based(covariance, estimate, moves, effects, note)
+
+
+def _find_small(
     problem: Problem, estimator: CovarianceEstimator
 ) -> list[tuple[Cells, np.ndarray, np.ndarray]]:
     """Return terms with their small cells, and each of those cells' design effect of weighting."""
@@ -65,14 +84,10 @@ def _sums_by_cell(positions: list[tuple], has_clusters: bool, block: Block) -> t
 
 
 def with_model_based(
-    covariance: Covariance,
-    model_root: np.ndarray,
-    fit: Fit,
-    small: list[tuple[Cells, np.ndarray, np.ndarray]],
+    covariance: Covariance, estimate: MEstimate, moves: np.ndarray, effects: np.ndarray, note: str
 ) -> Covariance:
-    """Replace a covariance along the directions in which only small categories' rows move."""
-    moves = np.hstack([_shifts(fit.problem, cells, which) for cells, which, _ in small])
-    effects = np.concatenate([effects for *_, effects in small])
+    """Replace a covariance along each column of `moves` by `effects` times the model-based one."""
+    model_root = estimate.report(estimate.bread())
     # In these coordinates the model-based covariance is the identity.
     errors = np.linalg.norm(model_root, axis=1, keepdims=True).clip(1e-300)
     is_free = errors[:, 0] > 1e-300
@@ -82,11 +97,6 @@ def with_model_based(
     inverse = linalg.pinv(directions, rtol=1e-9)
     kept = covariance.root - model_root @ (directions @ (inverse @ root))
     added = inverse.T * np.sqrt(effects) @ directions.T @ linalg.orth(directions, 1e-9)
-    terms = listing(list(dict.fromkeys(cells.term for cells, *_ in small)), 5, str)
-    note = (
-        f"{len(effects):,} categories of {terms} lie in one cluster or have few rows, so their own "
-        "errors are model-based, and take rows to be independent."
-    )
     return Covariance(np.hstack([kept, model_root @ added]), notes=(*covariance.notes, note))
 
 

@@ -14,7 +14,7 @@ from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
-from ordstat.inference.small_categories import find_small_categories, with_model_based
+from ordstat.inference.small_categories import allow_for_small_categories
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
 from ordstat.linalg.hessian import Factor
@@ -104,11 +104,9 @@ def estimate_covariance(
     """Return the covariance of the reported parameters, or raise `NotAvailableError`."""
     estimate = ConstrainedEstimate(fit, held)
     covariance = estimator.estimate(estimate, disp)
-    if isinstance(estimator, ModelBased) or fit.problem.spec.family.has_flat_regions:
+    if fit.problem.spec.family.has_flat_regions:
         return covariance
-    if small := find_small_categories(fit.problem, estimator):
-        return with_model_based(covariance, estimate.report(estimate.bread()), fit, small)
-    return covariance
+    return allow_for_small_categories(covariance, estimate, fit.problem, estimator)
 
 
 def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from ordstat.formula.api import ordinal
+from ordstat.formula.api import feologit, ordinal
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ordstat.exceptions.SeparationWarning", "ignore::ordstat.exceptions.CovarianceWarning"
@@ -46,6 +46,19 @@ def test_one_treated_cluster_is_not_always_significant():
         return model.fit(cov_type="cluster", cov_kwds={"groups": "state"}).pvalues["treated"]
 
     assert np.mean([pvalue(seed) < 0.05 for seed in range(150)]) < 0.1
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data: feologit("y ~ x + treated | state", data).fit(),
+        lambda data: ordinal("y ~ x + treated + (1 | state)", data).fit(cov_type="cluster"),
+    ],
+    ids=["fixed", "random"],
+)
+def test_nor_is_one_treated_group_of_a_panel(fit):
+    panels = (states(seed).eval("treated = 1 * (state == 0) * (index > 400)") for seed in range(60))
+    assert np.mean([fit(panel).pvalues["treated"] < 0.05 for panel in panels]) < 0.14
 
 
 def test_a_weighted_test_of_many_thin_categories_keeps_its_size():
