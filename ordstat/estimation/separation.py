@@ -5,7 +5,6 @@ writing down only the rows that its trial directions violate. A large fit would 
 costly steps to show that sign, so there the steps themselves are tried as directions.
 """
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -74,17 +73,22 @@ def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], Non
         return None
     if blocks.n_rows < _WATCH_FROM_ROWS or not isinstance(blocks, MemoryBlocks):
         return None
-    numbers, tried = itertools.count(1), set[int]()
+    layout, steps, tried = spec.layout, list[np.ndarray](), set[int]()
+
+    def sizes_of(direction: np.ndarray) -> np.ndarray:
+        moves = np.abs(layout.effective(problem.coordinates.moves_at_mean_scale(direction)))
+        return moves.max(axis=0) * problem.moments.exog.spread[layout.columns]
 
     def watch(point: np.ndarray, step: np.ndarray) -> None:
-        if next(numbers) < 3:
+        steps.append(step)
+        if len(steps) < 3:
             return
-        for direction in (step, point):
-            moves = np.abs(
-                spec.layout.effective(problem.coordinates.moves_at_mean_scale(direction))
-            )
-            sizes = moves.max(axis=0) * problem.moments.exog.spread[spec.layout.columns]
-            ranked = np.array(spec.layout.columns)[np.argsort(-sizes)].tolist()
+        # Near an optimum the steps shrink fast. Along a separating direction they do not.
+        now, before = sizes_of(step), sizes_of(steps[-2])
+        if now.max() < 0.3 * before[now.argmax()]:
+            return
+        for direction, sizes in ((step, now), (point, sizes_of(point))):
+            ranked = np.array(layout.columns)[np.argsort(-sizes)].tolist()
             leading = ranked[: np.count_nonzero(sizes > 0.1 * sizes.max())]
             if len(leading) > _N_SUSPECTS:
                 if _separates(problem, direction):
