@@ -235,6 +235,7 @@ def test_a_distribution_keeps_the_rows_of_a_shuffled_frame():
 
 
 def test_the_pickles_of_the_first_release_still_work():
+    pytest.importorskip("numpy._core", reason="NumPy before 1.26.1 cannot read NumPy 2 pickles")
     saved = pickle.loads(Path(__file__).with_name("release_1.pickle").read_bytes())
     rows, y = saved["X"], saved["y"]
     for classifier, probabilities, score in saved["classifiers"]:
