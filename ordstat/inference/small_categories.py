@@ -23,14 +23,17 @@ from ordstat.options import listing
 _FEW_ROWS, _MANY_CATEGORIES = 30, 5
 
 
-def allow_for_small_categories(
-    covariance: Covariance, estimate: MEstimate, problem: Problem, estimator: CovarianceEstimator
+def covariance_with_small_categories(
+    estimate: MEstimate, problem: Problem, estimator: CovarianceEstimator, disp: bool = False
 ) -> Covariance:
-    """Return a robust covariance with its small categories' part replaced.
+    """Return the estimator's covariance, with any small categories' part replaced.
 
     The estimate's parameters start with those of `problem`.
     """
-    if isinstance(estimator, ModelBased) or not (small := _find_small(problem, estimator)):
+    covariance = estimator.estimate(estimate, disp)
+    if isinstance(estimator, ModelBased) or problem.spec.family.has_flat_regions:
+        return covariance
+    if not (small := _find_small(problem, estimator)):
         return covariance
     moves = np.hstack([_shifts(problem, cells, which) for cells, which, _ in small])
     moves = np.pad(moves, ((0, len(covariance.root) - len(moves)), (0, 0)))

@@ -14,7 +14,7 @@ from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
-from ordstat.inference.small_categories import allow_for_small_categories
+from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
 from ordstat.linalg.hessian import Factor
@@ -103,10 +103,7 @@ def estimate_covariance(
 ) -> Covariance:
     """Return the covariance of the reported parameters, or raise `NotAvailableError`."""
     estimate = ConstrainedEstimate(fit, held)
-    covariance = estimator.estimate(estimate, disp)
-    if fit.problem.spec.family.has_flat_regions:
-        return covariance
-    return allow_for_small_categories(covariance, estimate, fit.problem, estimator)
+    return covariance_with_small_categories(estimate, fit.problem, estimator, disp)
 
 
 def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:

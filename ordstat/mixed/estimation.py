@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
-from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import Cluster
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.ordering import crossing_rate
-from ordstat.estimation.problem import Problem
 from ordstat.estimation.starts import first_start
 from ordstat.exceptions import NotAvailableError
-from ordstat.inference.small_categories import allow_for_small_categories
+from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.inference.uncertainty import frees_numeric_column, root_on_face
 from ordstat.linear.fit_checks import read_cov_options
 from ordstat.mixed.curves import GroupEffects
@@ -78,9 +76,11 @@ def estimate(
     state, covariance, comparison = fit.state, None, None
     binding = fit.constraints.binding(state.point)
     if fit.factor is not None:
-        covariance = _covariance(_Estimate(fit, binding), problem, estimator)
+        covariance = covariance_with_small_categories(_Estimate(fit, binding), problem, estimator)
         if len(binding) and frees_numeric_column(problem) and not fit.factor.damping:
-            comparison = _covariance(_Estimate(fit, binding[:0]), problem, estimator)
+            comparison = covariance_with_small_categories(
+                _Estimate(fit, binding[:0]), problem, estimator
+            )
     estimates = Estimates(
         params=rows.report(state.point),
         covariance=covariance,
@@ -98,12 +98,6 @@ def estimate(
     return MixedEstimates(
         estimates, state.n_nodes, fit.is_settled, _uncrossed_loss(pooled), effects
     )
-
-
-def _covariance(
-    estimate: MEstimate, problem: Problem, estimator: CovarianceEstimator
-) -> Covariance:
-    return allow_for_small_categories(estimator.estimate(estimate), estimate, problem, estimator)
 
 
 def _uncrossed_loss(fit: Fit) -> float:
