@@ -2,16 +2,27 @@
 
 import numpy as np
 
+from ordstat.linalg.columns import Columns, SplitColumns
+
 # NumPy keeps the GIL through a matrix product with fewer entries than this, however long it takes.
 _RELEASES_GIL = 500
 _PIECE = 512
 
 
-def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def inner(left: Columns, right: Columns) -> np.ndarray:
     """Return ``left @ right.T``, in a way that lets other threads run.
 
     A small product over many rows is computed as a stack of products over pieces of them.
     """
+    if isinstance(left, SplitColumns):
+        if not isinstance(right, SplitColumns):
+            return left.join(inner(left.dense, right), left.sparse @ right.T)
+        of_sparse = right.join(
+            right.dense @ left.sparse.T, (right.sparse @ left.sparse.T).toarray()
+        )
+        return left.join(inner(left.dense, right), of_sparse.T)
+    if isinstance(right, SplitColumns):
+        return inner(right, left).T
     n_pieces = left.shape[1] // _PIECE
     if n_pieces < 8 or not 0 < len(left) * (len(right) if right.ndim > 1 else 1) <= _RELEASES_GIL:
         return left @ right.T
@@ -22,7 +33,7 @@ def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (lefts @ rights).sum(axis=0).reshape(rest.shape) + rest
 
 
-def weighted_gram(columns: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def weighted_gram(columns: Columns, weights: np.ndarray | None) -> np.ndarray:
     """Return the sum over rows of weight times the outer product of the columns."""
     if weights is None:
         return inner(columns, columns)

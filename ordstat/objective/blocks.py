@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ordstat.linalg.columns import Columns, SplitColumns, row_width
 from ordstat.threads import row_slices, thread_map
 
 Result = TypeVar("Result")
+
+_MOST_CELLS = 2**23
 
 
 class Block(NamedTuple):
@@ -21,7 +24,7 @@ class Block(NamedTuple):
     the columns of any random slopes.
     """
 
-    exog: np.ndarray
+    exog: Columns
     scale: np.ndarray | None = None
     levels: np.ndarray | None = None
     offset: np.ndarray | None = None
@@ -40,6 +43,14 @@ class Block(NamedTuple):
         """The number of observations that each row stands for."""
         weights = self.weigh(np.ones(self.n_rows))
         return weights if self.sampling is None else weights / self.sampling
+
+    def slices(self, width: int = 0, at_least: int = 0) -> list[slice]:
+        """Split the rows into blocks. The arguments are those of :meth:`Blocks.map`."""
+        width = max(width, row_width(self.exog))
+        if isinstance(self.exog, SplitColumns):
+            # Each block returns figures for every column, so blocks should outnumber them in rows.
+            at_least = max(at_least, min(4 * len(self.exog), _MOST_CELLS // width))
+        return row_slices(self.n_rows, width, at_least)
 
     def rows(self, which: slice | np.ndarray) -> "Block":
         """Return a view of a slice of the rows, or a copy of those at some positions."""
@@ -108,7 +119,7 @@ class MemoryBlocks(Blocks):
         self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
     ) -> Iterable[Result]:
         """Apply `function` to each block, in order."""
-        slices = row_slices(self.n_rows, max(width, len(self.whole.exog)), at_least)
+        slices = self.whole.slices(width, at_least)
 
         def run(rows: slice) -> Result:
             # Trial steps overflow by design, and this setting is local to each thread.
