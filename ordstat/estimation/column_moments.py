@@ -78,12 +78,17 @@ class DataMoments:
     offset_covariance: np.ndarray | None
 
 
-def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
-    """Take the moments, scoring each level by the normal quantile of its middle rank."""
+def level_scores(counts: np.ndarray) -> np.ndarray:
+    """Score each level by the normal quantile of its middle rank, standardised."""
     shares = counts / counts.sum()
     scores = special.ndtri((np.cumsum(shares) - shares / 2).clip(1e-15, 1 - 1e-15))
     scores -= shares @ scores
-    scores /= np.sqrt(shares @ scores**2)
+    return scores / np.sqrt(shares @ scores**2)
+
+
+def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
+    """Take the moments in one pass, or more if the columns are nearly collinear."""
+    scores = level_scores(counts)
     total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
     if not np.isfinite(gram).all():
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")

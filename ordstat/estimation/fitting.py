@@ -9,6 +9,7 @@ import numpy as np
 from ordstat.estimation import hinge
 from ordstat.estimation.methods import METHODS, NEAR, SolverOptions, Start, exact_method
 from ordstat.estimation.ordering import build_constraints, crossing_rate
+from ordstat.estimation.pilot import pilot_start
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.separation import check_separation
 from ordstat.estimation.starts import (
@@ -21,10 +22,7 @@ from ordstat.families.base import TIE
 from ordstat.linalg.hessian import Factor
 from ordstat.solvers.common import Evaluation, Solution
 from ordstat.solvers.constraints import FOUND, Constraints
-from ordstat.solvers.newton import newton
 from ordstat.threads import serial_blas
-
-_PILOT_FROM_ROWS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +123,7 @@ def _solve_one(
         if np.isfinite(given.value) and constraints.allow(given.point):
             start = Start(given)
     if start is None and is_newton:
-        start = _pilot(problem, directions, constraints)
+        start = pilot_start(problem, directions, constraints)
     is_cold = start is None
     if start is None:
         start = Start(first_start(problem, 2) if is_newton else robust_start(problem))
@@ -167,30 +165,3 @@ def _search_optima(
     if not solution.converged:
         return solution
     return best_of(neighbouring_starts(problem, solution), solution)
-
-
-def _pilot(problem: Problem, directions: tuple[int, ...], constraints: Constraints) -> Start | None:
-    """Fit a subsample of a large problem, for a start and an approximate Hessian.
-
-    Each level gets its share of rows, and a rare one more. A subsample that misleads, as a
-    rare dummy or a far row can make it, shows in the objective and is dropped.
-    """
-    n_rows, size = problem.blocks.n_rows, problem.coordinates.size
-    wanted = max(min(n_rows / 20, 1e6), 20 * size, 2_000)
-    if n_rows < _PILOT_FROM_ROWS or wanted > n_rows / 4:
-        return None
-    rows_by_level = problem.counts / problem.mean_weight
-    shares = np.clip(20 / rows_by_level, wanted / n_rows, 1)
-    pilot = replace(problem, blocks=problem.blocks.sample(shares))
-    starts = [first_start(pilot, 2), *([] if problem.spec.is_convex else further_starts(pilot))]
-    # Its weights stand for all the rows, so this is a small part of its own sampling error.
-    tolerance = problem.mean_weight * n_rows / wanted
-    own = build_constraints(pilot, directions)
-    solutions = [newton(pilot.objective, start, own, tolerance, 12) for start in starts]
-    best = min(solutions, key=lambda each: each.value if each.converged else np.inf)
-    if not best.converged or best.factor is None or not constraints.allow(best.point):
-        return None
-    start = problem.objective(best.point, 1)
-    if start.value > 1.2 * best.value:
-        return None
-    return Start(start, None if best.factor.damping else best.factor)

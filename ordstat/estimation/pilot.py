@@ -1,0 +1,94 @@
+"""A fit to a subsample, which gives a large problem its start and an approximate Hessian.
+
+As in a survey, the subsample is calibrated to what is known of all the rows: each level's total
+weight, and the columns' means and covariances. That removes most of its sampling error, and so
+a third to a half of the passes over all the rows.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ordstat.estimation.column_moments import DataMoments, level_scores, measure_moments
+from ordstat.estimation.methods import Start
+from ordstat.estimation.ordering import build_constraints
+from ordstat.estimation.problem import Problem
+from ordstat.estimation.starts import first_start, further_starts
+from ordstat.objective.blocks import Block, Blocks
+from ordstat.solvers.constraints import Constraints
+from ordstat.solvers.newton import newton
+
+_FROM_ROWS = 12_000
+# Spreads further apart than this are not chance, but the work of a far row or a rare dummy.
+_MAX_STRETCH = 1.25
+
+
+def pilot_start(
+    problem: Problem, directions: tuple[int, ...], constraints: Constraints
+) -> Start | None:
+    """Return the subsample's optimum, or None if the problem is small or that would mislead."""
+    n_rows, size = problem.blocks.n_rows, problem.coordinates.size
+    wanted = max(min(n_rows / 20, 1e6), 20 * size, 2_000)
+    if n_rows < _FROM_ROWS or wanted > n_rows / 4:
+        return None
+    # Each level gets its share of rows, and a rare one more.
+    shares = np.clip(20 * problem.mean_weight / problem.counts, wanted / n_rows, 1)
+    pilot = replace(problem, blocks=_calibrated(problem, problem.blocks.sample(shares)))
+    starts = [first_start(pilot, 2), *([] if problem.spec.is_convex else further_starts(pilot))]
+    # Its weights stand for all the rows, so this is a small part of its own sampling error.
+    tolerance = problem.mean_weight * n_rows / wanted
+    own = build_constraints(pilot, directions)
+    solutions = [newton(pilot.objective, start, own, tolerance, 12) for start in starts]
+    best = min(solutions, key=lambda each: each.value if each.converged else np.inf)
+    if not best.converged or best.factor is None or not constraints.allow(best.point):
+        return None
+    start = problem.objective(best.point, 1)
+    if start.value > 1.2 * best.value:
+        return None
+    return Start(start, None if best.factor.damping else best.factor)
+
+
+def _calibrated(problem: Problem, sample: Blocks) -> Blocks:
+    """Reweight the levels, and move the columns so that their moments are those of all rows."""
+    counts = sample.total(partial(_level_totals, len(problem.counts)))
+    if not counts.all():
+        return sample
+    sample = sample.transformed(partial(_reweighted, problem.counts / counts))
+    if not (problem.moments.exog.is_well_conditioned and problem.spec.layout.columns):
+        return sample
+    own = measure_moments(sample, problem.counts)
+    if not own.exog.is_well_conditioned:
+        return sample
+    source, target = _residual_root(own), _residual_root(problem.moments)
+    stretch = target.diagonal() / source.diagonal()
+    if not 1 / _MAX_STRETCH < stretch.min() <= stretch.max() < _MAX_STRETCH:
+        return sample
+    # What the level's score does not explain of the columns is mapped from one root to the other.
+    matrix = linalg.solve_triangular(source, target, check_finite=False).T
+    mean = problem.moments.exog.mean - matrix @ own.exog.mean
+    slope = problem.moments.score_covariance - matrix @ own.score_covariance
+    by_level = mean[:, None] + np.outer(slope, level_scores(problem.counts))
+    return sample.transformed(partial(_moved, matrix, by_level))
+
+
+def _residual_root(moments: DataMoments) -> np.ndarray:
+    """Factorise the covariance given the score. A sliver is left in, to keep it regular."""
+    root, explained = moments.exog.root, moments.score_covariance
+    return linalg.cholesky(root.T @ root - 0.999 * np.outer(explained, explained))
+
+
+def _level_totals(n_levels: int, block: Block) -> np.ndarray:
+    assert block.levels is not None
+    return np.bincount(block.levels, block.weights, n_levels)
+
+
+def _reweighted(factors: np.ndarray, block: Block) -> Block:
+    assert block.levels is not None
+    return block.reweighted(factors.take(block.levels))
+
+
+def _moved(matrix: np.ndarray, by_level: np.ndarray, block: Block) -> Block:
+    assert block.levels is not None
+    return block._replace(exog=matrix @ block.exog + by_level.take(block.levels, axis=1))
