@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ordstat.families.adjacent_category import AdjacentCategory
 from ordstat.families.base import Family, Likelihood, Terms
-from ordstat.families.continuation_ratio import ContinuationRatio
+from ordstat.families.continuation_ratio import BackwardContinuationRatio, ContinuationRatio
 from ordstat.families.cumulative import CumulativeLink
 from ordstat.families.links import LINKS
 from ordstat.families.margins import MARGINS
@@ -23,6 +24,8 @@ __all__ = [
 FAMILIES: dict[str, Any] = {
     "cumulative_link": CumulativeLink,
     "continuation_ratio": ContinuationRatio,
+    "backward_continuation_ratio": BackwardContinuationRatio,
+    "adjacent_category": AdjacentCategory,
     "all_threshold": AllThreshold,
     "immediate_threshold": ImmediateThreshold,
 }

@@ -10,7 +10,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ordstat.families.links import Link
+from ordstat.families.coupling import Coupling
+from ordstat.families.links import LINKS, Link
 
 # Cut predictors closer than this are tied, and further out of order than this cross.
 TIE = 1e-7
@@ -19,15 +20,15 @@ TIE = 1e-7
 class Terms(NamedTuple):
     """Each row's loss, and its derivatives with respect to `t`.
 
-    A row's Hessian is ``diag(curvature)``, plus ``coupling * [[1, -1], [-1, 1]]`` on each pair
-    of consecutive rows of `t`. Between close cuts the coupling is huge but cancels for the
-    slopes, so keeping it apart keeps their accuracy.
+    `curvature` is a row's Hessian times a vector of ones, and `coupling` gives the entries off
+    its diagonal, as `families.coupling` describes. Between close cuts the coupling is huge but
+    cancels for the slopes, so keeping it apart keeps their accuracy.
     """
 
     loss: np.ndarray
     gradient: np.ndarray | None = None
     curvature: np.ndarray | None = None
-    coupling: np.ndarray | None = None
+    coupling: Coupling = None
 
 
 class Family(ABC):
@@ -39,6 +40,8 @@ class Family(ABC):
         The model's option that the constructor takes.
     link : Link
         The distribution of the latent error, which sets the scale of the starting values.
+    links : tuple of str
+        The names of the links that it is defined for.
     adjacent : bool
         Whether a row's loss needs only the cuts below and above its level. :meth:`terms` then
         gets just those two rows of `t`, infinite past the ends.
@@ -52,6 +55,7 @@ class Family(ABC):
 
     option: ClassVar[str]
     link: Link
+    links: ClassVar[tuple[str, ...]] = tuple(LINKS)
     adjacent: ClassVar[bool] = False
     can_cross: ClassVar[bool] = False
     needs_order_constraints: ClassVar[bool] = False
@@ -77,6 +81,13 @@ class Family(ABC):
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the loss and its derivatives up to `order`, given each row's level."""
 
+    def sides(self, n_cuts: int) -> np.ndarray:
+        """Return the levels that each cut's predictor compares, with a row for each cut.
+
+        An entry is -1 for a level on the lower side, 1 on the upper side, and 0 on neither.
+        """
+        return 1 - 2 * np.tri(n_cuts, n_cuts + 1)
+
     def signs(self, n_cuts: int, levels: np.ndarray) -> np.ndarray:
         """Return, in the shape of `t`, 1 where the loss rises with it and -1 where it falls.
 
@@ -85,6 +96,17 @@ class Family(ABC):
         if self.adjacent:
             return np.array([[1.0], [-1.0]])
         return np.sign(levels - 0.5 - np.arange(n_cuts, dtype=float)[:, None])
+
+    def gains(self, moves: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Return linear functions of a move in `t`, in its shape, that tell if rows are separated.
+
+        A row's loss never rises, however far `t` moves, exactly if none of its gains is negative.
+        """
+        return -self.signs(len(moves), levels) * moves
+
+    def gain_gradient(self, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Return the gradient, with respect to the move, of the weighted sum of the gains."""
+        return -self.signs(len(weights), levels) * weights
 
     def start(self, counts: np.ndarray) -> np.ndarray:
         """Return cut points that suit the levels' total weights when there are no slopes."""
@@ -126,7 +148,7 @@ class Likelihood(Family):
         return (above - below) / (2 * step)
 
     @abstractmethod
-    def information(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    def information(self, t: np.ndarray) -> tuple[np.ndarray, Coupling]:
         """Return the expected Hessian at all cuts, as the curvature and coupling of `Terms`."""
 
 

@@ -1,4 +1,4 @@
-"""The continuation-ratio model: P(y = k given y >= k) = F(t[k])."""
+"""The continuation-ratio models, which take the levels as stages, upwards or downwards."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from ordstat.families.base import Likelihood, Terms
 from ordstat.families.links import TAIL_PROBABILITY
 
 
-class ContinuationRatio(Likelihood):
+class _Stages(Likelihood):
     """A binary likelihood at each cut that a row reaches: it stops there, or goes on.
 
     The cut points have no order, and the probabilities are valid at any `t`.
@@ -16,9 +16,8 @@ class ContinuationRatio(Likelihood):
     max_levels = 300
 
     def signs(self, n_cuts: int, levels: np.ndarray) -> np.ndarray:
-        """Return 1 for the cuts that a row passes, -1 where it stops, and 0 beyond."""
-        cuts = np.arange(n_cuts)[:, None]
-        return np.subtract(cuts < levels, cuts == levels, dtype=float)
+        """Return the side of each cut that a row is on, and 0 at the cuts that it never reaches."""
+        return self.sides(n_cuts).take(levels, axis=1, mode="clip")
 
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
@@ -37,6 +36,14 @@ class ContinuationRatio(Likelihood):
         if order < 2:
             return Terms(loss, gradient if order else None)
         return Terms(loss, gradient, gradient * (gradient + score))
+
+
+class ContinuationRatio(_Stages):
+    """P(y = k given y >= k) = F(t[k]): a row climbs from the lowest level until it stops."""
+
+    def sides(self, n_cuts: int) -> np.ndarray:
+        """Compare the level below each cut with all those above."""
+        return np.triu(super().sides(n_cuts))
 
     def start(self, counts: np.ndarray) -> np.ndarray:
         """Return the quantiles of each level's share of the rows that reach it."""
@@ -67,6 +74,41 @@ class ContinuationRatio(Likelihood):
         return f"{self.link.name} P({response} = k | {response} >= k) = {predictor}"
 
 
-def _reached(survival: np.ndarray) -> np.ndarray:
-    """Return P(y >= k) for each level."""
-    return np.cumprod(np.vstack([np.ones(survival.shape[1]), survival]), axis=0)
+class BackwardContinuationRatio(_Stages):
+    """P(y <= k given y <= k + 1) = F(t[k]): a row descends from the top level until it stops."""
+
+    def sides(self, n_cuts: int) -> np.ndarray:
+        """Compare the level above each cut with all those below."""
+        return np.tril(super().sides(n_cuts), 1)
+
+    def start(self, counts: np.ndarray) -> np.ndarray:
+        """Return the quantiles of the share that passes each cut, of the rows that reach it."""
+        totals = np.cumsum(counts)
+        return self.link.quantile((totals[:-1] / totals[1:]).clip(1e-15, 1 - 1e-15))
+
+    def probabilities(self, t: np.ndarray) -> np.ndarray:
+        """Return the chance of reaching each level, times that of stopping there."""
+        cdf, survival, _ = self.link.exact_tails(t)
+        probabilities = _reached(cdf[::-1])[::-1]
+        probabilities[1:] *= survival
+        return probabilities
+
+    def cumulative(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the chance of passing each cut, and its upper triangular Jacobian."""
+        cdf, _, density = self.link.tails(self.link.clip(t))
+        passed = _reached(cdf[::-1])[:0:-1]
+        return passed, passed[:, None] * (density / cdf) * np.tri(len(t)).T[..., None]
+
+    def information(self, t: np.ndarray) -> tuple[np.ndarray, None]:
+        """Return each binary model's information, times the chance of reaching it."""
+        cdf, survival, density = self.link.tails(self.link.clip(t))
+        return _reached(cdf[::-1])[-2::-1] * (density / cdf) * (density / survival), None
+
+    def equation(self, response: str, predictor: str) -> str:
+        """Write the model in one line."""
+        return f"{self.link.name} P({response} <= k | {response} <= k + 1) = {predictor}"
+
+
+def _reached(passing: np.ndarray) -> np.ndarray:
+    """Return the chance of reaching each stage, from those of passing each but the last."""
+    return np.cumprod(np.vstack([np.ones(passing.shape[1]), passing]), axis=0)

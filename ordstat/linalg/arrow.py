@@ -1,12 +1,12 @@
 """The Hessian's structure, and its Cholesky factor.
 
 Parameters that all cuts share come first and form a dense corner. Each cut's own parameters
-follow and meet only the neighbouring cuts', so their part is block tridiagonal. Work and
-memory therefore grow linearly with the number of levels.
+follow and, for most losses, meet only the neighbouring cuts', so their part is block tridiagonal.
+Work and memory then grow linearly with the number of levels.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -25,12 +25,15 @@ class ArrowMatrix(Hessian):
     diagonal : ndarray of shape (k, m, m)
     neighbours : ndarray of shape (k - 1, m, m)
         Symmetric blocks, each between a cut and the next.
+    pairs : ndarray of shape (k * m, k * m), or 0
+        Added to the cuts' part, for a loss that couples every pair of cuts.
     """
 
     corner: np.ndarray
     cross: np.ndarray
     diagonal: np.ndarray
     neighbours: np.ndarray
+    pairs: Any = 0.0
 
     @classmethod
     def zeros(cls, d: int, k: int, m: int) -> Self:
@@ -49,6 +52,8 @@ class ArrowMatrix(Hessian):
         by_cut = self.diagonal @ own
         by_cut[1:] += self.neighbours @ own[:-1]
         by_cut[:-1] += self.neighbours @ own[1:]
+        if np.ndim(self.pairs):
+            by_cut += (self.pairs @ own.ravel()).reshape(own.shape)
         cross = self._flat_cross
         top = self.corner @ shared + own.ravel() @ cross
         return np.concatenate([top, by_cut.ravel() + cross @ shared])
@@ -60,16 +65,24 @@ class ArrowMatrix(Hessian):
 
     def dense(self) -> np.ndarray:
         """Return the whole matrix."""
+        cross = self._flat_cross
+        return np.block([[self.corner, cross.T], [cross, self._by_cut()]])
+
+    def _by_cut(self) -> np.ndarray:
+        """Return the cuts' part."""
         k, m, _ = self.cross.shape
         blocks, cuts = np.zeros((k, m, k, m)), np.arange(k)
         blocks[cuts, :, cuts] = self.diagonal
         blocks[cuts[1:], :, cuts[:-1]] = blocks[cuts[:-1], :, cuts[1:]] = self.neighbours
-        cross = self._flat_cross
-        return np.block([[self.corner, cross.T], [cross, blocks.reshape(k * m, k * m)]])
+        return blocks.reshape(k * m, k * m) + self.pairs
 
     def _band(self) -> np.ndarray:
         """Return the cuts' part in LAPACK's lower band storage."""
         k, m, _ = self.cross.shape
+        if np.ndim(self.pairs):
+            # Read in rows one entry longer, each row of the matrix starts on the diagonal.
+            upper = np.append(np.triu(self._by_cut()), np.zeros(k * m))
+            return upper.reshape(k * m, -1)[:, :-1].T
         band = np.zeros((k, m, 2 * m if k > 1 else m))
         for j in range(m):
             band[:, j, : m - j] = self.diagonal[:, j, j:]

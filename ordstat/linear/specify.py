@@ -46,6 +46,11 @@ def check_options(
                 f"{name}={options[name]!r} has no effect with loss={loss!r}.", SpecificationWarning
             )
             options[name] = default
+    if options["link"] not in FAMILIES[loss].links:
+        raise ValueError(
+            f"loss={loss!r} is defined only for link={listing(FAMILIES[loss].links)}, not "
+            f"{options['link']!r}. The cumulative and continuation-ratio models take any link."
+        )
     return options | {
         "loss": loss,
         "alpha": FAMILIES[loss].default_alpha if alpha is None else non_negative("alpha", alpha),

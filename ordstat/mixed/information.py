@@ -1,11 +1,12 @@
 """Three Hessians of a mixed model: a cheap one to start from, and two for standard errors."""
 
-from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ordstat.families.coupling import AllPairs, Coupling
 from ordstat.linalg.hessian import Factor
 from ordstat.linalg.products import weighted_gram
 from ordstat.mixed.likelihood import State
@@ -79,9 +80,7 @@ def _louis_of_chunk(state: State, item: tuple[Chunk, np.ndarray]) -> np.ndarray:
     _, gradient, *seconds = terms_at_nodes(state.integrand.family, block, predictor.t, shifts, 2)
 
     weights = block.weigh(posterior.repeat(chunk.sizes, axis=1))
-    means: Iterator = (
-        each if each is None else np.einsum("cji,ji->ci", each, weights) for each in seconds
-    )
+    means = (_over_nodes(each, weights) for each in seconds)
     hessian, n_entries = predictor.hessian(None, *means).dense(), len(left)
     curvature = seconds[0] * weights
     once = np.einsum("cji,aji->aci", curvature, by_row)
@@ -94,6 +93,14 @@ def _louis_of_chunk(state: State, item: tuple[Chunk, np.ndarray]) -> np.ndarray:
     scores[:n_entries] *= effects[right].transpose(0, 2, 1)
     scores -= np.einsum("pgj,jg->pg", scores, posterior)[..., None]
     return hessian - weighted_gram(scores.reshape(len(scores), -1), posterior.T.ravel())
+
+
+def _over_nodes(second: Coupling, weights: np.ndarray) -> Any:
+    """Return the weighted sum over the nodes of a curvature or a coupling."""
+    if isinstance(second, AllPairs):
+        # A sum of products is not a product, so the predictor has to add these up.
+        return second * weights
+    return second if second is None else np.einsum("cji,ji->ci", second, weights)
 
 
 def _group_scores(predictor: Predictor, by_t: np.ndarray, chunk: Chunk) -> np.ndarray:

@@ -60,7 +60,7 @@ class Integrand:
         terms = self.terms(t)
         assert terms.gradient is not None and terms.curvature is not None
         value = terms.loss.sum() + effects @ effects / 2
-        # The coupling of consecutive cuts cancels when they all move together.
+        # The coupling of the cuts cancels when they all move together.
         first, second = terms.gradient.sum(axis=0), terms.curvature.sum(axis=0)
         return Place(effects, t, terms, value, first, second)
 

@@ -132,7 +132,7 @@ def terms_at_nodes(
     assert block.levels is not None
     shifted = (t[:, None] - shifts).reshape(len(t), -1)
     loss, *derivatives = family.terms(shifted, np.tile(block.levels, len(shifts)), order)
-    found = [each for each in derivatives if each is not None]
+    found = [each for each in derivatives if isinstance(each, np.ndarray)]
     if not np.isfinite(loss.sum() + sum(each.sum() for each in found)):
         # A far node overflows a double exponential, and has no probability.
         is_lost = ~np.isfinite(loss + sum(each.sum(axis=0) for each in found))

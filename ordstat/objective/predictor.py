@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ordstat.families.coupling import AllPairs, Coupling, hessian_times
 from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.linalg.products import inner, weighted_gram
 from ordstat.objective.blocks import Block
@@ -107,7 +108,7 @@ class Predictor:
             yield linear if self.precision is None else linear * self.precision - t * log_scale
 
     def hessian(
-        self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: np.ndarray | None = None
+        self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: Coupling = None
     ) -> ArrowMatrix:
         """Return the Hessian, summed over the rows; the arguments are the derivatives in `Terms`.
 
@@ -130,7 +131,9 @@ class Predictor:
             own = None
             hessian.diagonal[:, 0, 0] = self.cuts.add_up(curvature)
             hessian.cross[:, 0, :p] = self.cuts.cross(curvature, self.shared)
-        if coupling is not None:
+        if isinstance(coupling, AllPairs):
+            hessian.pairs = _between_all_pairs(coupling, own)
+        elif coupling is not None:
             between = self.cuts.between(coupling, own)
             hessian.neighbours[:] = -between
             hessian.diagonal[1:] += between
@@ -142,7 +145,7 @@ class Predictor:
         hessian: ArrowMatrix,
         by_t: np.ndarray | None,
         curvature: np.ndarray,
-        coupling: np.ndarray | None,
+        coupling: Coupling,
     ) -> None:
         """Fill in the rows and columns of the scale terms.
 
@@ -151,17 +154,35 @@ class Predictor:
         """
         assert self.precision is not None
         t, p = self._finite_t, len(self.shared)
-        mixed = curvature * t if by_t is None else curvature * t + by_t
-        if coupling is not None:
-            coupled = coupling * np.diff(t, axis=0)
-            mixed[:-1] -= coupled
-            mixed[1:] += coupled
+        mixed = hessian_times(curvature, coupling, t)
+        if by_t is not None:
+            mixed += by_t
         hessian.corner[p:, p:] = (self.scale * _sum_cuts(mixed * t)) @ self.scale.T
         mixed *= -self.precision
         hessian.corner[p:, :p] = inner(self.scale * _sum_cuts(mixed), self.shared)
         hessian.corner[:p, p:] = hessian.corner[p:, :p].T
         for j, column in enumerate(self.scale):
             hessian.cross[:, :, p + j] = self._by_cut(mixed * column)
+
+
+def _between_all_pairs(coupling: AllPairs, own: np.ndarray | None) -> np.ndarray:
+    """Return what a coupling adds to the cuts' part of the Hessian, given each cut's own columns.
+
+    Any axes of the coupling between the cuts and the rows are summed over too.
+    """
+    n_cuts, n_rows = len(coupling.lower), coupling.lower.shape[-1]
+    m = 1 if own is None else len(own)
+    factors = (each.reshape(n_cuts, 1, -1, n_rows) for each in (coupling.lower, coupling.upper))
+    lower, upper = (
+        (each if own is None else each * own[:, None]).reshape(n_cuts * m, -1) for each in factors
+    )
+    blocks = inner(lower, upper).reshape(n_cuts, m, n_cuts, m)
+    blocks *= np.tri(n_cuts, k=-1).T[:, None, :, None]
+    blocks = blocks + blocks.transpose(2, 3, 0, 1)
+    # The curvature, which holds the sums of the rows, has put these on the diagonal.
+    cuts = np.arange(n_cuts)
+    blocks[cuts, :, cuts] = -blocks.sum(axis=2)
+    return blocks.reshape(n_cuts * m, -1)
 
 
 def _sum_cuts(values: np.ndarray) -> np.ndarray:

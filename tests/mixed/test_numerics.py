@@ -110,6 +110,7 @@ def difference(state, direction, of):
 )
 @np.errstate(all="ignore")
 def test_the_gradient_is_that_of_the_approximation(terms, link, loss, options, seed):
+    link = link if link in FAMILIES[loss].links else "logit"
     model = ordinal(f"y ~ x + arm + {terms[0]}", DATA, link=link, loss=loss, **options)
     state = state_near_start(model, terms[1], seed)
     direction = np.random.default_rng(seed).normal(size=len(state.point))

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ordstat.families import FAMILIES, LINKS, CumulativeLink, Likelihood, make_family
+from ordstat.families.coupling import hessian_times
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates, Whitening
 from ordstat.objective.function import Objective, RowLoss
@@ -28,7 +29,7 @@ DISTRIBUTIONS = {
 SMOOTH = [
     make_family(loss, link, margin)
     for loss, family in FAMILIES.items()
-    for link in (LINKS if family.option == "link" else ["logit"])
+    for link in (family.links if family.option == "link" else ["logit"])
     for margin in (["logistic"] if family.option == "link" else ["logistic", "squared_hinge"])
 ]
 LIKELIHOODS = [family for family in SMOOTH if isinstance(family, Likelihood)]
@@ -95,6 +96,20 @@ def test_structured_algebra_matches_dense(drawn):
     diagonal = np.abs(hessian.dense().diagonal())
     damped = hessian.dense() + 100 * np.diag(np.where(diagonal, diagonal, 1))
     assert_allclose(factor.solve(point), np.linalg.solve(damped, point), rtol=1e-8)
+
+
+@given(objectives())
+def test_a_rows_hessian_times_a_move(drawn):
+    objective, point = drawn
+    block, family = objective.blocks.whole, objective.row_loss.family
+    with np.errstate(all="ignore"):
+        predictor, terms = objective.row_loss.terms(point, 2, block)
+        moves = np.random.default_rng(0).normal(size=predictor.t.shape)
+        above, below = (
+            family.terms(predictor.t + step * moves, block.levels, 1) for step in (1e-7, -1e-7)
+        )
+    expected = (above.gradient - below.gradient) / 2e-7
+    assert_allclose(hessian_times(*terms[2:], moves), expected, atol=1e-5, rtol=1e-5)
 
 
 @given(objectives())
