@@ -42,12 +42,13 @@ def average_information(state: State) -> np.ndarray:
     transpose = sparse.csc_array((*by_row, indptr), (len(place.effects), index.shape[1]))
     size = len(columns) + rows.layout.size
     hessian, cross = np.zeros((size, size)), np.zeros((len(place.effects), size))
+    curvature, coupling = place.terms.curvature, place.terms.coupling
+    assert curvature is not None
     for part in row_slices(index.shape[1], rows.layout.size, len(place.effects)):
         predictor = rows.predictor(state.point, block.rows(part), -columns[:, part])
-        curvature, *coupling = (each if each is None else each[:, part] for each in place.terms[2:])
-        assert curvature is not None
-        hessian += predictor.hessian(None, curvature, *coupling).dense()
-        cross += transpose[:, part] @ predictor.row_gradients(curvature).T
+        coupled = None if coupling is None else coupling[:, part]
+        hessian += predictor.hessian(None, curvature[:, part], coupled).dense()
+        cross += transpose[:, part] @ predictor.row_gradients(curvature[:, part]).T
     whitened = factor.whiten(cross)
     return rows.contract(rows.contract(hessian - whitened.T @ whitened).T)
 

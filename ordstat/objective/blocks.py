@@ -58,8 +58,8 @@ class Block(NamedTuple):
             return Block._make(part if part is None else part[..., which] for part in self)
         return Block._make(part if part is None else part.take(which, -1) for part in self)
 
-    def weigh(self, values: np.ndarray) -> np.ndarray:
-        """Multiply values by the rows' weights."""
+    def weigh(self, values: Any) -> Any:
+        """Multiply an array, or a coupling of the cuts, by the rows' weights."""
         return values if self.weights is None else values * self.weights
 
     def reweighted(self, factors: np.ndarray) -> "Block":
