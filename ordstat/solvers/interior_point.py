@@ -1,8 +1,9 @@
 """A primal-dual interior-point method for sums of hinges, with Mehrotra's corrector.
 
-It minimises ``sum(weights * max(0, excess(x))) + x' P x / 2`` subject to ``G x >= 0``, where
-`excess` is affine. Each hinge has a height above zero and a height above its excess, whose
-multipliers sum to one; eliminating them leaves a system with the Hessian's own structure.
+It minimises ``sum(weights * max(0, excess(x))) + smooth(x)`` subject to ``G x >= 0``, where
+`excess` is affine and `smooth` is quadratic. Each hinge has a height above zero and a height above
+its excess, whose multipliers sum to one; eliminating them leaves a system with the Hessian's own
+structure.
 """
 
 from typing import Protocol
@@ -11,7 +12,7 @@ import numpy as np
 
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Hessian
-from ordstat.solvers.common import Progress, Solution, silent
+from ordstat.solvers.common import Evaluation, Progress, Solution, silent
 
 
 class Hinges(Protocol):
@@ -19,7 +20,9 @@ class Hinges(Protocol):
 
     weights: np.ndarray
     constant: np.ndarray
-    penalty: Hessian
+
+    def smooth(self, point: np.ndarray) -> Evaluation:
+        """Return the quadratic part of the objective."""
 
     def apply(self, point: np.ndarray) -> np.ndarray:
         """Return A x."""
@@ -52,7 +55,7 @@ def interior_point(
     infeasibility = 1.0
     while True:
         gap = pair_weights @ (primal * dual)
-        value = weights @ np.maximum(excess, 0) + point @ (hinges.penalty @ point) / 2
+        value = weights @ np.maximum(excess, 0) + hinges.smooth(point).value
         if infeasibility < 1:
             history.append(value)
             progress(value)
@@ -99,9 +102,9 @@ class _System:
         self._parts = floor, slant, limit = slice(n), slice(n, 2 * n), slice(2 * n, None)
         self._ratio, self._dual = primal / dual, dual
         self._curvature = 1 / (self._ratio[floor] + self._ratio[slant])
-        self._penalty_gradient = hinges.penalty @ point
+        self._smooth = hinges.smooth(point)
         self._slack_error = rows @ point - primal[limit]
-        matrix = hinges.gram(hinges.weights * self._curvature) + hinges.penalty
+        matrix = hinges.gram(hinges.weights * self._curvature) + self._smooth.hessian
         if len(rows):
             barrier = row_weight * (rows.T / self._ratio[limit]) @ rows
             matrix = DenseHessian(matrix.dense() + barrier)
@@ -114,7 +117,7 @@ class _System:
         d_dual = np.empty_like(target)
         d_dual[slant] = self._curvature * (target[slant] - target[floor])
         d_dual[limit] = (target[limit] - self._slack_error) / self._ratio[limit]
-        residual = self._penalty_gradient + hinges.adjoint(
+        residual = self._smooth.gradient + hinges.adjoint(
             hinges.weights * (self._dual[slant] + d_dual[slant])
         )
         residual -= self._row_weight * (self._dual[limit] + d_dual[limit]) @ self._rows

@@ -122,7 +122,7 @@ def test_the_interior_point_method_solves_a_linear_programme(seed):
     hinges = SimpleNamespace(
         weights=weights,
         constant=constant,
-        penalty=DenseHessian(np.zeros((3, 3))),
+        smooth=lambda point: Evaluation(point, 0.0, np.zeros(3), DenseHessian(np.zeros((3, 3)))),
         apply=lambda point: matrix @ point,
         adjoint=lambda values: values @ matrix,
         gram=lambda values: DenseHessian(matrix.T * values @ matrix),

@@ -1,0 +1,72 @@
+"""The short cuts that large fits take give the optimum of the plain method."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ordstat import GeneralizedOrdinalModel
+from ordstat.estimation import hinge, pilot
+from ordstat.estimation.column_moments import measure_moments
+
+
+def simulate(n_rows, n_columns=3, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(n_rows, n_columns)) + 2
+    x[:, 0] = x[:, 0] > 2.5
+    latent = (x - 2) @ np.linspace(-1, 1, n_columns) + random.logistic(size=n_rows)
+    return np.digitize(latent, [0.5, 1.5, 3]), x, random.integers(1, 4, n_rows)
+
+
+@pytest.mark.parametrize("error", [0, 0.03])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "all_threshold"},
+        {"loss": "all_threshold", "free_features": [1], "allow_crossing": False, "alpha": 0},
+        {"loss": "immediate_threshold", "threshold_structure": "equidistant"},
+    ],
+)
+def test_the_hinge_on_the_rows_near_a_kink_is_the_hinge_on_all(options, error, monkeypatch):
+    y, x, weights = simulate(4_000)
+    model = GeneralizedOrdinalModel(y, x, margin="hinge", freq_weights=weights, **options)
+    guess = hinge._smoothed_optimum
+    monkeypatch.setattr(hinge, "_smoothed_optimum", lambda *given: (1 + error) * guess(*given))
+    monkeypatch.setattr(hinge, "_NEAR_FOR_EACH_PARAMETER", 5)
+    short = model.fit()
+    monkeypatch.setattr(hinge, "_NEAR_FOR_EACH_PARAMETER", len(y))
+    whole = model.fit()
+    assert short.converged
+    assert short.estimates.objective == pytest.approx(whole.estimates.objective, rel=1e-10)
+    assert_allclose(short.params, whole.params, atol=1e-5)
+
+
+def test_the_pilots_rows_have_the_moments_of_all_the_rows():
+    y, x, weights = simulate(20_000)
+    problem = GeneralizedOrdinalModel(y, x, freq_weights=weights).definition.problem("")
+    sample = pilot._calibrated(problem, problem.blocks.sample(np.full(4, 0.1)))
+    rows = sample.whole
+    assert rows.n_rows < 2_500
+    assert_allclose(np.bincount(rows.levels, rows.weights), np.bincount(y, weights))
+    assert_allclose(np.average(rows.exog, 1, rows.weights), np.average(x, 0, weights))
+    assert_allclose(
+        np.cov(rows.exog, aweights=rows.weights, ddof=0),
+        np.cov(x.T, aweights=weights, ddof=0),
+        atol=1e-4,
+    )
+    scores = measure_moments(sample, problem.counts).score_covariance
+    assert_allclose(scores, problem.moments.score_covariance)
+
+
+@pytest.mark.parametrize("trouble", [None, "far row", "rare dummy"])
+def test_a_pilot_leaves_the_estimates_and_errors_as_they_are(trouble, monkeypatch):
+    y, x, _ = simulate(20_000)
+    if trouble == "far row":
+        x[7, 1] = 1e5
+    if trouble == "rare dummy":
+        x[:, 0] = np.arange(len(x)) < 12
+    model = GeneralizedOrdinalModel(y, x)
+    piloted = model.fit()
+    monkeypatch.setattr(pilot, "_FROM_ROWS", np.inf)
+    plain = model.fit()
+    assert_allclose(piloted.params, plain.params, rtol=1e-8)
+    assert_allclose(piloted.bse, plain.bse, rtol=1e-6)
