@@ -51,8 +51,8 @@ class ColumnMoments:
             return list(range(len(self.mean)))
         return rank.independent_columns(self.root, self.mean)
 
-    def whitening(self, columns: tuple[int, ...], penalty: float = 0.0) -> Whitening:
-        """Return the map that gives these columns unit covariance, counting the penalty."""
+    def whitening(self, columns: tuple[int, ...], penalty: np.ndarray | float = 0.0) -> Whitening:
+        """Return the map that gives these columns unit covariance, counting each one's ridge."""
         ridge = np.sqrt(penalty / self.total) * np.eye(len(columns))
         root = upper_root(np.vstack([self.root[:, columns], ridge]))
         return Whitening(self.mean[list(columns)], lapack.dtrtri(root)[0])

@@ -46,7 +46,8 @@ class Problem:
         spec, layout, moments = self.spec, self.spec.layout, self.moments
         location = scale = None
         if layout.columns and not moments.exog.is_well_conditioned:
-            location = moments.exog.whitening(layout.freed + layout.shared, spec.penalty.strength)
+            columns = layout.freed + layout.shared
+            location = moments.exog.whitening(columns, spec.penalty.ridge(columns))
         if moments.scale is not None and layout.scale:
             scale = moments.scale.whitening(layout.scale)
             if spec.penalty or moments.offset_mean is not None:

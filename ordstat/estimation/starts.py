@@ -39,7 +39,7 @@ def _start(
     if strength and (columns := spec.freeable):
         root = moments.exog.root
         if len(columns) < len(slopes) or not moments.exog.is_well_conditioned:
-            whitening = moments.exog.whitening(tuple(columns), spec.penalty.strength).matrix
+            whitening = moments.exog.whitening(tuple(columns), spec.penalty.ridge(columns)).matrix
         else:
             whitening = lapack.dtrtri(root)[0]
         correlations = moments.score_covariance[columns] @ whitening

@@ -55,6 +55,9 @@ class LinearModel(Storable, LikelihoodModel):
     loss = property(lambda self: self.definition.spec.loss, doc="The loss's name.")
     margin = property(lambda self: self.definition.spec.margin, doc="The margin's name.")
     alpha = property(lambda self: self.definition.spec.penalty.alpha, doc="The penalty's strength.")
+    l1_ratio = property(
+        lambda self: self.definition.spec.penalty.l1_ratio, doc="The L1 share of the penalty."
+    )
     allow_crossing = property(
         lambda self: self.definition.spec.allow_crossing, doc="Whether curves may cross."
     )

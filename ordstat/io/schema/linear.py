@@ -37,8 +37,7 @@ def write_model(model: LinearModel) -> Record:
         "link": spec.link,
         "loss": spec.loss,
         "margin": spec.margin,
-        "alpha": spec.penalty.alpha,
-        "penalty_weight_unit": spec.penalty.weight_unit,
+        **_write_penalty(spec.penalty),
         "allow_crossing": spec.allow_crossing,
         "threshold_structure": spec.threshold_structure,
         "end_categories": [_write_end_category(each) for each in definition.end_categories],
@@ -60,7 +59,7 @@ def read_definition(record: Record) -> Definition:
         link=record["link"],
         loss=record["loss"],
         margin=record["margin"],
-        penalty=Penalty(record["alpha"], record["penalty_weight_unit"]),
+        penalty=_read_penalty(record),
         allow_crossing=record["allow_crossing"],
         threshold_structure=record["threshold_structure"],
     )
@@ -71,6 +70,26 @@ def read_definition(record: Record) -> Definition:
         whole_layout=_read_layout(record["whole_layout"]),
         end_categories=[_read_end_category(each) for each in record["end_categories"]],
         aliases=aliases and {role: _read_aliases(each) for role, each in aliases.items()},
+    )
+
+
+def _write_penalty(penalty: Penalty) -> Record:
+    return {
+        "alpha": penalty.alpha,
+        "penalty_weight_unit": penalty.weight_unit,
+        "l1_ratio": penalty.l1_ratio,
+        "penalty_weights": penalty.weights,
+        "penalty_units": penalty.units,
+    }
+
+
+def _read_penalty(record: Record) -> Penalty:
+    return Penalty(
+        record["alpha"],
+        record["penalty_weight_unit"],
+        record.get("l1_ratio", 0.0),
+        record.get("penalty_weights"),
+        record.get("penalty_units"),
     )
 
 
