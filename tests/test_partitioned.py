@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from ordstat import GeneralizedOrdinalModel
+from ordstat.estimation.pilot import pilot_shares
 from ordstat.exceptions import (
     CrossingWarning,
     EmptyLevelWarning,
@@ -96,6 +97,15 @@ def test_the_subsample_start_changes_nothing():
     frame = make_frame(14_000)
     near, far = (ordinal("y ~ x + region", d, class_order=ORDER) for d in (frame, split(frame)))
     assert_allclose(far.fit().params, near.fit().params, atol=1e-8)
+
+
+def test_the_subsample_is_drawn_without_a_pass_of_its_own():
+    frame, reads = make_frame(14_000), []
+    parts = dd.from_map(lambda _: reads.append(1) or frame, [0], meta=frame[:0])
+    problem = ordinal("y ~ x", parts, class_order=ORDER).definition.problem("")
+    n_reads = len(reads)
+    sample = problem.blocks.sample(pilot_shares(problem.blocks.n_rows, 4, problem.counts))
+    assert 1_800 < sample.n_rows < 2_200 and len(reads) == n_reads
 
 
 def test_crossing_rate_is_reported_and_not_tested_on(frame):

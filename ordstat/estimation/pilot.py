@@ -25,29 +25,37 @@ _FROM_ROWS = 12_000
 _MAX_STRETCH = 1.25
 
 
+def pilot_shares(n_rows: int, n_parameters: int, counts: np.ndarray) -> np.ndarray | None:
+    """Return the share of each level's rows that the pilot takes, or None if it would not pay."""
+    wanted = max(min(n_rows / 20, 1e6), 20 * n_parameters, 2_000)
+    if n_rows < _FROM_ROWS or wanted > n_rows / 4:
+        return None
+    # Each level gets its share of rows, and a rare one more.
+    return np.clip(20 * counts.sum() / counts, wanted, n_rows) / n_rows
+
+
 def pilot_start(
     problem: Problem, directions: tuple[int, ...], constraints: Constraints
 ) -> Start | None:
     """Return the subsample's optimum, or None if the problem is small or that would mislead."""
-    n_rows, size = problem.blocks.n_rows, problem.coordinates.size
-    wanted = max(min(n_rows / 20, 1e6), 20 * size, 2_000)
-    if n_rows < _FROM_ROWS or wanted > n_rows / 4:
+    shares = pilot_shares(problem.blocks.n_rows, problem.coordinates.size, problem.counts)
+    if shares is None:
         return None
-    # Each level gets its share of rows, and a rare one more.
-    shares = np.clip(20 * problem.mean_weight / problem.counts, wanted / n_rows, 1)
     pilot = replace(problem, blocks=_calibrated(problem, problem.blocks.sample(shares)))
     starts = [first_start(pilot, 2), *([] if problem.spec.is_convex else further_starts(pilot))]
     # Its weights stand for all the rows, so this is a small part of its own sampling error.
-    tolerance = problem.mean_weight * n_rows / wanted
+    tolerance = problem.mean_weight / shares.min()
     own = build_constraints(pilot, directions)
     solutions = [newton(pilot.objective, start, own, tolerance, 12) for start in starts]
     best = min(solutions, key=lambda each: each.value if each.converged else np.inf)
     if not best.converged or best.factor is None or not constraints.allow(best.point):
         return None
-    start = problem.objective(best.point, 1)
+    # Gradients alone make the passes cheaper, and Hessians make them fewer.
+    is_newton = problem.blocks.rereads or best.factor.damping > 0
+    start = problem.objective(best.point, 2 if is_newton else 1)
     if start.value > 1.2 * best.value:
         return None
-    return Start(start, None if best.factor.damping else best.factor)
+    return Start(start, None if is_newton else best.factor)
 
 
 def _calibrated(problem: Problem, sample: Blocks) -> Blocks:

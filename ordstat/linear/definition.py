@@ -12,6 +12,7 @@ from ordstat.data.levels import Levels
 from ordstat.data.training import TrainingData
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.end_categories import EndCategory, is_informative, level_counts
+from ordstat.estimation.pilot import pilot_shares
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
 from ordstat.exceptions import NotAvailableError
@@ -239,6 +240,8 @@ def build_problem(
     if end_categories:
         counts = blocks.total(partial(level_counts, end_categories, len(counts)))
         blocks = blocks.where(partial(is_informative, end_categories))
+    if (shares := pilot_shares(blocks.n_rows, spec.n_free, counts)) is not None:
+        blocks.plan_sample(shares)
     moments, names = measure_moments(blocks, counts), names_of(training_data)
     return Problem(
         spec, blocks, counts, moments, names, weight_unit(training_data), training_data.design

@@ -75,9 +75,13 @@ def add(left: Any, right: Any) -> Any:
 
 
 class Blocks(ABC):
-    """The training rows, as something that can only be mapped over."""
+    """The training rows, as something that can only be mapped over.
+
+    Where a pass `rereads` the rows, it costs about the same whatever it computes.
+    """
 
     n_rows: int
+    rereads = False
 
     @abstractmethod
     def map(
@@ -106,6 +110,9 @@ class Blocks(ABC):
     @abstractmethod
     def sample(self, shares: np.ndarray) -> "Blocks":
         """Return a repeatable subsample, as :func:`thin` draws it."""
+
+    def plan_sample(self, shares: np.ndarray) -> None:  # noqa: B027
+        """Say which subsample will be wanted, so that the next :meth:`total` can draw it."""
 
 
 class MemoryBlocks(Blocks):

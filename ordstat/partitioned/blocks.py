@@ -1,6 +1,7 @@
 """Blocks that stay on Dask's workers. Only sums over them come back."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -114,8 +115,12 @@ class DaskBlocks(Blocks):
         The number of rows in all the blocks.
     """
 
+    rereads = True
+
     def __init__(self, partitions: Sequence[Any], steps: Sequence[Callable], n_rows: int) -> None:
         self._partitions, self._steps, self.n_rows = partitions, steps, n_rows
+        self._shares: np.ndarray | None = None
+        self._sample: DaskBlocks | None = None
 
     def _then(self, step: Callable) -> Callable:
         return partial(_through, [*self._steps, step])
@@ -160,7 +165,14 @@ class DaskBlocks(Blocks):
             The sum of its results.
         """
         step = partial(_total_blocks, function, width, at_least)
-        return functools.reduce(add, on_each(self._then(step), self._partitions))
+        if self._shares is None or self._sample is not None:
+            return functools.reduce(add, on_each(self._then(step), self._partitions))
+        both = partial(_with_sample, step, self._shares)
+        pairs = dask.persist(*_lazily(self._then(both), self._partitions))
+        kept = DaskBlocks(pairs, [operator.itemgetter(1)], 0)
+        kept.n_rows = sum(kept.map(operator.attrgetter("n_rows")))
+        self._sample = kept
+        return functools.reduce(add, on_each(partial(_through, [operator.itemgetter(0)]), pairs))
 
     def transformed(self, function: Callable[[Block], Block]) -> "DaskBlocks":
         """Return the rows with `function` applied to them.
@@ -190,17 +202,27 @@ class DaskBlocks(Blocks):
         DaskBlocks
             The kept rows.
         """
-        kept = dask.persist(*_lazily(self._then(partial(_thin_or_none, shares)), self._partitions))
-        return DaskBlocks(kept, [], sum(on_each(partial(_through, [_count_rows]), kept)))
+        self.plan_sample(shares)
+        if self._sample is None:
+            self.total(operator.attrgetter("n_rows"))
+        assert self._sample is not None
+        return self._sample
+
+    def plan_sample(self, shares: np.ndarray) -> None:
+        """Have the next :meth:`total` draw a subsample too, which saves a pass.
+
+        Parameters
+        ----------
+        shares : ndarray
+            As in :meth:`sample`.
+        """
+        if self._shares is None or not np.allclose(shares, self._shares):
+            self._shares, self._sample = shares, None
 
 
-def _thin_or_none(shares: np.ndarray, block: Block) -> Block | None:
+def _with_sample(step: Callable, shares: np.ndarray, block: Block) -> tuple[Any, Block | None]:
     kept = thin(block, shares)
-    return kept if kept.n_rows else None
-
-
-def _count_rows(block: Block) -> int:
-    return block.n_rows
+    return step(block), kept if kept.n_rows else None
 
 
 class TrainingPartitions(DaskBlocks):
