@@ -1,0 +1,85 @@
+"""Estimates with their joint uncertainty, without labels: what a table of margins computes with."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ordstat.exceptions import NotAvailableError
+from ordstat.inference.hypotheses import ChiSquareTest
+from ordstat.inference.reference import Reference
+from ordstat.linalg.rank import row_space
+
+
+class Figures(ABC):
+    """A flat list of estimates. One that is not estimable is NaN, and so is a missing error.
+
+    Attributes
+    ----------
+    estimates, errors : ndarray
+    reference : Reference
+        Its degrees of freedom may be an array, with an entry for each figure.
+    """
+
+    estimates: np.ndarray
+    errors: np.ndarray
+    reference: Reference
+
+    @abstractmethod
+    def root(self) -> np.ndarray:
+        """Return a square root of the joint covariance, with a row for each figure."""
+
+    def combined(self, weights: sparse.csr_array) -> "Figures":
+        """Return the figures ``weights @ estimates``. A NaN spoils only those that it enters."""
+        root = weights @ self.root()
+        # Figures that move as one leave their difference only rounding error.
+        root[np.linalg.norm(root, axis=1) < 1e-12 * (abs(weights) @ self.errors)] = 0
+        return JointFigures(weights @ self.estimates, root, self.reference)
+
+    def test(self) -> ChiSquareTest:
+        """Test that all the figures are zero. Those that the others imply are not counted."""
+        whitening, fixed = row_space(self.root())
+        rank, reference = len(whitening), self.reference
+        is_unexplained = np.abs(fixed @ self.estimates).max(initial=0) > 1e-6
+        if not rank or (is_unexplained and reference.is_design and rank >= (reference.df or 0)):
+            raise NotAvailableError(
+                f"The covariance of these {len(self.estimates)} figures has rank {rank}, as it has "
+                "with too few clusters, or where the model fixes them. Test fewer at once."
+            )
+        statistic = float(np.sum((whitening @ self.estimates) ** 2))
+        return ChiSquareTest(statistic, reference.wald_pvalue(statistic, rank), rank)
+
+
+@dataclass(frozen=True, eq=False)
+class JointFigures(Figures):
+    """Figures whose covariance is ``factor @ factor.T``."""
+
+    estimates: np.ndarray
+    factor: np.ndarray
+    reference: Reference = Reference()
+
+    @cached_property
+    def errors(self) -> np.ndarray:  # type: ignore[override]
+        """The standard errors."""
+        return np.sqrt(np.einsum("ij,ij->i", self.factor, self.factor))
+
+    def root(self) -> np.ndarray:
+        """Return the square root of the covariance."""
+        return self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class SeparateFigures(Figures):
+    """Figures from a pickle that holds only their standard errors."""
+
+    estimates: np.ndarray
+    errors: np.ndarray
+    reference: Reference = Reference()
+
+    def root(self) -> np.ndarray:
+        """Refuse."""
+        raise NotAvailableError(
+            "This table was pickled without its joint covariance. Compute it again from the fit."
+        )
