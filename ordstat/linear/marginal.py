@@ -1,4 +1,4 @@
-"""The table of marginal effects, under the name that the manual gives it."""
+"""The table of marginal effects, under the name that release 0.1 gave it."""
 
 from ordstat.margins.results import MarginalEffects
 

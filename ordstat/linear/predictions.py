@@ -17,7 +17,7 @@ from ordstat.options import choose, import_extra
 from ordstat.prediction import OUTPUTS, present
 from ordstat.threads import serial_blas
 
-# The manual gives Prediction's name as here.
+# Release 0.1's pickles look for Prediction here.
 __all__ = ["Prediction", "level_codes", "predict"]
 
 _LEVEL_OF: dict[str, Any] = {

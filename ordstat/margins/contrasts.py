@@ -63,7 +63,9 @@ def find(argument: str, wanted: Any, values: list) -> int:
 def _in_order(values: pd.Index) -> list:
     """Return the distinct values as they first come, unless they have an order of their own."""
     distinct = values.unique()
-    return (distinct.sort_values() if isinstance(values, pd.CategoricalIndex) else distinct).tolist()
+    return (
+        distinct.sort_values() if isinstance(values, pd.CategoricalIndex) else distinct
+    ).tolist()
 
 
 def _pairs(values: list, kind: str, reference: Any, n_entries: int) -> Any:

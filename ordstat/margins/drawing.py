@@ -16,7 +16,12 @@ _OUTCOMES = ("level", "threshold", "q")
 
 
 def draw_series(
-    ax: Any, x: np.ndarray, table: pd.DataFrame, style: int, color: Any = None, is_line: bool = False
+    ax: Any,
+    x: np.ndarray,
+    table: pd.DataFrame,
+    style: int,
+    color: Any = None,
+    is_line: bool = False,
 ) -> Any:
     """Draw points with bars or, if they are many or `is_line`, a line with a band."""
     color = color or canvas.COLORS[style % len(canvas.COLORS)]
@@ -63,8 +68,8 @@ def draw(
     (series, series_names), (places, titles) = _groups(index, colours), _groups(index, facets)
     if max(len(series_names), len(titles)) > MAX_SERIES:
         raise SizeError(
-            f"A figure shows up to {MAX_SERIES} panels and as many colours, not {len(titles):,} and "
-            f"{len(series_names):,}. Choose some figures with select."
+            f"A figure shows up to {MAX_SERIES} panels and as many colours, not {len(titles):,} "
+            f"and {len(series_names):,}. Choose some figures with select."
         )
     figure, panels = canvas.panels(len(titles)) if ax is None else (ax.figure, [ax])
     values, is_line = index.get_level_values(x), _is_continuum(index, x)

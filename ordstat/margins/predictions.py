@@ -1,117 +1,28 @@
 """Predicted probabilities for rows, and their intervals."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from ordstat import report
 from ordstat.covariance.matrix import Covariance
-from ordstat.data.columns import label_text
 from ordstat.data.levels import Levels
 from ordstat.data.limits import MAX_CELLS
+from ordstat.distribution.grid import level_index
 from ordstat.exceptions import CrossingWarning, NotEstimableWarning, SizeError, warn
 from ordstat.inference.reference import Reference
 from ordstat.margins.curves import Curves
 from ordstat.margins.estimability import Estimability
+from ordstat.margins.figures import SeparateFigures
+from ordstat.margins.scales import LogitScale
+from ordstat.margins.table import MarginsTable
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.prediction import present
 from ordstat.threads import row_slices, serial_blas, thread_map
 
-
-@dataclass(frozen=True, repr=False)
-class Prediction:
-    """Probabilities with delta-method standard errors.
-
-    A probability that is not estimable is NaN. One that an infinite slope or a constraint puts
-    at 0 or 1 has no standard error and no interval.
-
-    Attributes
-    ----------
-    predicted, se : DataFrame or ndarray
-        A row for each case and a column for each level.
-    """
-
-    predicted: Any
-    se: Any
-    _labels: list
-    _reference: Reference = Reference()
-    _notes: Sequence[str] = ()
-
-    def conf_int(self, alpha: float = 0.05) -> tuple[Any, Any]:
-        """Return intervals that are symmetric on the logit scale, and so stay inside [0, 1].
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        lower, upper : DataFrame or ndarray
-            The limits, each in the shape of `predicted`.
-        """
-        p, reach = np.asarray(self.predicted), self._reference.critical_value(alpha) * self.se
-        reach, limits = np.asarray(reach), []
-        for side in (-1, 1):
-            with np.errstate(all="ignore"):
-                limit = special.expit(special.logit(p) + side * reach / (p * (1 - p)))
-            # A probability can round to 0 or 1 and still have an error.
-            limit = np.where(p * (1 - p) > 0, limit, p + side * reach)
-            limit = np.where(reach > 0, np.nextafter(limit, side * np.inf), limit)
-            limits.append(0 * self.predicted + limit.clip(0, 1))
-        return limits[0], limits[1]
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the figures with a row for each case and level.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        DataFrame
-            With the columns ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
-        """
-        cases = pd.DataFrame(self.predicted).index
-        n_levels = len(self._labels)
-        keys = [cases.get_level_values(j).repeat(n_levels) for j in range(cases.nlevels)]
-        keys.append(pd.Index(self._labels * len(cases), name="level", tupleize_cols=False))
-        figures = map(np.ravel, (self.predicted, self.se, *self.conf_int(alpha)))
-        columns = dict(zip(("predicted", "se", "ci_lower", "ci_upper"), figures, strict=True))
-        return pd.DataFrame(columns, pd.MultiIndex.from_arrays(keys))
-
-    def summary(self, alpha: float = 0.05) -> report.Summary:
-        """Return a table for each case.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        Summary
-            It renders as text, HTML, LaTeX and CSV.
-        """
-        frame, n_levels = self.summary_frame(alpha), len(self._labels)
-        frame.columns = ["probability", "std err", *report.limit_headings(alpha)]
-        tables, labels = [], [label_text(label) for label in self._labels]
-        for first in range(0, len(frame), n_levels):
-            case = zip(frame.index.names[:-1], frame.index[first], strict=False)
-            title = ", ".join(f"{name or 'row'} = {label_text(value)}" for name, value in case)
-            rows = frame.iloc[first : first + n_levels].set_axis(labels)
-            tables.append(report.Table.from_frame(title, rows))
-        return report.Summary("Predicted probabilities", tables, self._notes)
-
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
+Prediction = MarginsTable  # as older pickles name it
 
 
 def check_rows(estimability: Estimability, block: Block) -> tuple[np.ndarray | None, list[str]]:
@@ -188,7 +99,17 @@ def with_errors(
         errors = levels.widen(errors)
     else:  # An empty level's cumulative probability is that of the level below it.
         errors = np.column_stack([0 * errors[:, 0], errors])[:, np.cumsum(levels.counts > 0)]
-    return Prediction(predicted, 0 * predicted + errors, levels.labels, reference, notes)
+    return MarginsTable(
+        SeparateFigures(np.ravel(predicted), np.ravel(0 * predicted + errors), reference),
+        pd.RangeIndex(len(table)) if index is None else index,
+        level_index(levels.labels).rename("level"),
+        "Predicted probabilities",
+        "probability",
+        notes,
+        LogitScale(),
+        True,
+        index is not None,
+    )
 
 
 @serial_blas()

@@ -21,103 +21,15 @@ from ordstat.limits import refuse_too_many
 from ordstat.margins.averages import Averager, by_level
 from ordstat.margins.curves import Curves
 from ordstat.margins.effects import marginal_effects
-from ordstat.margins.predictions import Prediction, with_errors
+from ordstat.margins.figures import JointFigures
+from ordstat.margins.predictions import with_errors
 from ordstat.margins.rows import read_rows, read_weights
 from ordstat.margins.scenarios import Scenario
+from ordstat.margins.table import MarginsTable
 from ordstat.options import choose, listing
-from ordstat.report import Summary, coefficient_table
 from ordstat.threads import serial_blas
 
-
-@dataclass(frozen=True, repr=False)
-class MarginalEffects:
-    """Effects on the probability of each level. One that is not estimable is NaN.
-
-    Attributes
-    ----------
-    margeff, margeff_se : DataFrame
-        A row for each variable, or each category but the base, and a column for each level.
-    """
-
-    margeff: pd.DataFrame
-    margeff_se: pd.DataFrame
-    _title: str
-    _notes: list[str]
-    _reference: Reference = Reference()
-
-    @property
-    def pvalues(self) -> pd.DataFrame:
-        """Two-sided p-values, in the shape of `margeff`."""
-        return self._shaped(self.summary_frame()["pvalue"])
-
-    def conf_int(self, alpha: float = 0.05) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return confidence intervals.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        lower, upper : DataFrame
-            The limits, each in the shape of `margeff`.
-        """
-        table = self.summary_frame(alpha)
-        return self._shaped(table["ci_lower"]), self._shaped(table["ci_upper"])
-
-    def _shaped(self, values: pd.Series) -> pd.DataFrame:
-        return pd.DataFrame(values.to_numpy().reshape(self.margeff.shape), *self.margeff.axes)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return a row for each variable and level, with its test and interval.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        DataFrame
-            With ``estimate``, ``std_error``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``.
-        """
-        keys = [self.margeff.index, self.margeff.columns]
-        index = pd.MultiIndex.from_product(keys, names=["variable", "level"])
-        figures = np.ravel(self.margeff), np.ravel(self.margeff_se)
-        return self._reference.table(*figures, index, alpha)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return a table for each level.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            Each interval covers ``1 - alpha``.
-
-        Returns
-        -------
-        Summary
-            It renders as text, HTML, LaTeX and CSV.
-        """
-        frame, labels = self.summary_frame(alpha), self.margeff.columns
-        tables = [
-            coefficient_table(
-                f"Level {label_text(label)}",
-                frame.iloc[position :: len(labels)].droplevel("level"),
-                alpha,
-                "dy/dx",
-                self._reference.letter,
-            )
-            for position, label in enumerate(labels)
-        ]
-        return Summary(self._title, tables, self._notes)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+MarginalEffects = MarginsTable  # as older pickles name it
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +97,6 @@ class Margins:
         scenario = scenario.setting({n: scenario.read(n, np.ravel(v)) for n, v in fixed.items()})
         effects = list(marginal_effects(Averager(self.curves, scenario, at_means), observed, dummy))
 
-        tables = np.full((2, len(effects), self.curves.n_levels), np.nan)
         reasons: dict[str, list[str]] = {}
         found = {}
         for row, effect in enumerate(effects):
@@ -193,20 +104,34 @@ class Margins:
                 reasons.setdefault(effect.figures, []).append(effect.name)
             else:
                 found[row] = effect.figures
+        values = np.full((len(effects), self.curves.n_levels), np.nan)
+        jacobian = np.full((len(self.covariance.root), *values.shape), np.nan)
         if found:
             figures = by_level(Estimand.stack(list(found.values())), 0.0)
-            tables[:, list(found)] = figures.value, figures.errors(self.covariance)
-        names, labels = [effect.name for effect in effects], level_index(self.levels.labels)
-        values, errors = (pd.DataFrame(self.levels.widen(t), names, labels) for t in tables)
+            values[list(found)], jacobian[:, list(found)] = figures.value, figures.jacobian
+        figures = Estimand(values, jacobian).mapped(
+            lambda v: v @ np.eye(len(self.levels))[self.levels.fitted]
+        )
+        names, labels = (
+            pd.Index([e.name for e in effects], name="variable"),
+            level_index(self.levels.labels),
+        )
         held = ", ".join(f"{name} = {label_text(value)}" for name, value in fixed.items())
         notes = [f"Held fixed: {held}."] if fixed else []
         if changes := [effect.name for effect in effects if effect.is_change]:
             notes.append(f"Changes from the base category: {listing(changes, show=str)}.")
         notes += _not_estimable("The effect of", reasons) + self.notes
-        return MarginalEffects(values, errors, title, notes, self.reference)
+        return MarginsTable(
+            JointFigures(figures.value.ravel(), figures.root(self.covariance), self.reference),
+            names,
+            labels.rename("level"),
+            title,
+            "dy/dx",
+            notes,
+        )
 
     @serial_blas()
-    def average_prediction(self, at: Any, which: str) -> Prediction:
+    def average_prediction(self, at: Any, which: str) -> MarginsTable:
         """Return probabilities averaged over the training rows, at each combination of `at`."""
         scenario = self._observed("average_prediction")
         if not isinstance(at, Mapping):

@@ -1,7 +1,7 @@
 """The one table of predictions, effects and contrasts, with their joint covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +63,7 @@ class MarginsTable:
     title: str = "Estimates"
     heading: str = "estimate"
     notes: Sequence[str] = ()
-    scale: Scale = Scale()
+    scale: Scale = field(default_factory=Scale)
     is_prediction: bool = False
     is_labelled: bool = True
     adjust: str | None = None
@@ -236,7 +236,7 @@ class MarginsTable:
                 kept = np.flatnonzero(np.isin(codes, found))
                 return contrasts.picking(kept, len(index)), index[kept]
 
-            table = table._along(self._position("The dimension", name), keep)  # noqa: SLF001
+            table = table._along(self._position("The dimension", name), keep)
         return table
 
     def contrast(
@@ -276,7 +276,10 @@ class MarginsTable:
         Hothorn, T., Bretz, F. and Westfall, P. (2008). Simultaneous inference in general
         parametric models. *Biometrical Journal* 50, 346-363.
         """
-        kind, position = choose("kind", kind, contrasts.KINDS), self._position("dimension", dimension)
+        kind, position = (
+            choose("kind", kind, contrasts.KINDS),
+            self._position("dimension", dimension),
+        )
         if reference is not None and kind == "sequential":
             raise ValueError('reference goes with kind="reference", not "sequential".')
         kind = kind if reference is None else "reference"
@@ -373,14 +376,20 @@ class MarginsTable:
         Summary
             It renders as text, and in every format that a fit's summary does.
         """
-        frame, labels, letter = self.summary_frame(alpha), self.row_labels, self.figures.reference.letter
+        frame, labels, letter = (
+            self.summary_frame(alpha),
+            self.row_labels,
+            self.figures.reference.letter,
+        )
         parts = [("", slice(None), labels)]
         if self.columns is not None:
             names, width = [label_text(each) for each in self.columns], len(self.columns)
             kind = str(self.columns.name)
             if self.is_prediction:
                 names = names if kind == "level" else [f"{kind} = {name}" for name in names]
-                parts = [(x, slice(j * width, (j + 1) * width), names) for j, x in enumerate(labels)]
+                parts = [
+                    (x, slice(j * width, (j + 1) * width), names) for j, x in enumerate(labels)
+                ]
             else:
                 titles = [x if kind == "measure" else f"{kind.capitalize()} {x}" for x in names]
                 parts = [(x, slice(j, None, width), labels) for j, x in enumerate(titles)]
@@ -389,7 +398,9 @@ class MarginsTable:
         for title, where, stubs in parts:
             part = frame.iloc[where].set_axis(stubs)
             if self.is_prediction:
-                tables.append(report.Table.from_frame(title, part.iloc[:, :4].set_axis(headings, axis=1)))
+                tables.append(
+                    report.Table.from_frame(title, part.iloc[:, :4].set_axis(headings, axis=1))
+                )
             else:
                 tables.append(report.coefficient_table(title, part, alpha, self.heading, letter))
         notes = list(self.notes)

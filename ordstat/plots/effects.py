@@ -9,14 +9,12 @@ import pandas as pd
 from ordstat import canvas
 from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.linear.results import GeneralizedOrdinalResults
-from ordstat.margins.results import MarginalEffects
+from ordstat.margins import drawing
+from ordstat.margins.table import MarginsTable
 from ordstat.options import flag
 from ordstat.plots import fits
 from ordstat.results.probabilities import ProbabilityResults
 
-_MAX_SERIES = 18
-# Past this many points, error bars merge into a hedge, so a band is drawn.
-_MAX_BARS = 25
 _DASHED = {"color": "0.25", "linestyle": "--", "linewidth": 1.1, "zorder": 1}
 
 
@@ -82,7 +80,7 @@ def slopes_by_cut(
 
 
 def marginal_effects(
-    effects: ProbabilityResults | MarginalEffects,
+    effects: ProbabilityResults | MarginsTable,
     variables: str | Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
@@ -92,7 +90,7 @@ def marginal_effects(
 
     Parameters
     ----------
-    effects : GeneralizedOrdinalResults or MarginalEffects
+    effects : GeneralizedOrdinalResults or MarginsTable
         What ``get_margeff`` returned, or a fit, for its average marginal effects.
     variables : str or list of str, optional
         Some rows of ``margeff``, such as "age" or "region[west]"; by default all.
@@ -106,14 +104,16 @@ def marginal_effects(
     Figure
         The one that was drawn on.
     """
-    if not isinstance(effects, MarginalEffects):
+    if not isinstance(effects, MarginsTable):
         fits.require_results(effects)
         effects = effects.get_margeff()
-    known = list(effects.margeff.index)
+    known = effects.rows.unique("variable").tolist()
     if not known:
         raise NotAvailableError("The model has no variables, and so no marginal effects to plot.")
     names = fits.select("variables", known if variables is None else variables, known)
     _require_few("variables", names)
+    if effects.dimensions != ["variable", "level"] or effects.heading != "dy/dx":
+        return effects.select(variable=names).plot(alpha=alpha, ax=ax)
     table = effects.summary_frame(alpha)
     series = {name: table.xs(name) for name in names}
     figure, drawn = _draw(series, list(effects.margeff), "Level", "Effect on probability", ax)
@@ -125,10 +125,10 @@ def marginal_effects(
 
 
 def _require_few(argument: str, names: list[str]) -> None:
-    if len(names) > _MAX_SERIES:
+    if len(names) > drawing.MAX_SERIES:
         raise SizeError(
-            f"A figure shows up to {_MAX_SERIES} {argument}, not {len(names):,}. Choose some, as "
-            f"in {argument}={names[:2]}."
+            f"A figure shows up to {drawing.MAX_SERIES} {argument}, not {len(names):,}. Choose "
+            f"some, as in {argument}={names[:2]}."
         )
 
 
@@ -140,30 +140,13 @@ def _draw(
     is_overlaid = ax is not None and len(series) > 1
     drawn = {}
     for j, (panel, (name, table)) in enumerate(zip(panels, series.items(), strict=True)):
-        x, style = np.arange(len(ticks), dtype=float), j if is_overlaid else 0
-        color = canvas.COLORS[style % len(canvas.COLORS)]
-        if len(ticks) > _MAX_BARS:
-            limits = table["ci_lower"], table["ci_upper"]
-            panel.fill_between(x, *limits, color=color, alpha=0.2, linewidth=0)
-            look: dict[str, Any] = {}
-        else:
-            x += 0.6 * ((j + 0.5) / len(series) - 0.5) if is_overlaid else 0
-            panel.vlines(x, table["ci_lower"], table["ci_upper"], color=color, linewidth=1.4)
-            marker = canvas.MARKERS[style % len(canvas.MARKERS)]
-            look = {"marker": marker, "markersize": 5, "linestyle": "none"}
-        (line,) = panel.plot(x, table["estimate"].to_numpy(), color=color, **look)
+        aside = drawing.dodge(j, len(series), len(ticks)) if is_overlaid else 0.0
+        x = np.arange(len(ticks)) + aside
+        line = drawing.draw_series(panel, x, table, j if is_overlaid else 0)
         if is_overlaid:
             line.set_label(canvas.wrapped(name))
         else:
             panel.set_title(canvas.wrapped(name, 36), fontsize="medium")
         drawn[name] = panel, line
-    n_columns = 1 if ax is not None else panels[0].get_gridspec().ncols
-    distinct = list(dict.fromkeys(panels))
-    for j, panel in enumerate(distinct):
-        canvas.name_ticks(panel, ticks)
-        canvas.open_frame(panel, ylabel="" if j % n_columns else ylabel)
-        if j + n_columns < len(distinct):  # The panel below names the ticks.
-            panel.tick_params(labelbottom=False)
-        else:
-            panel.set_xlabel(canvas.wrapped(xlabel, 40))
+    drawing.label_panels(list(dict.fromkeys(panels)), ticks, xlabel, ylabel, ax is None)
     return figure, drawn

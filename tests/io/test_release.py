@@ -35,6 +35,7 @@ STILL_RIGHT = {
     ("crossing", "predictions"): slice(21),
     ("unfitted", "errors"): slice(0),
 }
+RENAMED = dict.fromkeys(("Prediction", "MarginalEffects"), "MarginsTable")
 
 
 def opened(name):
@@ -44,7 +45,7 @@ def opened(name):
 
 def assert_as_recorded(case, thing):
     class_name, figures = RECORDED[case]
-    assert type(thing).__name__ == class_name
+    assert type(thing).__name__ == RENAMED.get(class_name, class_name)
     assert figures
     for name, expected in figures.items():
         found = np.ravel(figures_of(class_name)[name](thing, new_rows(case, ROWS))).tolist()
