@@ -19,7 +19,7 @@ def test_an_empty_cell_leaves_each_cut_its_own_two_by_two_table(cov_type):
     variances = 1 / below + 1 / (counts.sum(axis=1, keepdims=True) - below)
     assert_allclose(result.bse[:4], np.sqrt(variances.sum(axis=0)), rtol=1e-5)
     table = result.get_prediction(pd.DataFrame({"arm": [1]})).summary_frame().loc[0]
-    assert table.loc[2, "se":].isna().all()
+    assert table.loc[2, "se":"ci_upper"].isna().all()
     assert (table.ci_upper > table.ci_lower).drop(2).all()
     assert result.average_prediction({"arm": 1}).se.isna().iloc[0].tolist() == [0, 0, 1, 0, 0]
 
