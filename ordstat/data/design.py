@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,9 +22,11 @@ from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
 from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
 from ordstat.data.patsy_adapter import Term
+from ordstat.data.sparse_input import entries_by_column
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
+from ordstat.linalg.columns import Matrix
 from ordstat.threads import serial_blas, thread_map
 
 
@@ -50,24 +52,6 @@ class Design:
     recipes: list[Recipe]
     variables: dict[str, Labels | None]
     by_position: bool
-
-    @classmethod
-    def of_numbers(cls, names: list[str]) -> Self:
-        """Make the design whose columns are numeric variables, as they are.
-
-        Parameters
-        ----------
-        names : list of str
-            The variables.
-
-        Returns
-        -------
-        Design
-            With a column for each.
-        """
-        factors = {name: Factor(Expression.column(name)) for name in names}
-        recipes: list[Recipe] = [[(name, 0)] for name in names]
-        return cls(factors, names, names, recipes, dict.fromkeys(names), by_position=True)
 
     @classmethod
     def of_terms(
@@ -121,6 +105,20 @@ class Design:
         }
         names, term_names, recipes = ([each[part] for each in coded] for part in range(3))
         return cls(used, names, term_names, recipes, variables, by_position)  # type: ignore[arg-type]
+
+    @property
+    def n_variables(self) -> int:
+        """The number of variables read."""
+        return len(self.variables)
+
+    @property
+    def coded_factors(self) -> dict[str, Factor]:
+        """The factors that are anything but a numeric variable as it is."""
+        return {
+            name: factor
+            for name, factor in self.factors.items()
+            if factor.categories is not None or not factor.expression.is_column
+        }
 
     def columns_of_terms(self) -> dict[str, list[int]]:
         """Map each term to the positions of its columns.
@@ -243,19 +241,12 @@ class Design:
         """
         names = list(self.variables)
         sources = names
-        if names and self.by_position and not (table.is_named and self._is_named(table)):
-            if len(table.names) != len(names):
-                raise ValueError(
-                    f"{table.argument} has {len(table.names)} column(s), but the model was fitted "
-                    f"on {len(names)}."
-                )
+        if not self._matches_by_name(table):
             sources = table.names
             matrix = table.copy_numbers() if self.names == names else None
             if matrix is not None and all(each is None for each in self.variables.values()):
                 matrix[~complete_rows(matrix, names)] = np.nan
                 return matrix
-        elif names and not table.is_named:
-            raise ValueError("A model fitted from a formula needs new rows as a DataFrame.")
         columns = {
             name: self.read_variable(name, table[source])
             for name, source in zip(names, sources, strict=True)
@@ -282,18 +273,33 @@ class Design:
         matrix[absent | ~complete_rows(matrix, self.names)] = np.nan
         return matrix
 
-    def _is_named(self, table: Table) -> bool:
-        """Tell whether to match by name: always, unless the model only knows "x1", "x2", ..."""
-        placeholders = [f"x{j + 1}" for j in range(len(self.variables))]
-        return list(self.variables) != placeholders or any(name in table for name in placeholders)
+    def _matches_by_name(self, table: Table) -> bool:
+        """Tell how new rows' columns are found, and raise if by position they do not fit.
+
+        Names are used wherever there are any, unless the model only knows "x1", "x2", ...
+        """
+        if not self.by_position and self.variables and not table.is_named:
+            raise ValueError("A model fitted from a formula needs new rows as a DataFrame.")
+        if not (self.by_position and self.n_variables):
+            return True
+        if table.is_named:
+            placeholders = [f"x{j + 1}" for j in range(self.n_variables)]
+            if list(self.variables) != placeholders or any(name in table for name in placeholders):
+                return True
+        if table.n_columns != self.n_variables:
+            raise ValueError(
+                f"{table.argument} has {table.n_columns:,} column(s), but the model was fitted "
+                f"on {self.n_variables:,}."
+            )
+        return False
 
 
-def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def complete_rows(matrix: Matrix, names: Sequence[str]) -> np.ndarray:
     """Mark the rows without NaN, and raise for an infinity.
 
     Parameters
     ----------
-    matrix : ndarray
+    matrix : ndarray or SplitMatrix
         Rows by columns.
     names : sequence of str
         What messages call the columns.
@@ -304,12 +310,30 @@ def complete_rows(matrix: np.ndarray, names: Sequence[str]) -> np.ndarray:
         One for each row.
     """
     complete = np.ones(len(matrix), bool)
-    with serial_blas(), np.errstate(all="ignore"):
-        totals = np.ones(len(matrix)) @ matrix
-    for position in np.flatnonzero(~np.isfinite(totals)).tolist():
-        refuse_infinite(repr(names[position]), matrix[:, position])
-        complete &= ~np.isnan(matrix[:, position])
+    for position, rows, values in non_finite_entries(matrix):
+        refuse_infinite(repr(names[position]), values)
+        complete[rows] = False
     return complete
+
+
+def non_finite_entries(matrix: Matrix) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Find the missing and infinite values of a matrix.
+
+    Parameters
+    ----------
+    matrix : ndarray or SplitMatrix
+        Rows by columns.
+
+    Yields
+    ------
+    tuple
+        For each column that has any: its position, their rows and their values.
+    """
+    with serial_blas(), np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(matrix.T @ np.ones(len(matrix))))
+    for position, rows, values in entries_by_column(matrix.T, suspects):
+        if (found := ~np.isfinite(values)).any():
+            yield position, rows[found], values[found]
 
 
 def _with_stand_ins(columns: Mapping[str, Any], absent: np.ndarray) -> dict[str, Any]:

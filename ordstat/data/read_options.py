@@ -32,6 +32,8 @@ class ReadOptions:
     check_order : bool
         Whether to warn of a numeric order that the predictors contradict. Slopes that differ by
         cut can rightly do so.
+    takes_wide : bool
+        Whether the model takes predictors that are sparse, or too many for a Gram matrix.
     """
 
     missing: str = "raise"
@@ -40,6 +42,7 @@ class ReadOptions:
     dummies: bool = True
     extras: Mapping[str, Any] = field(default_factory=dict)
     check_order: bool = True
+    takes_wide: bool = False
 
     @property
     def extra_names(self) -> dict[str, str | None]:

@@ -12,17 +12,20 @@ import pandas as pd
 
 from ordstat.data import plausibility
 from ordstat.data.columns import Column, Labels, read_labels, read_numbers
-from ordstat.data.design import Design, complete_rows
+from ordstat.data.design import Design, non_finite_entries
 from ordstat.data.evaluation import Context
 from ordstat.data.expression import Expression, find_variable
 from ordstat.data.frames import wrap_foreign
 from ordstat.data.levels import Levels, count_levels, order_labels
+from ordstat.data.matrix_design import MatrixDesign
 from ordstat.data.patsy_adapter import Term
 from ordstat.data.read_options import Extras, ReadOptions
 from ordstat.data.selection import Selection, subset_mask
+from ordstat.data.sparse_input import is_narrow, split
 from ordstat.data.table import Table
 from ordstat.data.terms import ModelFrame, parse_terms, read_response, split_formula
 from ordstat.data.training import Rows, TrainingData, total_weights
+from ordstat.linalg.columns import Matrix
 
 
 def caller_namespace(eval_env: int | Mapping[str, Any] | None = 0) -> Mapping[str, Any]:
@@ -103,11 +106,14 @@ def start_arrays(endog: Any, exog: Any, options: ReadOptions, exog_scale: Any = 
         "y" if name in (None, "") else str(name), read("endog", table.align("endog", endog))
     )
     for role, each in tables.items():
-        matrix = each.copy_numbers()
-        if matrix is None:
-            reader.add_terms(role, [(name,) for name in each.names], ModelFrame.of_table(each))
+        is_wide = options.takes_wide and not is_narrow(each.n_rows, each.n_columns)
+        if is_wide and role == "exog" and each.is_sparse:
+            reader.add_matrix(role, split(each.sparse_numbers()), each.names)
+        elif (matrix := each.copy_numbers()) is not None:
+            letter = "x" if role == "exog" else "z"
+            reader.add_matrix(role, matrix, [f"{letter}{j + 1}" for j in range(each.n_columns)])
         else:
-            reader.add_matrix(role, matrix)
+            reader.add_terms(role, [(name,) for name in each.names], ModelFrame.of_table(each))
     return reader
 
 
@@ -200,7 +206,7 @@ class Reader:
         self.table, self._options = table, options
         self._selection = Selection(table.n_rows, options.missing, subset)
         self._extras = Extras(table, options)
-        self._parts: dict[str, tuple[Sequence[Term], ModelFrame] | tuple[Design, np.ndarray]] = {}
+        self._parts: dict[str, tuple[Sequence[Term], ModelFrame] | tuple[Design, Matrix]] = {}
         self._has_intercept: dict[str, bool] = {}
         self.context: Context = self._extras.context(subset)
 
@@ -250,21 +256,21 @@ class Reader:
         frame.evaluate(self.context, self._selection)
         self._parts[role] = terms, frame
 
-    def add_matrix(self, role: str, matrix: np.ndarray) -> None:
+    def add_matrix(self, role: str, matrix: Matrix, names: list[str]) -> None:
         """Take a design that is already numbers.
 
         Parameters
         ----------
         role : str
             The name of the design.
-        matrix : ndarray
+        matrix : ndarray or SplitMatrix
             A column-major copy, which is kept.
+        names : list of str
+            Its columns.
         """
-        letter = "x" if role == "exog" else "z"
-        design = Design.of_numbers([f"{letter}{j + 1}" for j in range(matrix.shape[1])])
-        if not complete_rows(matrix, design.names).all():
-            for name, column in zip(design.names, matrix.T, strict=True):
-                self._selection.check(f"Column {name!r} of {role}", column)
+        for position, rows, values in non_finite_entries(matrix):
+            self._selection.check_entries(f"Column {names[position]!r} of {role}", rows, values)
+        design = MatrixDesign(names, keeps_sparse=self._options.takes_wide and role == "exog")
         self._parts[role] = design, matrix
 
     def finish(self, formula: str | None) -> TrainingData:
@@ -321,9 +327,9 @@ class Reader:
         designs, matrices, variables = {}, {}, {}
         for role, part in self._parts.items():
             match part:
-                case (Design() as design, np.ndarray() as matrix):
+                case (Design() as design, matrix):
                     if not selection.is_whole:
-                        matrix = matrix.T.compress(selection.kept, 1).T
+                        matrix = matrix.T.take(np.flatnonzero(selection.kept), 1).T
                 case (terms, ModelFrame() as frame):
                     frame = frame.keep(selection)
                     design = frame.learn_design(

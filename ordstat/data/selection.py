@@ -86,6 +86,21 @@ class Selection:
             if not isinstance(column, Labels):
                 refuse_infinite(name, self.of(column))
 
+    def check_entries(self, name: str, rows: np.ndarray, values: np.ndarray) -> None:
+        """Do as :meth:`check`, for a column of which only some entries are in doubt.
+
+        Parameters
+        ----------
+        name : str
+            What messages call the column.
+        rows, values : ndarray
+            The positions of those entries among the supplied rows, and their values.
+        """
+        if self.kept[rows].any():
+            column = np.zeros(len(self.kept))
+            column[rows] = values
+            self.check(name, column)
+
     def check_weights(self, name: str, weights: np.ndarray) -> None:
         """Drop the rows of zero weight, and raise for a negative one.
 

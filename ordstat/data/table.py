@@ -15,6 +15,8 @@ from ordstat.data.frames import (
     is_foreign_frame,
     wrap_foreign,
 )
+from ordstat.data.sparse_input import read_frame, read_scipy
+from ordstat.linalg.columns import SplitColumns, to_dense
 from ordstat.options import listing, suggestion
 from ordstat.threads import row_slices, thread_map
 
@@ -23,7 +25,7 @@ _SHARES_EDITS = int(pd.__version__.partition(".")[0]) < 3
 
 
 class Table:
-    """A read-only view of a DataFrame, a polars frame, a mapping of columns or an array.
+    """A read-only view of a DataFrame, a polars frame, a mapping of columns or a matrix.
 
     The named levels of a pandas index can be looked up as columns are.
 
@@ -36,8 +38,8 @@ class Table:
 
     Attributes
     ----------
-    names : list of str
-        An array's columns are named "x1", "x2", ... and `is_named` is false.
+    is_named : bool
+        False for an array or a SciPy matrix.
     index : Index or None
         The row labels of pandas input.
     """
@@ -48,8 +50,8 @@ class Table:
                 f"{argument} is a Dask collection, but this needs data in memory: call .compute()."
             )
         if sparse.issparse(data):
-            raise TypeError(f"{argument} is sparse, but dense data is required: call .toarray().")
-        if is_foreign_column(data):
+            data = read_scipy(data, argument)
+        elif is_foreign_column(data):
             data = wrap_foreign(data)
             data = data.alias(data.name or "x1").to_frame()
         elif isinstance(data, pd.Series):
@@ -68,12 +70,26 @@ class Table:
             data, self.index = data.copy(deep=False), data.index
         elif is_foreign_frame(data):
             data = data.clone()  # which shares the columns, but not their later replacement
-        elif not self.is_named:
+        elif not (self.is_named or sparse.issparse(data)):
             data = _matrix(data, argument)
         self._data = data
         self.n_rows: int = data.shape[0]
+        self.n_columns: int = data.shape[1]
         self._keys = list(data.columns) if self.is_named else range(data.shape[1])
-        self.names = [str(key) if self.is_named else f"x{key + 1}" for key in self._keys]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns' names. An array's are "x1", "x2", ..."""
+        return [str(key) if self.is_named else f"x{key + 1}" for key in self._keys]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether the data are a SciPy matrix, or a frame of numbers with sparse columns."""
+        if not isinstance(self._data, pd.DataFrame):
+            return bool(sparse.issparse(self._data))
+        types = set(self._data.dtypes)
+        has_sparse = any(isinstance(each, pd.SparseDtype) for each in types)
+        return has_sparse and all(each.kind in "biuf" for each in types)
 
     @property
     def data(self) -> Any:
@@ -103,19 +119,24 @@ class Table:
         return name in self._key_of or name in self._level_of
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self:
+        if name not in self._key_of and name in self and self.index is not None:
+            return pd.Series(self.index.get_level_values(self._level_of[name]), self.index)
+        key = self._key(name)
+        if sparse.issparse(self._data):
+            return self._data[:, [key]].toarray()[:, 0]
+        return self._data[key] if self.is_named else self._data[:, key]
+
+    def _key(self, name: str) -> Any:
+        if name not in self._key_of:
             hint = suggestion(name, self.variable_names) or f" It has {listing(self.names)}."
             if len(self.names) == 1 and name in self.names[0]:
                 hint = (
                     f" Its one column is {self.names[0]!r}; was the file read with the right sep=?"
                 )
             raise ValueError(f"{self.argument} has no column {name!r}.{hint}")
-        if name not in self._key_of and self.index is not None:
-            return pd.Series(self.index.get_level_values(self._level_of[name]), self.index)
         if len(self._key_of) < len(self.names) and self.names.count(name) > 1:
             raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
-        key = self._key_of[name]
-        return self._data[key] if self.is_named else self._data[:, key]
+        return self._key_of[name]
 
     def snapshot(self) -> "Table":
         """Return a table that later edits to the caller's frame leave alone.
@@ -130,7 +151,7 @@ class Table:
         return Table(self._data.copy(), self.argument)
 
     def copy_numbers(self) -> np.ndarray | None:
-        """Copy a numeric array into column-major order; return None for any other data.
+        """Copy a numeric matrix into column-major order; return None for any other data.
 
         Returns
         -------
@@ -138,6 +159,9 @@ class Table:
             Floats, rows by columns.
         """
         source = self._data
+        if sparse.issparse(source):
+            columns = SplitColumns.of_sparse(source.T)
+            return np.asfortranarray(to_dense(columns, f"Reading {self.argument}").T)
         if self.is_named or source.dtype.kind not in "biuf":
             return None
         matrix = np.empty(source.shape, order="F")
@@ -151,6 +175,23 @@ class Table:
 
         list(thread_map(transpose, row_slices(*source.shape)))
         return matrix
+
+    def sparse_numbers(self, names: list[str] | None = None) -> sparse.csr_array:
+        """Return the numbers of a table that `is_sparse`, apart from the caller's memory.
+
+        Parameters
+        ----------
+        names : list of str, optional
+            The columns to take from a frame; by default, all.
+
+        Returns
+        -------
+        csr_array
+            Floats, rows by columns.
+        """
+        if not self.is_named:
+            return self._data
+        return read_frame(self._data[list(map(self._key, names or self.names))])
 
     def align(self, argument: str, values: Any) -> Any:
         """Return one value for each row: a column by its name, or a Series by its index.
@@ -184,8 +225,9 @@ class Table:
                     "or pass an array to match by position."
                 )
             return values.iloc[positions]
-        length = len(values) if hasattr(values, "__len__") else 1
-        if length != self.n_rows or not hasattr(values, "__len__"):
+        is_sized = hasattr(values, "__len__")
+        length = values.shape[0] if sparse.issparse(values) else len(values) if is_sized else 1
+        if length != self.n_rows or not is_sized:
             raise ValueError(
                 f"{argument} needs one value for each of the {self.n_rows:,} rows of "
                 f"{self.argument}, but has length {length:,}."

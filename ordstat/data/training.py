@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordstat.data.columns import Column
 from ordstat.data.design import Design
@@ -219,11 +220,13 @@ class TrainingData:
         Table
             Not yet checked against the design.
         """
-        variables = list(self.design.variables)
-        if isinstance(exog, pd.Series) and variables and set(variables) <= set(exog.index):
+        design = self.design
+        if isinstance(exog, pd.Series) and set() < design.variables.keys() <= set(exog.index):
             exog = exog.to_frame().T
         elif isinstance(exog, list | tuple | np.ndarray) and np.ndim(exog) == 1:
-            exog = [exog] if len(variables) > 1 and len(exog) == len(variables) else exog
+            exog = [exog] if 1 < design.n_variables == len(exog) else exog
+        elif sparse.issparse(exog) and exog.shape == (design.n_variables,):
+            exog = exog.reshape(1, -1)
         return Table(exog, "exog")
 
     def without_rows(self) -> Self:

@@ -8,6 +8,7 @@ from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
 from ordstat.data.grouping import Grouping
 from ordstat.data.levels import Levels
+from ordstat.data.matrix_design import MatrixDesign
 from ordstat.data.splines import BSplineKnots, CubicSplineKnots, TensorConstraints
 from ordstat.data.training import Rows, TrainingData
 from ordstat.data.transforms import CustomState, Learned, Moments
@@ -139,6 +140,8 @@ def _read_labels(record: Record) -> Labels:
 
 
 def _write_design(design: Design) -> Record:
+    if isinstance(design, MatrixDesign):
+        return {"names": design.names, "keeps_sparse": design.keeps_sparse}
     return {
         "factors": [_write_factor(factor) for factor in design.factors.values()],
         "names": design.names,
@@ -153,6 +156,8 @@ def _write_design(design: Design) -> Record:
 
 
 def _read_design(record: Record) -> Design:
+    if "factors" not in record:
+        return MatrixDesign(record["names"], record["keeps_sparse"])
     return Design(
         factors={factor.name: factor for factor in map(_read_factor, record["factors"])},
         names=record["names"],
