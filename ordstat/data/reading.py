@@ -109,6 +109,8 @@ def start_arrays(endog: Any, exog: Any, options: ReadOptions, exog_scale: Any = 
         is_wide = options.takes_wide and not is_narrow(each.n_rows, each.n_columns)
         if is_wide and role == "exog" and each.is_sparse:
             reader.add_matrix(role, split(each.sparse_numbers()), each.names)
+        elif is_wide and role == "exog" and each.is_wide_frame:
+            reader.add_matrix(role, np.array(each.data, float, order="F"), each.names)
         elif (matrix := each.copy_numbers()) is not None:
             letter = "x" if role == "exog" else "z"
             reader.add_matrix(role, matrix, [f"{letter}{j + 1}" for j in range(each.n_columns)])
@@ -363,5 +365,7 @@ class Reader:
             has_strays = plausibility.warn_of_stray_codes(name, levels.labels, cases)
             # What acts on the spread puts the two ends of a sound scale together.
             if self._options.check_order and not has_strays and "scale" not in matrices:
-                plausibility.warn_of_contradicted_order(name, levels, codes, matrices["exog"])
+                exog = matrices["exog"]
+                exog = exog if isinstance(exog, np.ndarray) else exog.T.dense.T
+                plausibility.warn_of_contradicted_order(name, levels, codes, exog)
         return levels, codes

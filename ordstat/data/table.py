@@ -22,6 +22,7 @@ from ordstat.threads import row_slices, thread_map
 
 # Before copy-on-write, a shallow copy of a frame sees later edits to the original.
 _SHARES_EDITS = int(pd.__version__.partition(".")[0]) < 3
+_MANY_COLUMNS = 1_000
 
 
 class Table:
@@ -90,6 +91,15 @@ class Table:
         types = set(self._data.dtypes)
         has_sparse = any(isinstance(each, pd.SparseDtype) for each in types)
         return has_sparse and all(each.kind in "biuf" for each in types)
+
+    @property
+    def is_wide_frame(self) -> bool:
+        """Whether the data are a frame of plain numbers, with too many to read one by one."""
+        if not isinstance(self._data, pd.DataFrame) or len(self._key_of) <= _MANY_COLUMNS:
+            return False
+        types = set(self._data.dtypes)
+        is_plain = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types)
+        return is_plain and len(self._key_of) == self.n_columns
 
     @property
     def data(self) -> Any:

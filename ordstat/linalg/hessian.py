@@ -17,9 +17,12 @@ class Factor(ABC):
     ----------
     damping : float
         The multiple of its diagonal that was added to make H positive definite, or 0.
+    is_complete : bool
+        False if an iteration gave up, so that a short step proves nothing.
     """
 
     damping: float
+    is_complete: bool = True
 
     @abstractmethod
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
@@ -32,6 +35,16 @@ class Factor(ABC):
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """Return H^-1 `gradient`."""
         return self.unwhiten(self.whiten(gradient))
+
+    def for_step(
+        self, gradient: np.ndarray, rows: np.ndarray, value: float, tolerance: float
+    ) -> "Factor":
+        """Return a factor that serves one Newton step, under constraints with these `rows`.
+
+        A direct factor serves every step. An iterative one has yet to do its work, and judges
+        how much is needed from the objective's `value` and the `tolerance` on the decrement.
+        """
+        return self
 
 
 class Hessian(ABC):

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Factor, Hessian
+from ordstat.solvers.common import Evaluation
 
 # A row may fall this far short of zero, by rounding.
 SLACK = 1e-10
@@ -88,6 +89,18 @@ class Constraints:
                 if factor := augmented.factor():
                     return replace(factor, damping=np.finfo(float).eps)
         return hessian.damped_factor()
+
+    def newton_step(
+        self, here: Evaluation, factor: Factor, tolerance: float
+    ) -> tuple[np.ndarray, Factor]:
+        """Return the allowed step that is best for the quadratic model, and what whitens it."""
+        while True:
+            known = self.rows
+            local = factor.for_step(here.gradient, known, here.value, tolerance)
+            step = self.project(here.point, -local.whiten(here.gradient), local)
+            # A factor made for some rows cannot follow those that the projection found.
+            if local is factor or self.rows is known:
+                return step, local
 
     def project(self, point: np.ndarray, step: np.ndarray, factor: Factor) -> np.ndarray:
         """Return the allowed step from `point` nearest to `step`, in whitened coordinates."""

@@ -30,12 +30,13 @@ def newton(
     history: list[float] = []
     previous = np.inf
     while factor := constraints.factor(here.hessian, here.point):
-        whitened = constraints.project(here.point, -factor.whiten(here.gradient), factor)
-        decrement, step = whitened @ whitened, factor.unwhiten(whitened)
+        whitened, local = constraints.newton_step(here, factor, tolerance)
+        decrement, step = whitened @ whitened, local.unwhiten(whitened)
         # On the tail of one far row the decrement shrinks by a steady factor, however much
         # the other rows still have to gain. Near an optimum it collapses or is noise.
         is_linear_rate = 0.2 * previous < decrement < 0.8 * previous
-        is_done = decrement <= tolerance and not is_linear_rate and factor.damping < _FLAT
+        is_sound = local.damping < _FLAT and local.is_complete
+        is_done = decrement <= tolerance and not is_linear_rate and is_sound
         if len(history) == maxiter:
             return Solution(here.point, here.value, is_done, history, factor)
         if is_done:
