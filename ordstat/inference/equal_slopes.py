@@ -32,8 +32,8 @@ def covariance_notes(estimator: CovarianceEstimator, reference: Reference) -> li
     return notes if reference.df is None else [*notes, f"Tests: {reference.description}."]
 
 
-def _has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
-    """Tell whether the rarest level has enough rows to estimate these columns' slopes on its own.
+def smallest_cell(problem: Problem, columns: Sequence[int]) -> float:
+    """Return how many rows the rarest level has to estimate one of these columns' slopes.
 
     A cell is that level by the rarest category, or by an equal share for each column and the cut.
     """
@@ -42,12 +42,12 @@ def _has_filled_cells(problem: Problem, columns: Sequence[int]) -> bool:
     for term in problem.names.by_term(columns).values():
         if is_dummy[term].all():
             shares += [*mean[term], abs(1 - mean[term].sum()) or 1]
-    return problem.counts.min() / problem.weight_unit * min(shares) >= _FILLED_CELL
+    return problem.counts.min() / problem.weight_unit * min(shares)
 
 
 def why_not_wald(problem: Problem, columns: Sequence[int], reference: Reference) -> str | None:
     """Say why Wald tests of these columns' equal slopes would miss their size, if they would."""
-    if not _has_filled_cells(problem, columns):
+    if smallest_cell(problem, columns) < _FILLED_CELL:
         return "some cells of level by column have few rows"
     if reference.is_design and reference.df is not None and reference.df < _MANY_CLUSTERS:
         return "there are few clusters"
@@ -57,7 +57,7 @@ def why_not_wald(problem: Problem, columns: Sequence[int], reference: Reference)
 def why_not_ratio(problem: Problem, reference: Reference) -> str | None:
     """Say why the likelihood ratio for freeing every column would miss its size, if it would."""
     spec = problem.spec
-    if not _has_filled_cells(problem, spec.layout.columns):
+    if smallest_cell(problem, spec.layout.columns) < _FILLED_CELL:
         return "some cells of level by column have few rows"
     # Rao and Scott's correction then rejects far too seldom.
     n_restrictions = len(spec.layout.columns) * (spec.n_free_cuts - 1)

@@ -1,6 +1,7 @@
 """Choosing which terms to free, by tests of equal slopes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -8,17 +9,24 @@ import numpy as np
 import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator
+from ordstat.covariance.matrix import Covariance
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError, SeparationError
-from ordstat.inference.equal_slopes import refit_freeing, why_not_wald
+from ordstat.inference.equal_slopes import refit_freeing, smallest_cell, why_not_wald
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.hypotheses import wald_test
+from ordstat.inference.hypotheses import ChiSquareTest, wald_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_tests_of_freeing
-from ordstat.inference.uncertainty import comparison_covariance, estimate_covariance
+from ordstat.inference.uncertainty import (
+    ConstrainedEstimate,
+    comparison_covariance,
+    estimate_covariance,
+)
 
 _SEPARATED = "separated when freed"
+# With cells this large, a term whose p-value is this many times the level needs no refit.
+_LARGE_CELL, _CLEAR = 500, 1.5
 
 
 class Decision(NamedTuple):
@@ -77,18 +85,64 @@ def _backward(
             continue
         if not terms:
             return fit, trace
-        contrasts = fit.problem.spec.layout.equal_slope_contrasts
         covariance = comparison_covariance(fit, estimator) or estimate_covariance(fit, estimator)
-        tests = {
-            term: wald_test(Estimand.linear(contrasts(columns), fit.params), covariance, reference)
-            for term, columns in terms.items()
-        }
+        estimates = _Estimates(fit, fit.params, covariance)
+        tests = estimates.tests(terms, reference)
         note = "tested with allow_crossing=False" if fit.binds_crossing else ""
         weakest = max(tests, key=lambda term: tests[term].pvalue)
         if tests[weakest].pvalue <= level:
             return fit, trace + [Decision(step, term, *tests[term], True, note) for term in tests]
         trace.append(Decision(step, weakest, *tests[weakest], False, note))
-        del terms[weakest]
+        shared = terms.pop(weakest)
+        while terms and estimates.is_nearly_linear:
+            estimates = estimates.sharing(shared)
+            tests = estimates.tests(terms, reference)
+            weakest = max(tests, key=lambda term: tests[term].pvalue)
+            if tests[weakest].pvalue <= _CLEAR * level:
+                break
+            note = f"updated from the fit of step {step}"
+            trace.append(Decision(len(trace) + 1, weakest, *tests[weakest], False, note))
+            shared = terms.pop(weakest)
+
+
+@dataclass(frozen=True, eq=False)
+class _Estimates:
+    """The parameters of a fit, after any terms have been shared without refitting it.
+
+    `bread` is then a root of the inverse Hessian along the equal slopes.
+    """
+
+    fit: Fit
+    params: np.ndarray
+    covariance: Covariance
+    bread: np.ndarray | None = None
+
+    @property
+    def is_nearly_linear(self) -> bool:
+        """Whether :meth:`sharing` gives what a refit would, to two or three digits."""
+        problem = self.fit.problem
+        if not problem.spec.family.is_smooth or len(self.fit.binding):
+            return False
+        return smallest_cell(problem, problem.spec.layout.freed) >= _LARGE_CELL
+
+    def tests(self, terms: dict[str, list[int]], reference: Reference) -> dict[str, ChiSquareTest]:
+        """Return the Wald test of each term's equal slopes."""
+        contrasts = self.fit.problem.spec.layout.equal_slope_contrasts
+        return {
+            term: wald_test(
+                Estimand.linear(contrasts(columns), self.params), self.covariance, reference
+            )
+            for term, columns in terms.items()
+        }
+
+    def sharing(self, columns: list[int]) -> "_Estimates":
+        """Share these columns in the objective's quadratic model (Lawless and Singhal, 1978)."""
+        rows, bread = self.fit.problem.spec.layout.equal_slope_contrasts(columns), self.bread
+        if bread is None:
+            bread = ConstrainedEstimate(self.fit).model_based().full_root()
+        projection = np.eye(len(bread)) - bread @ np.linalg.pinv(rows @ bread, 1e-9) @ rows
+        covariance = Covariance(self.covariance.project(projection))
+        return _Estimates(self.fit, projection @ self.params, covariance, projection @ bread)
 
 
 def _forward(

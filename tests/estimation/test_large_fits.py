@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from ordstat import GeneralizedOrdinalModel
 from ordstat.estimation import hinge, pilot
 from ordstat.estimation.column_moments import measure_moments
+from ordstat.inference import selection
 
 
 def simulate(n_rows, n_columns=3, seed=0):
@@ -70,3 +71,18 @@ def test_a_pilot_leaves_the_estimates_and_errors_as_they_are(trouble, monkeypatc
     plain = model.fit()
     assert_allclose(piloted.params, plain.params, rtol=1e-8)
     assert_allclose(piloted.bse, plain.bse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_autofit_decides_without_refits_as_it_does_with_them(cov_type, monkeypatch):
+    y, x, _ = simulate(40_000, 5)
+    x[:, 0] = x[:, 0] * (y != 1) + (y == 1) * (np.arange(len(y)) % 3 == 0)
+    model = GeneralizedOrdinalModel(y, x)
+    quick = model.autofit(cov_type=cov_type)
+    monkeypatch.setattr(selection, "_LARGE_CELL", np.inf)
+    exact = model.autofit(cov_type=cov_type)
+    assert quick.selection_trace.note.str.startswith("updated").sum() >= 2
+    assert quick.selection_trace.term.tolist() == exact.selection_trace.term.tolist()
+    assert_allclose(quick.selection_trace.statistic, exact.selection_trace.statistic, atol=0.05)
+    assert_allclose(quick.params, exact.params, rtol=1e-8)
+    assert "x1" in quick.free_features
