@@ -1,4 +1,7 @@
-"""The Python blocks of the README and of each page run, in order, without a warning."""
+"""The Python blocks of the README and of each page run, in order, without a warning.
+
+A text block that directly follows a Python block is what that block prints.
+"""
 
 import re
 from pathlib import Path
@@ -7,17 +10,17 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(
+    r"^```python\n(.*?)^```\n(?:\s*^```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
 
 
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    )
+def examples(page):
+    """Return each block's code, and its output or an empty string."""
+    return EXAMPLE.findall(page.read_text("utf-8"))
 
 
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if blocks(page, "python")
-]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -25,9 +28,8 @@ def test_the_snippets_run_and_print_what_the_page_shows(page, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     namespace = {"__name__": "__main__"}
-    for code in blocks(page, "python"):
+    for code, shown in examples(page):
         exec(compile(code, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed.split() == shown.split(), f"{code}\nprints\n{printed}"
     plt.close("all")
-    if page.name == "README.md":
-        (shown,) = blocks(page, "text")
-        assert capsys.readouterr().out.split() == shown.split()
