@@ -1,7 +1,7 @@
 """Models for ordered outcomes, in the statsmodels style."""
 
 from ordstat import exceptions, metrics, plots
-from ordstat.distribution import OrdinalDistribution
+from ordstat.distribution import ConformalSets, OrdinalDistribution
 from ordstat.fixed_effects import FixedEffectsOrdinalModel, FixedEffectsOrdinalResults
 from ordstat.io import schema as _schema  # noqa: F401  (registers each kind of model)
 from ordstat.io.migration import release_pickles as _release_pickles
@@ -15,6 +15,7 @@ from ordstat.neural import NeuralOrdinalModel
 from ordstat.tables import summary_col
 
 __all__ = [
+    "ConformalSets",
     "FixedEffectsOrdinalModel",
     "FixedEffectsOrdinalResults",
     "GeneralizedOrdinalModel",

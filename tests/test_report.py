@@ -1,13 +1,17 @@
-"""Rendering as text, HTML, LaTeX and CSV."""
+"""Rendering as text, HTML, LaTeX, CSV, Markdown and Word."""
 
 import csv
 import io
 import re
 from xml.etree import ElementTree
 
+import docx
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from ordstat.report import FrameSummary, Summary, Table, coefficient_table, number
 from ordstat.report.as_latex import latex
@@ -35,6 +39,40 @@ def test_labels_stay_text_in_every_place(everywhere):
     assert everywhere.as_csv().count("'=<b> & 5%") == 9
 
 
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.text("a1 \\`*_[]()<>|&;$~#!-+=.:", min_size=1).map(str.strip).filter(bool))
+@example("![a](b) <b>&amp; **c** a_b_ `d` \\|")
+@example("1. first")
+@example("---")
+def test_a_markdown_parser_reads_every_label_back_as_text(label):
+    tables = [Table.facts({label: label}), Table(label, ["", label], [[label, label]])]
+    source = Summary(label, tables, [label]).as_markdown()
+    page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(source)
+    root = ElementTree.fromstring(f"<div>{page}</div>")
+    texts = [text for text in root.itertext() if text.strip()]
+    assert texts == [label, label + ":", *[label] * 6]
+    tags = {"div", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+    assert {element.tag for element in root.iter()} == tags
+
+
+def test_word_keeps_labels_as_text(everywhere, tmp_path):
+    everywhere.to_docx(tmp_path / "table.docx")
+    document = docx.Document(tmp_path / "table.docx")
+    assert "".join(document.element.xpath("//w:t/text()")).count("=<b> & 5%") == 9
+    assert [cell.text for cell in document.tables[1].rows[-1].cells] == ["=<b> & 5%"] * 2
+
+
+def test_word_tables_go_into_an_open_document_or_file():
+    document, file = docx.Document(), io.BytesIO()
+    for name in ("-x", "bell\a\uffff"):
+        one_column([name]).to_docx(document)
+    rows = [[cell.text for cell in table.rows[1].cells] for table in document.tables]
+    assert rows == [["-x", "\u22121.5"], ["bell \ufffd", "\u22121.5"]]
+    Summary("", [Table("", ["", *"abcdefghijkl"], [["x", *["-10.0000***"] * 12]])]).to_docx(file)
+    page = docx.Document(file).sections[0]
+    assert page.page_width > page.page_height
+
+
 def test_a_single_table_escapes_labels_too(everywhere):
     table = everywhere.tables[1]
     assert table.data[1] == ["=<b> & 5%"] * 2
@@ -56,6 +94,7 @@ def test_csv_quotes_formulas_but_not_numbers():
         ("cut[a|b_c]", r"cut{[}a\textbar{}b\_c]"),
         (r"\input{x}", r"\textbackslash{}input\{x\}"),
         ("-0.25", "$-$0.25"),
+        ("[-0.25, -1e-05]", "{[}$-$0.25, $-$1e-05]"),
         ("a---b", "a-{}-{}-b"),
         ("β ≥ 1", r"$\beta$ $\geq$ 1"),
         ("two\n\nlines", "two  lines"),

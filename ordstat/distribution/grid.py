@@ -150,6 +150,15 @@ class Grid:
         levels = Levels(self.labels, "explicit", np.ones(len(self.labels)))
         return levels.decode(positions, self.index)
 
+    def as_runs(self, starts: np.ndarray, lengths: np.ndarray) -> Any:
+        """Give each row's tuple of adjacent labels, or None where its length is 0."""
+        labels = self.labels
+        # Rows share few distinct sets, so each tuple is built once.
+        which, distinct = pd.factorize(lengths * len(labels) + starts)
+        runs = (divmod(key, len(labels)) for key in distinct)
+        sets = (tuple(labels[start : start + length]) or None for length, start in runs)
+        return self.by_row(np.fromiter(sets, object)[which])
+
 
 def level_index(labels: list) -> pd.Index:
     """Make the column labels of a table with a column per level."""

@@ -363,12 +363,7 @@ class OrdinalDistribution:
             probable is chosen, and then the lowest.
         """
         starts, lengths = statistics.shortest_run(self._p, _share("coverage", coverage, zero=False))
-        labels = self._grid.labels
-        # Rows share few distinct sets, so each tuple is built once.
-        which, distinct = pd.factorize(lengths * len(labels) + starts)
-        runs = (divmod(key, len(labels)) for key in distinct)
-        sets = (tuple(labels[start : start + length]) or None for length, start in runs)
-        return self._grid.by_row(np.fromiter(sets, object)[which])
+        return self._grid.as_runs(starts, lengths)
 
     def dominates(self, other: "OrdinalDistribution", strict: bool = True) -> Any:
         """Tell whether this is higher than `other` under every increasing coding of the levels.

@@ -51,10 +51,14 @@ def certainty(p: np.ndarray) -> np.ndarray:
     return np.clip(1 - special.entr(p).sum(axis=1) / np.log(p.shape[1]), 0, 1)
 
 
+def envelope(p: np.ndarray) -> np.ndarray:
+    """Each row with its valleys filled in: the lowest curve with one peak that is not below it."""
+    return np.minimum(running(np.maximum, p), running(np.maximum, p[:, ::-1])[:, ::-1])
+
+
 def dip(p: np.ndarray) -> np.ndarray:
     """The furthest that a level lies below a peak on each side of it."""
-    below, above = running(np.maximum, p), running(np.maximum, p[:, ::-1])[:, ::-1]
-    return (np.minimum(below, above) - p).max(axis=1)
+    return (envelope(p) - p).max(axis=1)
 
 
 def shortest_run(p: np.ndarray, coverage: float) -> tuple[np.ndarray, np.ndarray]:

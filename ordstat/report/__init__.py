@@ -1,4 +1,4 @@
-"""Summaries that render as text, HTML, LaTeX and CSV, with users' labels kept as text."""
+"""Summaries that render as text, HTML, LaTeX, CSV, Markdown and Word, keeping labels as text."""
 
 from ordstat.report.summary import FrameSummary, Summary
 from ordstat.report.tables import (

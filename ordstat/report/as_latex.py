@@ -5,8 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from ordstat.report.columns import Stack, column_widths, one_line, overhang_of, split_figure
-from ordstat.report.tables import FIGURE
+from ordstat.report.columns import (
+    Stack,
+    column_widths,
+    one_line,
+    overhang_of,
+    split_figure,
+    with_minus_signs,
+)
 
 # The characters and lines that the narrowest standard page, a 10-point article's, holds.
 _PAGES = {"small": (76, 44), "scriptsize": (92, 62)}
@@ -38,10 +44,8 @@ _ESCAPES = str.maketrans(
 
 def latex(text: str) -> str:
     """Escape text for LaTeX, letting a word that is longer than half a line break."""
-    if text.startswith("-") and FIGURE.fullmatch(text):
-        text = "\N{MINUS SIGN}" + text[1:]
     words = []
-    for word in unicodedata.normalize("NFC", one_line(text)).split(" "):
+    for word in unicodedata.normalize("NFC", one_line(with_minus_signs(text))).split(" "):
         pieces = re.findall(r".{1,12}?(?:[_:(|]|$)|.{12}", word) if len(word) > 36 else [word]
         words.append(r"\allowbreak{}".join(piece.translate(_ESCAPES) for piece in pieces))
     return re.sub("-(?=-)", "-{}", " ".join(words))

@@ -52,6 +52,11 @@ def split_figure(cell: str, overhang: int) -> tuple[str, str]:
     return (figure[1], figure[2]) if figure else (cell, "")
 
 
+def with_minus_signs(cell: str) -> str:
+    """Give a negative figure a true minus sign in place of its hyphen."""
+    return re.sub("(?<!e)-", "\N{MINUS SIGN}", cell) if FIGURE.fullmatch(cell) else cell
+
+
 def one_line(text: str) -> str:
     """Replace control characters, which would break a row."""
     return re.sub(r"[\x00-\x1f\x7f]", " ", text)

@@ -1,18 +1,20 @@
 """statsmodels' two summary classes, rendered by this package."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from statsmodels.iolib import summary, summary2
 from statsmodels.iolib.table import SimpleTable
 
-from ordstat.report import as_csv, as_html, as_latex, as_text
+from ordstat.options import import_extra
+from ordstat.report import as_csv, as_html, as_latex, as_markdown, as_text
 from ordstat.report.columns import stacks_of
 from ordstat.report.tables import Table
 
 
 class _Rendering:
-    """The four output formats, for both of statsmodels' summary classes."""
+    """The output formats, for both of statsmodels' summary classes."""
 
     title: str
     notes: list[str]
@@ -39,6 +41,21 @@ class _Rendering:
     def as_csv(self) -> str:
         """Render as CSV."""
         return as_csv.render(self.title, self._sections, self.notes)
+
+    def as_markdown(self) -> str:
+        """Render as Markdown, with pipe tables."""
+        return as_markdown.render(self.title, stacks_of(self._sections), self.notes)
+
+    def to_docx(self, path: Any) -> None:
+        """Write Word tables. This needs the ``docx`` extra.
+
+        Parameters
+        ----------
+        path : str, Path, binary file or docx.Document
+            A file is replaced. An open document gets the tables at its end, and is not saved.
+        """
+        as_docx = import_extra("ordstat.report.as_docx", "docx")
+        as_docx.write(self.title, stacks_of(self._sections), self.notes, path)
 
 
 class Summary(_Rendering, summary.Summary):

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FIGURE = re.compile(r"([-+(<]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?%?)(\**|\))")
+_NUMBER = r"[-+<]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?%?"
+# A number or an interval, and then the stars or bracket that follow its last digit.
+FIGURE = re.compile(rf"(\(?{_NUMBER}|\[{_NUMBER}, {_NUMBER})(\**|[)\]])")
 _ERROR_HEADINGS = ("std err", "Std.Err.", "std_error")
 
 
