@@ -117,9 +117,14 @@ class SplitColumns:
 
     def join(self, of_dense: np.ndarray, of_sparse: np.ndarray) -> np.ndarray:
         """Merge figures of the two parts' columns into the columns' order, along axis 0."""
-        joined = np.empty((len(self), *of_dense.shape[1:]))
-        joined[~self.is_sparse], joined[self.is_sparse] = of_dense, of_sparse
-        return joined
+        return merge(self.is_sparse, of_sparse, of_dense) if len(of_dense) else of_sparse
+
+    def totals_of(self, columns: "Columns") -> "Columns":
+        """Return ``columns @ self.T`` as sparse as `columns` are. These must all be sparse."""
+        if isinstance(columns, np.ndarray):
+            return (self.sparse @ columns.T).T
+        of_sparse = (self.sparse @ columns.sparse.T).tocsr().T
+        return replace(columns, dense=self.totals_of(columns.dense), sparse=of_sparse)
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         return self.join(self.dense @ values, self.sparse @ values)
@@ -179,6 +184,13 @@ Columns: TypeAlias = np.ndarray | SplitColumns
 Matrix: TypeAlias = np.ndarray | SplitMatrix
 
 
+def merge(marks: np.ndarray, of_marked: np.ndarray, of_others: np.ndarray) -> np.ndarray:
+    """Interleave two arrays along axis 0, the first where `marks` are true."""
+    merged = np.empty((len(marks), *of_marked.shape[1:]))
+    merged[marks], merged[~marks] = of_marked, of_others
+    return merged
+
+
 def to_dense(columns: Columns, purpose: str = "This") -> np.ndarray:
     """Return the columns as an array, or say that `purpose` would take too much memory."""
     if isinstance(columns, np.ndarray):
@@ -190,8 +202,7 @@ def to_dense(columns: Columns, purpose: str = "This") -> np.ndarray:
             f"({n_columns * n_rows * 8 / 1e9:,.1f} GB). The limit is {MAX_EXPANDED_CELLS:,} "
             "cells. Use fewer rows, columns or categories."
         )
-    written = columns.sparse.toarray()
-    return columns.join(columns.dense, written) if len(columns.dense) else written
+    return columns.join(columns.dense, columns.sparse.toarray())
 
 
 def to_sparse(columns: Columns) -> sparse.csc_array:

@@ -2,15 +2,17 @@
 
 Cholesky factors don't mind units, so most columns are used as they are. Columns far from zero
 or nearly collinear are centred and whitened, block by block, without a second copy of the data.
+Sparse shared columns are always left as they are, since centring would fill them in.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
 from ordstat.objective.parameter_map import ParameterMap
@@ -28,12 +30,12 @@ class Whitening(NamedTuple):
         return self.matrix[:n, :n].T @ (columns - self.centre[:n, None])
 
 
-def _pick(matrix: np.ndarray, positions: tuple[int, ...]) -> np.ndarray:
-    """Select columns, as a view where they are adjacent."""
+def _selector(positions: tuple[int, ...]) -> slice | np.ndarray:
+    """Return what selects some columns, as a view where they are adjacent."""
     first = positions[0] if positions else 0
     if positions == tuple(range(first, first + len(positions))):
-        return matrix[first : first + len(positions)]
-    return matrix[list(positions)]
+        return slice(first, first + len(positions))
+    return np.array(positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,43 +45,61 @@ class Coordinates:
     Attributes
     ----------
     location : Whitening, optional
-        Of the freed columns followed by the shared ones.
+        Of the freed columns followed by the shared ones that are not sparse.
     scale : Whitening, optional
         Of the scale columns. Moving their origin rescales every other parameter.
     free : ParameterMap
         From a point to the coefficients of the working columns.
+    is_sparse : ndarray of bool, optional
+        Marks the shared columns that are sparse, if any is.
     """
 
     layout: Layout
     location: Whitening | None = None
     scale: Whitening | None = None
     free: ParameterMap = ParameterMap()
+    is_sparse: np.ndarray | None = None
 
     @property
     def size(self) -> int:
         """The number of free parameters."""
         return self.layout.size if self.free.basis is None else self.free.basis.shape[1]
 
-    def columns(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a block's shared, freed and scale columns."""
-        layout = self.layout
-        scale = _pick(block.exog if block.scale is None else block.scale, layout.scale)
-        scale = scale if self.scale is None else self.scale(scale)
-        if self.location is None:
-            return _pick(block.exog, layout.shared), _pick(block.exog, layout.freed), scale
-        both = self.location(_pick(block.exog, layout.freed + layout.shared))
-        return both[len(layout.freed) :], both[: len(layout.freed)], scale
+    @property
+    def whitened(self) -> slice | np.ndarray:
+        """Selects, among the shared columns, those that `location` and `transform` cover."""
+        return slice(len(self.layout.shared)) if self.is_sparse is None else ~self.is_sparse
 
-    def freed_columns(self, exog: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _selectors(self) -> list[slice | np.ndarray]:
+        layout = self.layout
+        return [_selector(each) for each in (layout.shared, layout.freed, layout.scale)]
+
+    def columns(self, block: Block) -> tuple[Columns, np.ndarray, np.ndarray]:
+        """Return a block's shared, freed and scale columns. Only the first can be sparse."""
+        of_shared, of_freed, of_scale = self._selectors
+        scale = to_dense((block.exog if block.scale is None else block.scale)[of_scale])
+        scale = scale if self.scale is None else self.scale(scale)
+        shared, freed = block.exog[of_shared], to_dense(block.exog[of_freed])
+        if self.location is None:
+            return shared, freed, scale
+        dense = shared.dense if isinstance(shared, SplitColumns) else shared
+        both = self.location(np.vstack([freed, dense]) if len(freed) else dense)
+        freed, dense = both[: len(freed)], both[len(freed) :]
+        shared = replace(shared, dense=dense) if isinstance(shared, SplitColumns) else dense
+        return shared, freed, scale
+
+    def freed_columns(self, exog: Columns) -> np.ndarray:
         """Return a row of ones and then the freed columns: what each cut's own part multiplies."""
-        freed = _pick(exog, self.layout.freed)
+        freed = to_dense(exog[self._selectors[1]])
         freed = freed if self.location is None else self.location(freed)
         return np.vstack([np.ones(exog.shape[1]), freed])
 
     @cached_property
     def transform(self) -> np.ndarray:
-        """The map from working to raw coefficients of (1, freed, shared), at any one cut."""
-        transform = np.eye(1 + len(self.layout.columns))
+        """The map from working to raw coefficients of (1, freed, whitened), at any one cut."""
+        n_sparse = 0 if self.is_sparse is None else np.count_nonzero(self.is_sparse)
+        transform = np.eye(1 + len(self.layout.columns) - n_sparse)
         if self.location is not None:
             transform[0, 1:] = -self.location.centre @ self.location.matrix
             transform[1:, 1:] = self.location.matrix
@@ -92,8 +112,8 @@ class Coordinates:
         if self.location is not None:
             m = by_cut.shape[1]
             transform = _triangular_inverse(self.transform) if inverse else self.transform
-            by_cut[:] = transform[:m, :m] @ by_cut + transform[:m, m:] @ shared
-            shared[:] = transform[m:, m:] @ shared
+            by_cut[:] = transform[:m, :m] @ by_cut + transform[:m, m:] @ shared[self.whitened]
+            shared[self.whitened] = transform[m:, m:] @ shared[self.whitened]
         if self.scale is not None:
             matrix = _triangular_inverse(self.scale.matrix) if inverse else self.scale.matrix
             scale[:] = matrix @ scale
@@ -147,8 +167,9 @@ class Coordinates:
         """Return rows whose products with a point have the signs of these shared slopes."""
         layout, m = self.layout, 1 + len(self.layout.freed)
         rows = np.zeros((len(columns), layout.size))
-        which = [m + layout.shared.index(column) for column in columns]
-        rows[:, : len(layout.shared)] = -self.transform[which, m:]
+        where = np.arange(len(layout.shared))[self.whitened]
+        which = m + np.searchsorted(where, [layout.shared.index(column) for column in columns])
+        rows[:, where] = -self.transform[which, m:]
         return self.free.contract(rows.T).T
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from ordstat.linalg.columns import Columns, SplitColumns
 from ordstat.linalg.products import inner
 
 # Up to here, a dense product beats a sparse one.
@@ -28,11 +29,11 @@ class AllCuts:
         """Sum values for each cut."""
         return values.sum(axis=1)
 
-    def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def cross(self, values: np.ndarray, columns: Columns) -> np.ndarray:
         """Sum values times each column, for each cut."""
         return inner(self.spread(values), columns)
 
-    def cross_pairs(self, values: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def cross_pairs(self, values: np.ndarray, left: np.ndarray, right: Columns) -> np.ndarray:
         """Sum values times each of `left` times each of `right`, for each cut."""
         if self.n_cuts <= _FEW_CUTS:
             return np.array([inner(left * row, right) for row in self.spread(values)])
@@ -84,7 +85,7 @@ class AdjacentCuts(AllCuts):
             return self._by_level(coupling[0])[1:-1, None, None]
         return super().between(coupling, columns)
 
-    def cross(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def cross(self, values: np.ndarray, columns: Columns) -> np.ndarray:
         """Sum values times each column, for each cut."""
         if self.n_cuts <= _FEW_CUTS:
             return super().cross(values, columns)
@@ -92,4 +93,5 @@ class AdjacentCuts(AllCuts):
         cuts = np.empty((n_rows, 2), np.int32)
         cuts[:, 0], cuts[:, 1] = self._levels, self._levels + 1
         entries = values.T.ravel(), cuts.ravel(), np.arange(0, 2 * n_rows + 1, 2, dtype=np.int32)
-        return (sparse.csc_array(entries, (self.n_cuts + 2, n_rows)) @ columns.T)[1:-1]
+        by_cut = SplitColumns.of_sparse(sparse.csc_array(entries, (self.n_cuts + 2, n_rows)))
+        return inner(by_cut, columns)[1:-1]
