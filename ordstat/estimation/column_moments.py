@@ -1,5 +1,6 @@
 """One look at the columns: their rank, their conditioning and a least-squares fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -7,7 +8,9 @@ import numpy as np
 from scipy import linalg, special
 from scipy.linalg import lapack
 
+from ordstat.estimation.split_moments import SplitMoments
 from ordstat.linalg import rank
+from ordstat.linalg.columns import SplitColumns, dense_part, merge
 from ordstat.linalg.dense import upper_root
 from ordstat.linalg.products import inner, weighted_gram
 from ordstat.objective.blocks import Block, Blocks
@@ -43,13 +46,41 @@ class ColumnMoments:
     @property
     def is_dummy(self) -> np.ndarray:
         """Marks the columns whose moments are those of zeros and ones."""
-        return np.abs(self.mean * (1 - self.mean) - self.spread**2) < 1e-9 * self.spread**2
+        return rank.are_dummies(self.mean, self.spread)
 
-    def independent_columns(self) -> list[int]:
-        """Return the columns that are neither constant nor combinations of earlier ones."""
+    @property
+    def is_sparse(self) -> np.ndarray:
+        """Marks no column, where `SplitMoments` mark some."""
+        return np.zeros(len(self.mean), bool)
+
+    is_exclusive = is_sparse
+
+    def independent_columns(self, order: Sequence[int] | None = None) -> list[int]:
+        """Return the columns, taken in `order`, that are not constant given the earlier ones."""
+        columns = list(range(len(self.mean)) if order is None else order)
         if self.is_well_conditioned:
-            return list(range(len(self.mean)))
-        return rank.independent_columns(self.root, self.mean)
+            return columns
+        return [
+            columns[j] for j in rank.independent_columns(self.root[:, columns], self.mean[columns])
+        ]
+
+    def loadings(self, kept: Sequence[int]) -> np.ndarray:
+        """Return a row for each other column: what it is of those `kept`, but for a constant."""
+        root, mean, kept = self.root, self.mean, list(kept)
+        omitted = np.setdiff1d(np.arange(len(mean)), kept)
+        spread, loadings = self.spread[omitted], np.zeros((len(omitted), len(mean)))
+        if len(omitted):
+            found = rank.combine(root[:, kept], mean[kept], root[:, omitted], mean[omitted])
+            loadings[:, kept] = found.loadings.T
+        loadings[np.abs(loadings) * self.spread <= 1e-10 * spread[:, None]] = 0
+        loadings[rank.is_constant(spread, mean[omitted])] = 0
+        return loadings
+
+    def inverse_root(self, columns: Sequence[int], ridge: np.ndarray) -> np.ndarray:
+        """Return W, where W W' is the inverse of some columns' covariance, counting the ridge."""
+        if len(columns) == len(self.mean) and self.is_well_conditioned:
+            return lapack.dtrtri(self.root)[0]
+        return self.whitening(tuple(columns), ridge).matrix
 
     def whitening(self, columns: tuple[int, ...], penalty: np.ndarray | float = 0.0) -> Whitening:
         """Return the map that gives these columns unit covariance, counting each one's ridge."""
@@ -58,20 +89,24 @@ class ColumnMoments:
         return Whitening(self.mean[list(columns)], lapack.dtrtri(root)[0])
 
 
+Moments = ColumnMoments | SplitMoments
+
+
 @dataclass(frozen=True, eq=False)
 class DataMoments:
     """What is known of the rows before any fit.
 
     Attributes
     ----------
-    exog, scale : ColumnMoments
+    exog : ColumnMoments or SplitMoments
+    scale : ColumnMoments or None
     offset_mean : float or None
         None without an offset.
     score_covariance, offset_covariance : ndarray
         Of each column with a standardised score of the level, and with any offset.
     """
 
-    exog: ColumnMoments
+    exog: Moments
     scale: ColumnMoments | None
     offset_mean: float | None
     score_covariance: np.ndarray
@@ -89,11 +124,13 @@ def level_scores(counts: np.ndarray) -> np.ndarray:
 def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
     """Take the moments in one pass, or more if the columns are nearly collinear."""
     scores = level_scores(counts)
-    total, offset, sums, gram, scale_sums = blocks.total(partial(_sums, scores))
-    if not np.isfinite(gram).all():
+    total, offset, sums, gram, scale_sums, of_sparse = blocks.total(partial(_sums, scores))
+    if not (np.isfinite(gram).all() and (of_sparse is None or np.isfinite(of_sparse[0]).all())):
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
     mean, covariance = sums[:, 0] / total, sums[:, 1] / total
-    exog = _from_gram(total, mean, gram / total) or _from_rows(blocks, "exog", total, mean)
+    own = mean if of_sparse is None else mean[~of_sparse[1]]
+    dense = _from_gram(total, own, gram / total) or _from_rows(blocks, "exog", total, own)
+    exog = dense if of_sparse is None else _with_sparse(dense, mean, blocks, *of_sparse)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
     if offset is None:
         return DataMoments(exog, scale, None, covariance, None)
@@ -111,9 +148,29 @@ def _sums(scores: np.ndarray, block: Block) -> tuple:
         weights.sum(),
         None if block.offset is None else block.offset @ weights,
         inner(block.exog, np.array(targets)),
-        weighted_gram(block.exog, block.weights),
+        weighted_gram(dense_part(block.exog), block.weights),
         None if block.scale is None else block.scale @ weights,
+        _sparse_squares(block.exog, weights) if isinstance(block.exog, SplitColumns) else None,
     )
+
+
+def _sparse_squares(columns: SplitColumns, weights: np.ndarray) -> tuple:
+    """Return the sparse columns' sums of squares, and marks that adding up leaves as they are."""
+    return columns.sparse.power(2) @ weights, columns.is_sparse, columns.is_exclusive
+
+
+def _with_sparse(
+    dense: ColumnMoments,
+    mean: np.ndarray,
+    blocks: Blocks,
+    squares: np.ndarray,
+    is_sparse: np.ndarray,
+    is_exclusive: np.ndarray,
+) -> SplitMoments:
+    variances = (squares / dense.total - mean[is_sparse] ** 2).clip(0)
+    mean = merge(is_sparse, mean[is_sparse], dense.mean)
+    spread = merge(is_sparse, np.sqrt(variances), dense.spread)
+    return SplitMoments(dense.total, mean, spread, dense, is_sparse, is_exclusive, blocks)
 
 
 def _from_gram(total: float, mean: np.ndarray, gram: np.ndarray) -> ColumnMoments | None:
@@ -141,14 +198,14 @@ def _from_rows(blocks: Blocks, role: str, total: float, mean: np.ndarray) -> Col
 
 
 def _centred_root(role: str, mean: np.ndarray, block: Block) -> np.ndarray:
-    columns = np.vstack([np.ones(block.n_rows), getattr(block, role) - mean[:, None]])
+    columns = np.vstack([np.ones(block.n_rows), dense_part(getattr(block, role)) - mean[:, None]])
     if block.weights is not None:
         columns *= np.sqrt(block.weights)
     return linalg.qr(columns.T, mode="raw", overwrite_a=True, check_finite=False)[1]
 
 
 def robust_moments(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
-    """Return a centre and a spread for each column that far outliers do not move."""
+    """Return a centre and a spread for each dense column that far outliers do not move."""
     centres, spreads = np.swapaxes(list(blocks.map(_medians)), 0, 1)
     centre = np.median(centres, axis=0)
     # Where blocks are sorted, a column may vary only between them.
@@ -157,7 +214,7 @@ def robust_moments(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _medians(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    few = block.exog[:, :: 1 + block.n_rows // 1000]
+    few = dense_part(block.exog)[:, :: 1 + block.n_rows // 1000]
     centre = np.median(few, axis=1)
     distances = np.abs(few - centre[:, None])
     return centre, np.array([np.median(d[d > 0]) if d.any() else 0.0 for d in distances])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ordstat.data.design import Design
 from ordstat.estimation.cells import Cells, all_cells
 from ordstat.estimation.column_moments import DataMoments, robust_moments
 from ordstat.estimation.specification import Names, Specification
+from ordstat.estimation.split_moments import SplitMoments
 from ordstat.limits import refuse_too_many
 from ordstat.objective.blocks import Blocks
 from ordstat.objective.coordinates import Coordinates
@@ -44,18 +46,20 @@ class Problem:
     def coordinates(self) -> Coordinates:
         """Coordinates in which the problem is well conditioned."""
         spec, layout, moments = self.spec, self.spec.layout, self.moments
-        location = scale = None
-        if layout.columns and not moments.exog.is_well_conditioned:
-            columns = layout.freed + layout.shared
+        location = scale = is_sparse = None
+        columns = layout.freed + layout.shared
+        if isinstance(moments.exog, SplitMoments):
+            is_sparse = moments.exog.is_sparse[layout.selectors[0]]
+            columns = layout.freed + tuple(compress(layout.shared, ~is_sparse))
+        if columns and not moments.exog.is_well_conditioned:
             location = moments.exog.whitening(columns, spec.penalty.ridge(columns))
         if moments.scale is not None and layout.scale:
             scale = moments.scale.whitening(layout.scale)
             if spec.penalty or moments.offset_mean is not None:
                 # A penalty or an offset fixes the unit, so the scale's origin is part of the model.
                 scale = scale._replace(centre=0 * scale.centre)
-        return Coordinates(
-            layout, location, scale, ParameterMap.of_structure(layout, spec.structure)
-        )
+        free = ParameterMap.of_structure(layout, spec.structure)
+        return Coordinates(layout, location, scale, free, is_sparse)
 
     @cached_property
     def objective(self) -> Objective:
@@ -65,7 +69,7 @@ class Problem:
 
     @cached_property
     def robust_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """A centre and a spread for each column that far rows do not move."""
+        """A centre and a spread for each dense column that far rows do not move."""
         return robust_moments(self.blocks)
 
     @property

@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.problem import Problem
 from ordstat.families import Likelihood
+from ordstat.linalg.columns import dense_part, with_dense_part
 from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.solvers.common import Evaluation, Solution
@@ -37,28 +37,23 @@ def _start(
     slopes, inflation = np.zeros(len(moments.exog.mean)), 1.0
     # The steps of an mo() term start at zero, which suits either direction.
     if strength and (columns := spec.freeable):
-        root = moments.exog.root
-        if len(columns) < len(slopes) or not moments.exog.is_well_conditioned:
-            whitening = moments.exog.whitening(tuple(columns), spec.penalty.ridge(columns)).matrix
-        else:
-            whitening = lapack.dtrtri(root)[0]
+        whitening = moments.exog.inverse_root(columns, spec.penalty.ridge(columns))
         correlations = moments.score_covariance[columns] @ whitening
         # Grouping a normal variable into K equally likely levels keeps about this share of its
         # variance: exactly 2 / pi for two levels and 0.90 for five, against 0.63 and 0.93 here.
         correlations /= np.sqrt(1 - 1.3 / (layout.n_cuts + 1) ** 1.8)
         if perturbation is not None:
-            correlations += (
-                perturbation[: len(columns)] * np.linalg.norm(correlations) / np.sqrt(len(columns))
-            )
+            size = np.linalg.norm(correlations) / np.sqrt(len(columns))
+            correlations += np.resize(perturbation, len(correlations)) * size
         explained = correlations @ correlations
         correlations *= np.sqrt(0.95 / max(explained, 0.95))
         inflation = strength / np.sqrt(1 - min(explained, 0.95))
-        slopes[columns] = link.spread * inflation * whitening @ correlations
+        slopes[columns] = link.spread * inflation * (whitening @ correlations)
         if moments.offset_covariance is not None:  # the columns cancel what they can of the offset
             slopes[columns] -= whitening @ (moments.offset_covariance[columns] @ whitening)
     params = np.empty(layout.size)
-    for column, positions in layout.slope_positions.items():
-        params[positions] = slopes[column]
+    params[layout.blocks.shared] = slopes[layout.selectors[0]]
+    params[layout.blocks.freed] = slopes[layout.selectors[1]].repeat(layout.n_cuts)
     cuts = link.mean + inflation * (spec.family.start(problem.counts) - link.mean)
     params[layout.blocks.cuts] = cuts + moments.exog.mean @ slopes + (moments.offset_mean or 0.0)
     params[layout.blocks.scale] = 0
@@ -101,7 +96,7 @@ def robust_start(problem: Problem) -> Evaluation:
     One row a million deviations out flattens least squares, and its own tail is then too long
     for a first-order method to walk down.
     """
-    start, blocks = first_start(problem, 0), _without_far_rows(problem)
+    start, blocks = first_start(problem, 0), without_far_rows(problem)
     if blocks is problem.blocks:
         return start
     near = replace(problem, blocks=blocks, moments=measure_moments(blocks, problem.counts))
@@ -112,11 +107,12 @@ def robust_start(problem: Problem) -> Evaluation:
 def reference_hessian(problem: Problem) -> Hessian:
     """Return the Hessian with no slopes and a logistic loss, to which every row adds curvature."""
     logistic = problem.changed(link="logit", margin="logistic")
-    objective = replace(logistic.objective, blocks=_without_far_rows(problem))
+    objective = replace(logistic.objective, blocks=without_far_rows(problem))
     return objective(_start(logistic, 0.0), 2).hessian
 
 
-def _without_far_rows(problem: Problem) -> Blocks:
+def without_far_rows(problem: Problem) -> Blocks:
+    """Return the rows, with values that are very far from the centre winsorised."""
     centre, spread = problem.robust_moments
     limits = _TRIMMING[-1] * spread
     if problem.blocks.total(partial(_count_far, centre, limits)):
@@ -182,7 +178,7 @@ def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
 
 
 def _is_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> np.ndarray:
-    return (np.abs(block.exog - centre[:, None]) > limits[:, None]).any(axis=0)
+    return (np.abs(dense_part(block.exog) - centre[:, None]) > limits[:, None]).any(axis=0)
 
 
 def _count_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> int:
@@ -191,5 +187,6 @@ def _count_far(centre: np.ndarray, limits: np.ndarray, block: Block) -> int:
 
 def _winsorize(centre: np.ndarray, limits: np.ndarray, weight: float, block: Block) -> Block:
     """Clip the columns to their limits, and multiply the far rows' weights."""
-    exog = block.exog.clip((centre - limits)[:, None], (centre + limits)[:, None])
+    clipped = dense_part(block.exog).clip((centre - limits)[:, None], (centre + limits)[:, None])
+    exog = with_dense_part(block.exog, clipped)
     return block.reweighted(np.where(_is_far(centre, limits, block), weight, 1))._replace(exog=exog)

@@ -234,6 +234,16 @@ def stack(parts: Sequence[Columns]) -> Columns:
     )
 
 
+def dense_part(columns: Columns) -> np.ndarray:
+    """Return the columns that are not sparse."""
+    return columns if isinstance(columns, np.ndarray) else columns.dense
+
+
+def with_dense_part(columns: Columns, dense: np.ndarray) -> Columns:
+    """Replace the columns that are not sparse."""
+    return dense if isinstance(columns, np.ndarray) else replace(columns, dense=dense)
+
+
 def sparse_marks(columns: Columns) -> np.ndarray:
     """Mark the columns that are held sparse."""
     return np.zeros(len(columns), bool) if isinstance(columns, np.ndarray) else columns.is_sparse

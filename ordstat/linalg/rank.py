@@ -15,6 +15,11 @@ def is_constant(spread: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return spread <= CONSTANT * np.abs(centre)
 
 
+def are_dummies(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Mark the columns whose moments are those of zeros and ones."""
+    return np.abs(mean * (1 - mean) - spread**2) < 1e-9 * spread**2
+
+
 def negligible_spread(spread: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return how much of each column may be left unexplained if it is to count as collinear."""
     return np.maximum(COLLINEAR * spread, CONSTANT * np.abs(mean))

@@ -5,14 +5,14 @@ or nearly collinear are centred and whitened, block by block, without a second c
 Sparse shared columns are always left as they are, since centring would fill them in.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from ordstat.linalg.columns import Columns, SplitColumns, to_dense
+from ordstat.linalg.columns import Columns, dense_part, to_dense, with_dense_part
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
 from ordstat.objective.parameter_map import ParameterMap
@@ -28,14 +28,6 @@ class Whitening(NamedTuple):
         """Apply the map to the first ``len(columns)`` columns."""
         n = len(columns)
         return self.matrix[:n, :n].T @ (columns - self.centre[:n, None])
-
-
-def _selector(positions: tuple[int, ...]) -> slice | np.ndarray:
-    """Return what selects some columns, as a view where they are adjacent."""
-    first = positions[0] if positions else 0
-    if positions == tuple(range(first, first + len(positions))):
-        return slice(first, first + len(positions))
-    return np.array(positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,28 +62,21 @@ class Coordinates:
         """Selects, among the shared columns, those that `location` and `transform` cover."""
         return slice(len(self.layout.shared)) if self.is_sparse is None else ~self.is_sparse
 
-    @cached_property
-    def _selectors(self) -> list[slice | np.ndarray]:
-        layout = self.layout
-        return [_selector(each) for each in (layout.shared, layout.freed, layout.scale)]
-
     def columns(self, block: Block) -> tuple[Columns, np.ndarray, np.ndarray]:
         """Return a block's shared, freed and scale columns. Only the first can be sparse."""
-        of_shared, of_freed, of_scale = self._selectors
+        of_shared, of_freed, of_scale = self.layout.selectors
         scale = to_dense((block.exog if block.scale is None else block.scale)[of_scale])
         scale = scale if self.scale is None else self.scale(scale)
         shared, freed = block.exog[of_shared], to_dense(block.exog[of_freed])
         if self.location is None:
             return shared, freed, scale
-        dense = shared.dense if isinstance(shared, SplitColumns) else shared
+        dense = dense_part(shared)
         both = self.location(np.vstack([freed, dense]) if len(freed) else dense)
-        freed, dense = both[: len(freed)], both[len(freed) :]
-        shared = replace(shared, dense=dense) if isinstance(shared, SplitColumns) else dense
-        return shared, freed, scale
+        return with_dense_part(shared, both[len(freed) :]), both[: len(freed)], scale
 
     def freed_columns(self, exog: Columns) -> np.ndarray:
         """Return a row of ones and then the freed columns: what each cut's own part multiplies."""
-        freed = to_dense(exog[self._selectors[1]])
+        freed = to_dense(exog[self.layout.selectors[1]])
         freed = freed if self.location is None else self.location(freed)
         return np.vstack([np.ones(exog.shape[1]), freed])
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from ordstat.families import Family, Likelihood, Terms
 from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.columns import Columns
 from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
-from ordstat.objective.penalty import Penalty
+from ordstat.objective.penalty import Penalty, SplitRidge
 from ordstat.objective.predictor import Predictor
 from ordstat.solvers.common import Evaluation
 
@@ -42,13 +43,13 @@ class RowLoss:
             None if curvature is None else predictor.hessian(gradient, curvature, coupling),
         )
 
-    def row_gradients(self, point: np.ndarray, block: Block) -> np.ndarray:
+    def row_gradients(self, point: np.ndarray, block: Block) -> Columns:
         """Return each row's unweighted gradient, as a column."""
         predictor, terms = self.terms(point, 1, block)
         assert terms.gradient is not None
         return self.coordinates.free.contract(predictor.row_gradients(terms.gradient))
 
-    def information(self, point: np.ndarray, block: Block) -> ArrowMatrix:
+    def information(self, point: np.ndarray, block: Block) -> Hessian:
         """Return the weighted sum of a likelihood's expected Hessians."""
         assert isinstance(self.family, Likelihood)
         predictor = self.predictor(point, block, adjacent=False)
@@ -66,7 +67,7 @@ class Objective:
     penalty: Penalty = Penalty()
 
     @cached_property
-    def penalty_hessian(self) -> ArrowMatrix:
+    def penalty_hessian(self) -> ArrowMatrix | SplitRidge:
         """The Hessian of the penalty, with respect to the coefficients."""
         return self.penalty.hessian(self.row_loss.coordinates)
 
@@ -85,7 +86,7 @@ class Objective:
             penalty_gradient = self.penalty_hessian @ coefficients
             value += penalty_gradient @ coefficients / 2
             gradient = gradient + penalty_gradient if order else gradient
-            hessian = hessian + self.penalty_hessian if order > 1 else hessian
+            hessian = self.penalty_hessian + hessian if order > 1 else hessian
         gradient = free.contract(gradient) if order else gradient
         hessian = free.contract_hessian(hessian) if order > 1 else hessian
         return Evaluation(point, float(value) if np.isfinite(value) else np.inf, gradient, hessian)
@@ -97,5 +98,5 @@ class Objective:
         coordinates = self.row_loss.coordinates
         expected = partial(self.row_loss.information, point)
         hessian = self.blocks.total(expected, width=8 * coordinates.layout.n_cuts)
-        hessian = hessian + self.penalty_hessian if self.penalty else hessian
+        hessian = self.penalty_hessian + hessian if self.penalty else hessian
         return coordinates.free.contract_hessian(hessian)

@@ -48,6 +48,11 @@ class Layout:
         """The shared and freed columns, in the matrix's order."""
         return sorted(self.shared + self.freed)
 
+    @cached_property
+    def selectors(self) -> tuple[slice | np.ndarray, ...]:
+        """What picks the shared, the freed and the scale columns: as views, where adjacent."""
+        return tuple(map(_selector, (self.shared, self.freed, self.scale)))
+
     @property
     def n_common(self) -> int:
         """The number of parameters that all cuts have in common."""
@@ -104,20 +109,30 @@ class Layout:
             positions[column] = self.blocks.freed.start + j * self.n_cuts + np.arange(self.n_cuts)
         return {column: positions[column] for column in self.columns}
 
+    @cached_property
+    def positions_by_cut(self) -> np.ndarray:
+        """Where each of `columns` has its slope: one row, or one for each cut if any is freed."""
+        shared, freed = (np.arange(each.start, each.stop) for each in self.blocks[:2])
+        if not self.freed:
+            return shared[None]
+        table = np.hstack([np.tile(shared, (self.n_cuts, 1)), freed.reshape(-1, self.n_cuts).T])
+        return table[:, np.argsort(self.shared + self.freed)]
+
     def effective(self, reported: np.ndarray) -> np.ndarray:
         """Arrange the slopes with a row for each cut and a column for each of `columns`."""
-        table = np.empty((self.n_cuts, len(self.columns)))
-        for j, positions in enumerate(self.slope_positions.values()):
-            table[:, j] = reported[positions]
-        return table
+        table = reported[self.positions_by_cut]
+        return table if self.freed else table.repeat(self.n_cuts, axis=0)
 
     def embed(self, params: np.ndarray, source: "Layout") -> np.ndarray:
         """Carry reported parameters over from a layout that frees other columns, along axis 0."""
         result = np.empty((self.size, *params.shape[1:]))
         result[self.blocks.scale] = params[source.blocks.scale]
         result[self.blocks.cuts] = params[source.blocks.cuts]
-        for column, positions in self.slope_positions.items():
-            slopes = params[source.slope_positions[column]]
+        # Columns that either layout frees are then put right, one by one.
+        where = np.searchsorted(source.columns, self.shared)
+        result[self.blocks.shared] = params[source.positions_by_cut[0, where]]
+        for column in {*self.freed, *source.freed}.intersection(self.columns):
+            positions, slopes = self.slope_positions[column], params[source.slope_positions[column]]
             result[positions] = slopes if len(slopes) == len(positions) else slopes.mean(axis=0)
         return result
 
@@ -129,6 +144,13 @@ class Layout:
         contrasts[rows, positions[:, 1:].ravel()] = 1
         contrasts[rows, positions[:, :-1].ravel()] = -1
         return contrasts
+
+
+def _selector(positions: tuple[int, ...]) -> slice | np.ndarray:
+    first = positions[0] if positions else 0
+    if positions == tuple(range(first, first + len(positions))):
+        return slice(first, first + len(positions))
+    return np.array(positions)
 
 
 def _symmetric(n_cuts: int) -> np.ndarray:

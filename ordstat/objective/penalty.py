@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.bordered import BorderedMatrix
+from ordstat.linalg.columns import merge
+from ordstat.linalg.hessian import Hessian
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.layout import Layout
 
@@ -84,17 +87,53 @@ class Penalty:
             + self.lasso(layout.freed) @ sizes
         )
 
-    def hessian(self, coordinates: Coordinates) -> ArrowMatrix:
+    def hessian(self, coordinates: Coordinates) -> "ArrowMatrix | SplitRidge":
         """Return the L2 part's Hessian with respect to the coefficients of the working columns."""
         layout = coordinates.layout
-        p, m = len(layout.shared), 1 + len(layout.freed)
-        roots = np.sqrt(np.append(0, self.ridge(layout.freed + layout.shared)))
+        ridge, is_sparse = self.ridge(layout.shared), coordinates.is_sparse
+        whitened = ridge[coordinates.whitened]
+        p, m = len(whitened), 1 + len(layout.freed)
+        roots = np.sqrt(np.concatenate([[0], self.ridge(layout.freed), whitened]))
         transform = roots[:, None] * coordinates.transform
         own, mixed, shared = transform[1:m, :m], transform[1:m, m:], transform[m:, m:]
-        matrix = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, m)
+        matrix = ArrowMatrix.zeros(p + len(layout.scale), layout.n_cuts, m)
         matrix.corner[:p, :p] = shared.T @ shared + layout.n_cuts * mixed.T @ mixed
         matrix.cross[:, :, :p] = own.T @ mixed
         matrix.diagonal[:] = own.T @ own
+        if is_sparse is None:
+            return matrix
+        return SplitRidge(
+            np.pad(is_sparse, (0, layout.size - len(ridge))), ridge[is_sparse], matrix
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SplitRidge:
+    """A penalty's Hessian: a `diagonal` for the sparse columns, and the `rest` for all else."""
+
+    is_sparse: np.ndarray
+    diagonal: np.ndarray
+    rest: ArrowMatrix
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        marks = self.is_sparse
+        return merge(marks, self.diagonal * vector[marks], self.rest @ vector[~marks])
+
+    def __add__(self, hessian: Hessian) -> Hessian:
+        if not isinstance(hessian, BorderedMatrix):
+            return self.as_arrow() + hessian
+        is_own = hessian.is_diagonal[self.is_sparse]
+        others = SplitRidge(self.is_sparse[~hessian.is_diagonal], self.diagonal[~is_own], self.rest)
+        return hessian.plus(self.diagonal[is_own], others.as_arrow())
+
+    def as_arrow(self) -> ArrowMatrix:
+        """Return the matrix with a dense corner."""
+        n_cuts, m, _ = self.rest.cross.shape
+        marks = self.is_sparse[: -n_cuts * m]
+        matrix = ArrowMatrix.zeros(len(marks), n_cuts, m)
+        matrix.corner[np.ix_(~marks, ~marks)] = self.rest.corner
+        matrix.corner[marks, marks] = self.diagonal
+        matrix.cross[:, :, ~marks], matrix.diagonal[:] = self.rest.cross, self.rest.diagonal
         return matrix
 
 

@@ -3,12 +3,17 @@
 ``t[k] = (cut[k] - x @ slopes - z @ freed_slopes[k] - offset) / exp(s @ scale_terms)``
 """
 
+import copy
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from ordstat.families.coupling import AllPairs, Coupling, hessian_times
 from ordstat.linalg.arrow import ArrowMatrix
+from ordstat.linalg.bordered import BorderedMatrix
+from ordstat.linalg.columns import Columns, SplitColumns, stack
 from ordstat.linalg.products import inner, weighted_gram
 from ordstat.objective.blocks import Block
 from ordstat.objective.coordinates import Coordinates
@@ -68,8 +73,18 @@ class Predictor:
             [inner(self.shared, _sum_cuts(by_t)), scale, self._by_cut(by_t).ravel()]
         )
 
-    def row_gradients(self, by_t: np.ndarray) -> np.ndarray:
-        """Return each row's gradient, as a column."""
+    def _keeping(self, shared: np.ndarray | slice) -> Self:
+        """Return the same predictor, with derivatives for only some of the shared columns."""
+        other = copy.copy(self)
+        other.shared = self.shared[shared]
+        other.layout = replace(self.layout, shared=tuple(range(len(other.shared))))
+        return other
+
+    def row_gradients(self, by_t: np.ndarray) -> Columns:
+        """Return each row's gradient, as a column. It is as sparse as the shared columns are."""
+        if isinstance(self.shared, SplitColumns):
+            shared = self.shared * _sum_cuts(self._split(by_t)[0])
+            return stack([shared, self._keeping(slice(0)).row_gradients(by_t)])
         by_t, by_scale = self._split(by_t)
         gradients = np.empty((self.layout.size, by_t.shape[1]))
         shared, scale, by_cut = self.layout.split(gradients)
@@ -109,12 +124,14 @@ class Predictor:
 
     def hessian(
         self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: Coupling = None
-    ) -> ArrowMatrix:
+    ) -> ArrowMatrix | BorderedMatrix:
         """Return the Hessian, summed over the rows; the arguments are the derivatives in `Terms`.
 
         Without the gradient `by_t`, the curvature of `t` itself is left out, as it is from an
         expected Hessian.
         """
+        if isinstance(self.shared, SplitColumns) and self.shared.is_exclusive.any():
+            return self._bordered_hessian(by_t, curvature, coupling)
         layout, p = self.layout, len(self.shared)
         hessian = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, 1 + len(self.freed))
         if self.precision is not None:
@@ -125,7 +142,7 @@ class Predictor:
         hessian.corner[:p, :p] = weighted_gram(self.shared, _sum_cuts(curvature))
         if len(self.freed):
             own = np.vstack([np.ones(curvature.shape[1]), self.freed])
-            products = self.cuts.cross_pairs(curvature, own, np.vstack([own, self.shared]))
+            products = self.cuts.cross_pairs(curvature, own, stack([own, self.shared]))
             hessian.diagonal[:], hessian.cross[:, :, :p] = np.split(products, [len(own)], axis=2)
         else:
             own = None
@@ -139,6 +156,27 @@ class Predictor:
             hessian.diagonal[1:] += between
             hessian.diagonal[:-1] += between
         return hessian
+
+    def _bordered_hessian(
+        self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: Coupling
+    ) -> BorderedMatrix:
+        """Return the Hessian, with the exclusive columns' block as a diagonal.
+
+        Such a column shifts all of a row's cuts alike, to which the coupling is indifferent.
+        """
+        marks = self.shared.is_exclusive  # type: ignore[union-attr]
+        own, others = self.shared[marks], self._keeping(~marks)
+        rest, by_scale = others.hessian(by_t, curvature, coupling), np.empty((0, len(own)))
+        if self.precision is not None:
+            mixed = curvature * self._finite_t + (0 if by_t is None else by_t)
+            by_scale = own.totals_of(-self.scale * (self.precision * _sum_cuts(mixed)))
+            curvature = curvature * self.precision**2
+        weights = _sum_cuts(curvature)
+        by_cut = [self.cuts.cross(curvature * column, own) for column in (1.0, *self.freed)]
+        by_shared = (own * weights).totals_of(others.shared)
+        border = stack([by_shared, by_scale, np.stack(by_cut, axis=1).reshape(-1, len(own))])
+        is_diagonal = np.pad(marks, (0, self.layout.size - len(marks)))
+        return BorderedMatrix(is_diagonal, own.squared() @ weights, border, rest)
 
     def _fill_scale(
         self,
