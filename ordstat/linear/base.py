@@ -64,6 +64,15 @@ class LinearModel(Storable, LikelihoodModel):
     threshold_structure = property(
         lambda self: self.definition.spec.threshold_structure, doc="The cut points' pattern."
     )
+    bias_reduction = property(
+        lambda self: self.definition.spec.bias_reduction, doc="Whether the score is adjusted."
+    )
+
+    @property
+    def constraints(self) -> list[str]:
+        """The equality constraints, as text, without any that were redundant."""
+        constraints = self.definition.spec.constraints
+        return [] if constraints is None else list(constraints.labels)
 
     @property
     def free_features(self) -> list[str]:

@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SpecificationWarning, warn
 from ordstat.inference.restrictions import read_restrictions
+from ordstat.linalg import rank
+from ordstat.objective.layout import Layout
 from ordstat.objective.subspace import Equalities, InfeasibleError, Subspace
 from ordstat.options import listing
 
@@ -46,6 +49,24 @@ def is_empty(given: Any) -> bool:
     if isinstance(given, str):
         return not given.strip()
     return given is None or (isinstance(given, list | tuple | dict) and not given)
+
+
+def keeps_meaning(remaining: Problem, whole: Layout) -> bool:
+    """Tell whether the rows at an end level can go without changing what the constraints say.
+
+    Without them some columns are combinations of others, which then stand in for them.
+    """
+    constraints, kept = remaining.spec.constraints, remaining.spec.layout.columns
+    if constraints is None:
+        return True
+    moments, lost = remaining.moments.exog, sorted({*whole.columns} - {*kept})
+    if not constraints.columns.isdisjoint(lost):
+        return False
+    root, mean = moments.root, moments.mean
+    found = rank.combine(root[:, kept], mean[kept], root[:, lost], mean[lost])
+    loadings = (found.loadings.T * moments.spread[kept])[:, np.isin(kept, [*constraints.columns])]
+    parts = np.append(loadings, found.intercepts * constraints.names_cuts)
+    return bool(np.abs(parts).max() < rank.COLLINEAR)
 
 
 def _independent(constraints: Equalities, span: Subspace) -> list[int]:

@@ -1,16 +1,56 @@
-"""Reading ``free_features``: which columns get a slope for each cut."""
+"""Reading ``free_features``: which columns get a slope for each cut, and in what pattern."""
 
 import numbers
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ordstat.data.design import Design
-from ordstat.options import listing, suggestion
+from ordstat.options import choose, listing, suggestion
 
 
-def read_free_features(design: Design, wanted: Any, monotone: set[int]) -> set[int]:
+def read_free_features(
+    design: Design, wanted: Any, monotone: set[int], cut_names: Callable[[], list[str]]
+) -> tuple[set[int], dict[int, np.ndarray]]:
+    """Return the freed columns, and the patterns of those that have one."""
+    if not isinstance(wanted, Mapping):
+        return _read_columns(design, wanted, monotone), {}
+    freed: dict[int, np.ndarray | None] = {}
+    for name, given in wanted.items():  # A later entry overrides an earlier one, such as "all".
+        pattern = _read_pattern(f"free_features[{name!r}]", given, cut_names())
+        freed |= dict.fromkeys(_read_columns(design, name, monotone), pattern)
+    return set(freed), {j: pattern for j, pattern in freed.items() if pattern is not None}
+
+
+def _read_pattern(argument: str, given: Any, cuts: list[str]) -> np.ndarray | None:
+    """Return a number for each cut, or None if the slopes can take any values."""
+    if isinstance(given, str) and "," not in given:
+        is_free = choose(f"{argument}, if not a list,", given, ("free", "linear")) == "free"
+        return None if is_free or len(cuts) < 3 else np.arange(len(cuts), dtype=float)
+    if isinstance(given, str):
+        given = given.strip(" []()").split(",")
+    elif isinstance(given, Mapping | pd.Series) and set(given.keys()) <= set(cuts):
+        given = [given.get(cut, 0) for cut in cuts]
+    try:
+        pattern = np.array(given, float)
+    except (TypeError, ValueError):
+        pattern = np.empty(0)
+    if pattern.shape != (len(cuts),) or not np.isfinite(pattern).all():
+        raise ValueError(
+            f'{argument} must be "free", "linear" or {len(cuts)} number(s), one for each of the '
+            f"cuts {listing(cuts)}, not {given!r}."
+        )
+    if len(cuts) > 1 and not np.ptp(pattern):
+        raise ValueError(
+            f"{argument} is the same at every cut, which makes the slope a shared one. Leave it "
+            'out, or use "free" for a separate slope at each cut.'
+        )
+    return pattern if len(cuts) > 2 else None
+
+
+def _read_columns(design: Design, wanted: Any, monotone: set[int]) -> set[int]:
     """Return the columns that names, terms or indices stand for. `monotone` ones can't be freed."""
     if wanted is None:
         return set()

@@ -54,9 +54,17 @@ class GeneralizedOrdinalModel(LinearModel):
         level.
     margin : {"logistic", "hinge", "squared_hinge"}
         For the threshold losses.
-    free_features : str, int or list, optional
+    free_features : str, int, list or dict, optional
         The columns that get a slope for each cut: column names, formula terms, 0-based
-        indices, text such as ``"0, 3"``, or ``"all"``.
+        indices, text such as ``"0, 3"``, or ``"all"``. A dict gives each a pattern c over the
+        cuts, which makes its slopes ``b + g * c[k]``: a number for each cut, ``"linear"`` or
+        ``"free"``, as in ``{"arm": [0, 0, 0, 1], "age": "linear"}``.
+    constraints : str, list of str or tuple, optional
+        Linear equalities that the parameters have to meet, written as for ``t_test``:
+        ``"x1 = x2, z[0|1] = 0.5"``, or a pair ``(R, q)`` for ``R @ params = q``.
+    bias_reduction : bool, default False
+        Solve Firth's adjusted score equations in place of the likelihood's. The estimates have
+        less bias in small samples, and are finite under separation. Curves then never cross.
     alpha : float, optional
         Adds ``alpha / 2`` times the squared slopes, in the columns' own units, to the summed
         loss. By default 0 for a likelihood and 1 for a threshold loss.
@@ -65,7 +73,7 @@ class GeneralizedOrdinalModel(LinearModel):
     exog_scale : array_like or DataFrame, optional
         The columns of the log scale.
     threshold_structure : {"flexible", "symmetric", "equidistant"}
-        A pattern for the cut points, and for each freed column's slopes.
+        A pattern for the cut points, and for the slopes of each freed column without its own.
     offset, freq_weights, sampling_weights : array_like, optional
         A Series is aligned by its index. Frequency weights give the results of repeated rows.
         Sampling weights imply a sandwich covariance. Rows of zero weight are dropped.
@@ -90,6 +98,9 @@ class GeneralizedOrdinalModel(LinearModel):
 
     References
     ----------
+    Kosmidis, I. (2014). Improved estimation in cumulative link models. *Journal of the Royal
+    Statistical Society B* 76, 169-196.
+
     McCullagh, P. (1980). Regression models for ordinal data. *Journal of the Royal Statistical
     Society B* 42, 109-142.
 
@@ -118,6 +129,8 @@ class GeneralizedOrdinalModel(LinearModel):
         loss: str = "cumulative_link",
         margin: str = "logistic",
         free_features: Any = None,
+        constraints: Any = None,
+        bias_reduction: bool = False,
         alpha: float | None = None,
         allow_crossing: bool = True,
         exog_scale: Any = None,
@@ -129,7 +142,9 @@ class GeneralizedOrdinalModel(LinearModel):
         **unknown: Any,
     ) -> None:
         reject_unknown(unknown, GeneralizedOrdinalModel.__init__)
-        options = check_options(link, loss, margin, alpha, allow_crossing, threshold_structure)
+        options = check_options(
+            link, loss, margin, alpha, allow_crossing, threshold_structure, bias_reduction
+        )
         with serial_blas():
             data = endog
             if not isinstance(data, TrainingData):
@@ -140,7 +155,7 @@ class GeneralizedOrdinalModel(LinearModel):
                     missing, class_order, extras=extras, check_order=free_features is None
                 )
                 data = read_arrays(endog, exog, reading, exog_scale)
-            self.definition = specify(data, options, free_features)
+            self.definition = specify(data, options, free_features, constraints)
 
     @classmethod
     def from_formula(

@@ -21,9 +21,10 @@ from ordstat.exceptions import (
     SpecificationWarning,
     warn,
 )
-from ordstat.families import FAMILIES, LINKS, MARGINS
+from ordstat.families import FAMILIES, LINKS, MARGINS, Likelihood
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.rank import independent_columns
+from ordstat.linear.constraints import is_empty, keeps_meaning, read_constraints
 from ordstat.linear.definition import Definition, build_problem, weight_unit
 from ordstat.linear.free_features import read_free_features
 from ordstat.objective.layout import THRESHOLD_STRUCTURES, Layout
@@ -32,10 +33,17 @@ from ordstat.options import choose, flag, listing, non_negative
 
 MAX_MONOTONE_TERMS = 8
 MAX_HINGE_TERMS = 50_000_000
+MAX_BIAS_REDUCED_LEVELS = 100
 
 
 def check_options(
-    link: str, loss: str, margin: str, alpha: Any, allow_crossing: Any, threshold_structure: str
+    link: str,
+    loss: str,
+    margin: str,
+    alpha: Any,
+    allow_crossing: Any,
+    threshold_structure: str,
+    bias_reduction: Any,
 ) -> dict[str, Any]:
     """Return the options as `specify` takes them, warning of any that has no effect."""
     loss = choose("loss", loss, FAMILIES)
@@ -55,26 +63,36 @@ def check_options(
         "loss": loss,
         "alpha": FAMILIES[loss].default_alpha if alpha is None else non_negative("alpha", alpha),
         "allow_crossing": flag("allow_crossing", allow_crossing),
+        "bias_reduction": flag("bias_reduction", bias_reduction),
         "threshold_structure": choose(
             "threshold_structure", threshold_structure, THRESHOLD_STRUCTURES
         ),
     }
 
 
-def specify(data: TrainingData, options: Mapping[str, Any], free_features: Any) -> Definition:
+def specify(
+    data: TrainingData, options: Mapping[str, Any], free_features: Any, constraints: Any = None
+) -> Definition:
     """Settle which columns are shared, freed and omitted, refusing what cannot be done."""
     assert data.levels is not None
-    design, options = data.design, dict(options)
+    design, levels, options = data.design, data.levels, dict(options)
     monotone = tuple(
         tuple(columns)
         for term, columns in design.columns_of_terms().items()
         if term in design.factors and design.factors[term].monotone
     )
-    freed = read_free_features(design, free_features, {c for term in monotone for c in term})
+    steps = {column for term in monotone for column in term}
+    freed, patterns = read_free_features(design, free_features, steps, lambda: levels.cut_names)
     scale = range(len(data.designs["scale"].names) if "scale" in data.designs else 0)
     layout = Layout(tuple(range(len(design.names))), (), tuple(scale), len(data.levels.fitted) - 1)
     penalty = Penalty(options.pop("alpha"), weight_unit(data))
-    spec = Specification(layout.freeing(freed), penalty=penalty, monotone=monotone, **options)
+    spec = Specification(
+        layout.freeing(freed), penalty=penalty, monotone=monotone, patterns=patterns, **options
+    )
+    if spec.bias_reduction:
+        spec = _for_bias_reduction(data, spec)
+    if patterns or not is_empty(constraints):
+        _refuse_equalities(spec)
     _refuse_impossible(data, spec)
     problem = build_problem(data, spec, "Fitting")
     _warn_of_far_scale(problem)
@@ -85,6 +103,10 @@ def specify(data: TrainingData, options: Mapping[str, Any], free_features: Any) 
             "points play the part of an intercept.)",
             CollinearityWarning,
         )
+    if not is_empty(constraints):
+        names = Definition(data, problem.spec, problem.spec.layout).parameter_table.names
+        read = read_constraints(constraints, problem.spec, names, omitted)
+        problem = problem.changed(constraints=read)
     _warn_of_small_categories(problem, data.nobs)
     return define(data, problem)
 
@@ -92,8 +114,9 @@ def specify(data: TrainingData, options: Mapping[str, Any], free_features: Any) 
 def define(data: TrainingData, problem: Problem, spared: str | None = None) -> Definition:
     """Take the categories at an end level, but for one that is `spared`, to their limit."""
     spec, whole_layout, categories = problem.spec, problem.spec.layout, list[EndCategory]()
-    cells = problem.cells
-    if not spec.family.has_flat_regions:  # A margin that reaches zero needs no infinite slope.
+    whole, cells = problem, problem.cells
+    # Neither a margin that reaches zero nor bias reduction needs an infinite slope.
+    if not (spec.family.has_flat_regions or spec.bias_reduction):
         problem, categories = remove_end_categories(problem, spared)
     if categories:
         last: set[int] = set()
@@ -101,6 +124,8 @@ def define(data: TrainingData, problem: Problem, spared: str | None = None) -> D
             categories, columns = _with_new_base(categories, each, problem, data.design)
             last |= columns
         problem = without_redundant(problem, last)
+        if not keeps_meaning(problem, whole_layout):
+            problem, categories = whole, []
     return Definition(data, problem.spec, whole_layout, categories, known_problem=problem)
 
 
@@ -203,6 +228,37 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
         raise NotAvailableError(
             "The hinge margin, mo() and allow_crossing=False need data in memory: call .compute()."
         )
+
+
+def _refuse_equalities(spec: Specification) -> None:
+    refuse_too_many(spec.layout.size, "A model with patterns or constraints", spec.layout.n_cuts)
+    if spec.penalty.selects:
+        raise NotAvailableError(
+            "An L1 penalty cannot be combined with constraints, or with patterns in "
+            "free_features. Use l1_ratio=0."
+        )
+
+
+def _for_bias_reduction(data: TrainingData, spec: Specification) -> Specification:
+    """Refuse what the adjusted score does not cover, and keep every probability positive."""
+    layout = spec.layout
+    obstacles = {
+        f"loss={spec.loss!r}, which is not a likelihood": not isinstance(spec.family, Likelihood),
+        "a penalty. Pass alpha=0": bool(spec.penalty),
+        "scale terms. Free their columns instead": bool(layout.scale),
+        "mo() terms. Use C() for them": bool(spec.monotone),
+        "freed columns of a cumulative model on Dask. Call .compute()": spec.can_cross
+        and data.partitions is not None,
+    }
+    if found := [obstacle for obstacle, is_present in obstacles.items() if is_present]:
+        raise NotAvailableError(f"bias_reduction=True cannot be combined with {found[0]}.")
+    refuse_too_many(layout.size, "bias_reduction=True", layout.n_cuts)
+    if layout.n_cuts >= MAX_BIAS_REDUCED_LEVELS:
+        raise SizeError(
+            f"bias_reduction=True takes at most {MAX_BIAS_REDUCED_LEVELS} levels, not "
+            f"{layout.n_cuts + 1:,}. Merge levels."
+        )
+    return replace(spec, allow_crossing=False) if spec.can_cross else spec
 
 
 def _warn_of_far_scale(problem: Problem) -> None:

@@ -27,6 +27,7 @@ from ordstat.options import flag, reject_unknown, whole_number
 from ordstat.threads import serial_blas
 
 _UNSUPPORTED = {
+    "bias_reduction": "bias reduction",
     "alpha": "a penalty",
     "sampling_weights": "sampling weights, which it would need for each level of the design",
 }
@@ -59,8 +60,10 @@ class MixedOrdinalModel(LinearModel):
         The distribution F.
     loss : str, default "cumulative_link"
         Any of the likelihoods of :class:`GeneralizedOrdinalModel`.
-    free_features : str, int or list, optional
+    free_features : str, int, list or dict, optional
         The columns that get a slope for each cut.
+    constraints : str, list of str or tuple, optional
+        Linear equalities among the slopes, scale terms and cut points, as in the plain model.
     allow_crossing : bool, default True
         If false, no training row's cumulative curves may cross.
     exog_scale : array_like or DataFrame, optional
@@ -124,6 +127,7 @@ class MixedOrdinalModel(LinearModel):
         link: str = "logit",
         loss: str = "cumulative_link",
         free_features: Any = None,
+        constraints: Any = None,
         allow_crossing: bool = True,
         exog_scale: Any = None,
         threshold_structure: str = "flexible",
@@ -146,6 +150,7 @@ class MixedOrdinalModel(LinearModel):
                 link=link,
                 loss=loss,
                 free_features=free_features,
+                constraints=constraints,
                 allow_crossing=allow_crossing,
                 threshold_structure=threshold_structure,
             )

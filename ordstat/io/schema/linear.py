@@ -22,6 +22,7 @@ from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.estimability import Aliases
 from ordstat.objective.layout import Layout
 from ordstat.objective.penalty import Penalty
+from ordstat.objective.subspace import Equalities
 from ordstat.results.estimates import Estimates
 
 
@@ -40,6 +41,9 @@ def write_model(model: LinearModel) -> Record:
         **_write_penalty(spec.penalty),
         "allow_crossing": spec.allow_crossing,
         "threshold_structure": spec.threshold_structure,
+        "patterns": [[column, pattern] for column, pattern in spec.patterns.items()],
+        "constraints": spec.constraints and _write_constraints(spec.constraints),
+        "bias_reduction": spec.bias_reduction,
         "end_categories": [_write_end_category(each) for each in definition.end_categories],
         "aliases": {role: _write_aliases(each) for role, each in aliases.items()},
     }
@@ -62,6 +66,9 @@ def read_definition(record: Record) -> Definition:
         penalty=_read_penalty(record),
         allow_crossing=record["allow_crossing"],
         threshold_structure=record["threshold_structure"],
+        patterns=dict(record.get("patterns", [])),
+        constraints=_read_constraints(record.get("constraints")),
+        bias_reduction=record.get("bias_reduction", False),
     )
     aliases = record["aliases"]  # None in a file of format 1, whose rows then give them
     return Definition(
@@ -91,6 +98,22 @@ def _read_penalty(record: Record) -> Penalty:
         record.get("penalty_weights"),
         record.get("penalty_units"),
     )
+
+
+def _write_constraints(constraints: Equalities) -> Record:
+    return {
+        "layout": _write_layout(constraints.layout),
+        "rows": constraints.rows,
+        "values": constraints.values,
+        "labels": list(constraints.labels),
+    }
+
+
+def _read_constraints(record: Record | None) -> Equalities | None:
+    if record is None:
+        return None
+    layout = _read_layout(record["layout"])
+    return Equalities(layout, record["rows"], record["values"], record["labels"])
 
 
 def _write_layout(layout: Layout) -> Record:
