@@ -110,9 +110,7 @@ def _separates(problem: Problem, direction: np.ndarray) -> bool:
     def extremes(block: Block) -> tuple[float, float]:
         assert block.levels is not None
         predictor = Predictor(block, coordinates, coefficients, family.adjacent)
-        gains = -family.signs(coordinates.layout.n_cuts, block.levels) * predictor.linear(
-            coefficients
-        )
+        gains = family.gains(predictor.linear(coefficients), block.levels)
         return gains.min(), gains.max()
 
     least, most = np.array(list(problem.blocks.map(extremes))).T
@@ -244,7 +242,7 @@ class _Programme:
     def _gains(
         self, direction: np.ndarray, block: Block
     ) -> tuple[Predictor, np.ndarray, np.ndarray]:
-        """Return the predictor, each term's gain for a unit rise in it, and the actual gains."""
+        """Return the predictor, the weight of each of the family's gains, and the gains."""
         assert block.levels is not None
         family = self._problem.spec.family
         coefficients = self._coordinates.free.expand_directions(direction)
@@ -253,17 +251,21 @@ class _Programme:
         )
         # Dividing by a row's size keeps one far row from drowning the others.
         sizes = 1 + np.abs(predictor.shared).sum(axis=0) + np.abs(predictor.freed).sum(axis=0)
-        signs = -family.signs(self._layout.n_cuts, block.levels) / sizes
         exists = np.isfinite(predictor.t)
-        return predictor, signs * exists, np.where(exists, signs * predictor.t, 0)
+        weights, moves = exists / sizes, np.where(exists, predictor.t, 0)
+        return predictor, weights, weights * family.gains(moves, block.levels)
+
+    def _by_t(self, weights: np.ndarray, block: Block) -> np.ndarray:
+        assert block.levels is not None
+        return self._problem.spec.family.gain_gradient(weights, block.levels)
 
     def _total_gain(self, block: Block) -> np.ndarray:
-        predictor, signs, _ = self._gains(np.zeros(self._coordinates.size), block)
-        return self._coordinates.free.contract(predictor.gradient(signs))
+        predictor, weights, _ = self._gains(np.zeros(self._coordinates.size), block)
+        return self._coordinates.free.contract(predictor.gradient(self._by_t(weights, block)))
 
     def _gain_by_cut(self, direction: np.ndarray, block: Block) -> np.ndarray:
         predictor, _, gains = self._gains(direction, block)
-        return predictor.cuts.add_up(gains > _GAIN)
+        return predictor.cuts.add_up((gains > _GAIN) & (np.abs(predictor.t) > _GAIN))
 
     def _violated_rows(self, direction: np.ndarray, block: Block) -> sparse.csr_array:
         """Return the constraints of a block's worst rows."""
@@ -276,11 +278,11 @@ class _Programme:
         # Ranks are spread out, because the very worst rows tend to be alike.
         ranks = np.unique(np.geomspace(1, len(violated), quota).astype(int)) - 1
         chosen = violated[np.argsort(least[violated])[ranks]]
-        predictor, signs, _ = self._gains(direction, block.rows(chosen))
+        rows = block.rows(chosen)
+        predictor, weights, _ = self._gains(direction, rows)
         worst = np.arange(len(gains))[:, None] == gains[:, chosen].argmin(axis=0)
-        return sparse.csr_array(
-            self._coordinates.free.contract(predictor.row_gradients(signs * worst)).T
-        )
+        gradients = predictor.row_gradients(self._by_t(weights * worst, rows))
+        return sparse.csr_array(self._coordinates.free.contract(gradients).T)
 
 
 def _error(problem: Problem, columns: list[int], cuts: list[int]) -> SeparationError:

@@ -1,4 +1,8 @@
-"""Brant's test: are the slopes of the separate binary models for ``y > k`` equal?"""
+"""Brant's test: are the slopes of the binary models at each cut equal?
+
+Cumulative models have separate fits for ``y > k``, because their joint fit may cross. The other
+families cannot cross, so their binary models are fitted together, by freeing every column.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,13 +25,14 @@ from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import SummedScores, score_tests_of_freeing
-from ordstat.inference.uncertainty import refit_replicate
+from ordstat.inference.uncertainty import estimate_covariance, refit_replicate
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.products import inner
 from ordstat.linalg.rank import row_space
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.function import RowLoss
+from ordstat.objective.layout import Layout
 from ordstat.objective.penalty import Penalty
 from ordstat.options import listing
 
@@ -53,13 +58,14 @@ def brant_test(
             f"Brant's test is not computable: its fits have no penalty, and {names} is collinear."
         )
     why = ""
+    wald_form = _wald_form if spec.family.can_cross else _joint_wald_form
     if form is None and layout.scale:
         why = ", since a binary fit can hardly tell a scale from its slopes"
     elif form is None and (reason := why_not_wald(problem, layout.columns, reference)):
         why = f", since {reason}"
     elif form != "score":
         try:
-            return _wald_form(problem, estimator, reference, cut_names)
+            return wald_form(problem, estimator, reference, cut_names)
         except NotAvailableError as error:
             if form == "wald":
                 raise NotAvailableError(
@@ -190,6 +196,45 @@ def _wald_form(
     return _tabulate(problem, test, notes, models.params, cut_names)
 
 
+def _joint_wald_form(
+    problem: Problem, estimator: CovarianceEstimator, reference: Reference, cut_names: list[str]
+) -> EqualSlopesTest:
+    """Free every column, which for continuation ratios is the same as fitting each cut apart."""
+    spec = problem.spec
+    layout = spec.layout.freeing(spec.layout.columns)
+    try:
+        fit = solve(replace(problem, spec=Specification(layout, spec.link, spec.loss)))
+    except SeparationError as error:
+        raise NotAvailableError(f"a binary fit is separated by {listing(error.columns)}") from None
+    if not fit.solution.converged:
+        raise NotAvailableError("the binary fits did not converge")
+    covariance = estimate_covariance(fit, estimator)
+
+    def test(columns: tuple[int, ...]) -> ChiSquareTest:
+        differences = Estimand.linear(layout.equal_slope_contrasts(columns), fit.params)
+        return wald_test(differences, covariance, reference)
+
+    notes = covariance_notes(estimator, reference)
+    return _tabulate(problem, test, notes, _by_cut(layout, fit.params), cut_names)
+
+
+def _by_cut(layout: Layout, params: np.ndarray) -> np.ndarray:
+    """Arrange a joint model's parameters as those of a binary model for each cut."""
+    scale = np.tile(params[layout.blocks.scale], (layout.n_cuts, 1))
+    return np.column_stack([layout.effective(params), scale, params[layout.blocks.cuts]])
+
+
+def _joint_step(fit: Fit) -> np.ndarray | None:
+    """Take one scoring step from the fit with equal slopes, with every column freed."""
+    narrow = fit.problem.spec.layout
+    wide = fit.problem.freeing(narrow.columns)
+    point = wide.coordinates.locate(wide.spec.layout.embed(fit.params, narrow))
+    if (factor := wide.objective.information(point).factor()) is None:
+        return None
+    point -= factor.solve(wide.objective(point, 1).gradient)
+    return _by_cut(wide.spec.layout, wide.coordinates.report(point))
+
+
 def _score_form(
     problem: Problem,
     estimator: CovarianceEstimator,
@@ -203,10 +248,11 @@ def _score_form(
         fit.problem.spec.layout.blocks,
         covariance_notes(estimator.linearized(), reference),
     )
-    if problem.spec.layout.scale:
-        # The cuts share one scale, so the scores are those of the joint model.
+    if (has_scale := problem.spec.layout.scale) or not problem.spec.family.can_cross:
+        # With one scale for all cuts, too, the scores are those of the joint model.
         joint = score_tests_of_freeing(fit, problem.spec.layout.columns, estimator, reference)
-        return _tabulate(problem, joint, [note, *notes], None, cut_names)
+        table = None if has_scale else _joint_step(fit)
+        return _tabulate(problem, joint, [note, *notes], table, cut_names)
     starts = [np.append(fit.params[blocks.effects], cut) for cut in fit.params[blocks.cuts]]
     models = _BinaryModels(binary, [binary.coordinates.locate(start) for start in starts])
     equations, bread = models.equations, models.expected_bread
@@ -224,9 +270,10 @@ def _score_form(
 
 
 def _equal_slopes_fit(problem: Problem) -> Fit:
-    """Fit the cumulative model, with a penalty only if it is separated without one."""
+    """Fit the likelihood, with a penalty only if it is separated without one."""
     spec = problem.spec
-    plain = Specification(spec.layout.freeing(()), spec.link)
+    loss = "cumulative_link" if spec.family.can_cross else spec.loss
+    plain = Specification(spec.layout.freeing(()), spec.link, loss)
     try:
         return solve(replace(problem, spec=plain))
     except SeparationError:
