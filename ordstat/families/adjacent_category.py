@@ -1,5 +1,7 @@
 """The adjacent-category model: log(P(y = k) / P(y = k + 1)) = t[k]."""
 
+import functools
+
 import numpy as np
 
 from ordstat.families.base import Likelihood, Terms
@@ -7,8 +9,8 @@ from ordstat.families.coupling import AllPairs
 
 # An infinite predictor stands for certainty. This is as good, and its sums stay finite.
 _CERTAIN = 1e100
-# Further below the likeliest level, the exponential would be a slow subnormal number.
-_LEAST_LOG_ODDS = -300.0
+# Odds within this many logarithms of 1 can be added and multiplied as they are.
+_MODERATE = 150.0
 
 
 class AdjacentCategory(Likelihood):
@@ -28,36 +30,39 @@ class AdjacentCategory(Likelihood):
 
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
-        log_odds = _log_odds(t)
-        own = log_odds.take(levels * t.shape[1] + np.arange(t.shape[1]))
-        odds = np.exp(np.maximum(log_odds, _LEAST_LOG_ODDS, out=log_odds), out=log_odds)
+        log_odds, own = _log_odds(t), levels * t.shape[1] + np.arange(t.shape[1])
+        log_own = log_odds.take(own)
+        odds = np.exp(log_odds, out=log_odds)
         total = odds.sum(axis=0)
-        loss = np.log(total) - own
+        loss = np.log(total) - log_own
         if not order:
             return Terms(loss)
-        below, above = _tails(np.divide(odds, total, out=odds))
-        # Taking the small tail, and not one less the other, keeps a tiny gradient accurate.
-        is_above = np.arange(len(t))[:, None] < levels
-        gradient = below * is_above - above * ~is_above
-        if order == 1:
-            return Terms(loss, gradient)
-        return Terms(loss, gradient, *_covariance(below, above))
+        probabilities = np.multiply(odds, 1 / total, out=odds)
+        second = _covariance(*_tails(probabilities)) if order > 1 else ()
+        # Less the indicator of the level. Summing the others keeps a tiny gradient accurate.
+        probabilities.put(own, 0)
+        probabilities.put(own, -probabilities.sum(axis=0))
+        return Terms(loss, _up_to(len(t)) @ probabilities[:-1], *second)
 
     def gains(self, moves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Return the rise in the log-odds of a row's level against each other level."""
         is_above = np.arange(len(moves))[:, None] < levels
-        upwards = np.tri(len(moves))
+        upwards = _up_to(len(moves))
         return np.where(is_above, -upwards.T @ (moves * is_above), upwards @ (moves * ~is_above))
 
     def gain_gradient(self, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Return the gradient of the weighted sum of the gains."""
         is_above = np.arange(len(weights))[:, None] < levels
-        upwards = np.tri(len(weights))
+        upwards = _up_to(len(weights))
         return np.where(is_above, -upwards @ weights, upwards.T @ weights)
 
     def start(self, counts: np.ndarray) -> np.ndarray:
         """Return the log-odds of each level against the next."""
         return -np.diff(np.log(np.maximum(counts, 1e-15 * counts.sum())))
+
+    def spread(self, n_cuts: int) -> float:
+        """Allow for the odds of the two end levels, which move with the sum of all of `t`."""
+        return self.link.spread / n_cuts
 
     def probabilities(self, t: np.ndarray) -> np.ndarray:
         """Return a row for each level."""
@@ -78,21 +83,34 @@ class AdjacentCategory(Likelihood):
         """Write the model in one line."""
         return f"log(P({response} = k) / P({response} = k + 1)) = {predictor}"
 
+    def odds(self, response: str) -> str:
+        """Name the two levels."""
+        return f"{response} = k + 1 vs {response} = k"
+
+
+@functools.lru_cache(maxsize=8)
+def _up_to(size: int) -> np.ndarray:
+    """Return the matrix that takes running sums, several times faster than ``np.cumsum``."""
+    return np.tri(size)
+
 
 def _log_odds(t: np.ndarray) -> np.ndarray:
-    """Return the log-odds of each level against the likeliest one."""
-    log_odds = np.tri(len(t), len(t) + 1).T @ t.clip(-_CERTAIN, _CERTAIN)
-    log_odds -= log_odds.max(axis=0)
-    return log_odds
+    """Return the log-odds of each level against one whose choice keeps them from overflowing."""
+    from_level = _up_to(len(t) + 1)[:-1].T
+    log_odds = from_level @ t
+    if log_odds.min(initial=0) > -_MODERATE and log_odds.max(initial=0) < _MODERATE:
+        return log_odds
+    log_odds = from_level @ t.clip(-_CERTAIN, _CERTAIN)
+    return log_odds - log_odds.max(axis=0)
 
 
 def _tails(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return P(y <= k) and P(y > k) for each cut."""
-    is_below = np.tri(len(probabilities) - 1, len(probabilities))
+    is_below = _up_to(len(probabilities))[:-1]
     return is_below @ probabilities, (1 - is_below) @ probabilities
 
 
 def _covariance(below: np.ndarray, above: np.ndarray) -> tuple[np.ndarray, AllPairs]:
     """Return the matrix of P(y <= j) P(y > k), j <= k, as a curvature and a coupling."""
-    up_to = np.tri(len(below))
+    up_to = _up_to(len(below))
     return above * (up_to @ below) + below * ((1 - up_to) @ above), AllPairs(below, above)

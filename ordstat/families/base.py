@@ -117,6 +117,10 @@ class Family(ABC):
     def equation(self, response: str, predictor: str) -> str:
         """Write the model in one line, for a summary."""
 
+    def odds(self, response: str) -> str | None:
+        """Say which odds a slope multiplies under the logit link, unless they are cumulative."""
+        return None
+
 
 @dataclass(frozen=True)
 class Likelihood(Family):
@@ -127,6 +131,10 @@ class Likelihood(Family):
 
     link: Link
     option = "link"
+
+    def spread(self, n_cuts: int) -> float:
+        """Return the scale on which the probabilities change when all of `t` moves together."""
+        return self.link.spread
 
     @abstractmethod
     def probabilities(self, t: np.ndarray) -> np.ndarray:

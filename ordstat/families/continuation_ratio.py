@@ -21,7 +21,10 @@ class _Stages(Likelihood):
 
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
-        signs, clipped = self.signs(len(t), levels), self.link.clip(t)
+        signs = self.signs(len(t), levels)
+        if self.link.name == "logit" and (terms := _moderate_logit_terms(t, signs, order)):
+            return terms
+        clipped = self.link.clip(t)
         cdf, survival, density = self.link.tails(clipped)
         probability = (signs > 0) * survival + (signs < 0) * cdf + (signs == 0)
         log_probability, ratio = np.log(probability), density / probability
@@ -36,6 +39,23 @@ class _Stages(Likelihood):
         if order < 2:
             return Terms(loss, gradient if order else None)
         return Terms(loss, gradient, gradient * (gradient + score))
+
+
+def _moderate_logit_terms(t: np.ndarray, signs: np.ndarray, order: int) -> Terms | None:
+    """Return the logit link's terms with one logarithm a row, or None if that would overflow."""
+    # The odds against what a row did at each cut, and 0 at the cuts that it never reached.
+    odds = signs * t
+    np.exp(odds, out=odds)
+    odds *= signs != 0
+    inverse_chances = odds + 1
+    product = inverse_chances.prod(axis=0)
+    if not np.isfinite(product.sum()):
+        return None
+    loss = np.log(product, out=product)
+    if not order:
+        return Terms(loss)
+    misses = np.divide(odds, inverse_chances, out=odds)
+    return Terms(loss, signs * misses, misses / inverse_chances if order > 1 else None)
 
 
 class ContinuationRatio(_Stages):
@@ -73,6 +93,10 @@ class ContinuationRatio(_Stages):
         """Write the model in one line."""
         return f"{self.link.name} P({response} = k | {response} >= k) = {predictor}"
 
+    def odds(self, response: str) -> str:
+        """Name going on, and stopping."""
+        return f"{response} > k vs {response} = k"
+
 
 class BackwardContinuationRatio(_Stages):
     """P(y <= k given y <= k + 1) = F(t[k]): a row descends from the top level until it stops."""
@@ -107,6 +131,10 @@ class BackwardContinuationRatio(_Stages):
     def equation(self, response: str, predictor: str) -> str:
         """Write the model in one line."""
         return f"{self.link.name} P({response} <= k | {response} <= k + 1) = {predictor}"
+
+    def odds(self, response: str) -> str:
+        """Name stopping, and going on."""
+        return f"{response} = k + 1 vs {response} <= k"
 
 
 def _reached(passing: np.ndarray) -> np.ndarray:

@@ -104,6 +104,10 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         if self.model.link != "logit":
             raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
 
+    @property
+    def _odds(self) -> str | None:
+        return self.definition.spec.family.odds(self.training_data.response_name)
+
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         table = super()._coefficients(alpha)
         for term, where in ordered_terms.step_positions(self.definition).items():
@@ -319,6 +323,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         and D take differences between consecutive cuts. The statistic is
         ``(D b)' (D V D')^-1 (D b)``, and is referred to the distribution of :meth:`wald_test`.
 
+        In the continuation-ratio and adjacent-category models, b holds the slopes of that model's
+        own comparison at each cut, from the fit with every column freed.
+
         References
         ----------
         Brant, R. (1990). Assessing proportionality in the proportional odds model for ordinal
@@ -336,11 +343,6 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         definition, estimator = self.definition, self.cov_estimator
         form = form if form is None else choose("form", form, ("wald", "score"))
         require_slopes_to_compare(definition.spec, "Brant's test")
-        if not definition.spec.family.can_cross:
-            raise NotAvailableError(
-                f"Brant's test is for cumulative models, not loss={definition.spec.loss!r}. Use "
-                "parallel_test."
-            )
         is_plain = not (definition.has_likelihood or definition.has_sampling_weights)
         if is_plain and isinstance(estimator, Robust) and not estimator.is_corrected:
             # The threshold loss needed its sandwich; the binary fits are likelihoods and don't.

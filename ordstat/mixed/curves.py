@@ -133,7 +133,8 @@ class MixedCurves(LinearCurves):
         """
         precision, link = self.predictor(block).precision, self.family.link
         widest = np.nan_to_num(part.sd if precision is None else part.sd * precision).max(initial=0)
-        step = min(0.7, link.spread * (0.45 if link.is_log_concave else 0.22) / max(widest, 1e-9))
+        spread = self.family.spread(self.layout.n_cuts)
+        step = min(0.7, spread * (0.45 if link.is_log_concave else 0.22) / max(widest, 1e-9))
         count = min(int(np.ceil(7 / step)), _MAX_NODES_A_SIDE)
         nodes = np.linspace(-7, 7, 2 * count + 1) if widest else np.zeros(1)
         weights = np.exp(-(nodes**2) / 2)

@@ -145,6 +145,10 @@ class MixedOrdinalResults(Storable, ProbabilityResults):
         if self.model.link != "logit":
             raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
 
+    @property
+    def _odds(self) -> str | None:
+        return self.definition.spec.family.odds(self.training_data.response_name)
+
     # The random terms
 
     @property
@@ -271,7 +275,9 @@ class MixedOrdinalResults(Storable, ProbabilityResults):
         """The intraclass correlation: that of two latent responses in one group.
 
         With several factors it is a Series, and a group's rows also share any groups that contain
-        it. It holds where the columns of random slopes and of the scale are zero.
+        it. It holds where the columns of random slopes and of the scale are zero. In the
+        continuation-ratio and adjacent-category models, the latent response is that of the binary
+        comparison at any one cut.
         """
         variance = self.definition.spec.family.link.variance
         shares = self.definition.structure.intraclass(self.random_params, variance)

@@ -89,6 +89,11 @@ class ParametricResults(LikelihoodModelResults, ABC):
     def _require_odds_ratios(self) -> None:
         """Raise unless the exponential of a slope is an odds ratio."""
 
+    @property
+    def _odds(self) -> str | None:
+        """Which odds the odds ratios compare, if they are not the cumulative ones."""
+        return None
+
     def _term_test(self, term: str, test: ChiSquareTest) -> ChiSquareTest:
         """Return the test that a term has no effect, given its Wald test."""
         return test
@@ -258,7 +263,9 @@ class ParametricResults(LikelihoodModelResults, ABC):
     def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
         """Return each slope's odds ratio for a higher level, with its error and interval.
 
-        Only the logit link has them. With scale terms they hold where those terms are zero.
+        Only the logit link has them. With scale terms they hold where those terms are zero. The
+        odds are those of ``y > k`` against ``y <= k``, unless the table's heading names others, as
+        it does in the continuation-ratio and adjacent-category models.
 
         Parameters
         ----------
@@ -281,7 +288,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
             columns = {"odds_ratio": ratios, "std_error": ratios * table["std_error"]}
             columns |= {"pvalue": table["pvalue"]}
             columns |= {"ci_lower": np.exp(limits[:, 0]), "ci_upper": np.exp(limits[:, 1])}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns).rename_axis(columns=self._odds)
 
     # Tests
 

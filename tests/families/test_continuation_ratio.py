@@ -61,9 +61,8 @@ def test_margins_with_freed_and_scale_terms(data):
 
 def test_what_it_lacks_is_refused_by_name(data):
     result = ordinal("y ~ x + z", data, **RATIO).fit()
-    for call in (result.brant_test, lambda: result.residuals("surrogate")):
-        with pytest.raises(NotAvailableError, match="continuation_ratio"):
-            call()
+    with pytest.raises(NotAvailableError, match="continuation_ratio"):
+        result.residuals("surrogate")
     with pytest.raises(ValueError, match="losses"):
         result.compare_lr_test(ordinal("y ~ x", data).fit())
     lr, score = (result.parallel_test(kind).statistic for kind in ("lr", "score"))

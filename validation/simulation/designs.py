@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from validation.simulation.hypotheses import COEFFICIENTS, JOINT, MARGINS, TESTS
+from validation.simulation.hypotheses import COEFFICIENTS, EQUAL_SLOPES, JOINT, MARGINS, TESTS
 from validation.simulation.populations import Population
 
 # The two slowest tests run on fewer designs.
@@ -78,3 +78,33 @@ DESIGNS = {
         Population(150, RARE_LEVELS), {"cov_type": "bootstrap"}, ONE_FIT
     ),
 }
+
+# Cut points that give each family four or eleven well-filled levels, or six with rare ones.
+FAMILY_CUTS = {
+    "continuation_ratio": (
+        (-0.9, -0.4, 0.1),
+        tuple(0.1 - np.log(np.arange(10, 0, -1))),
+        (-3.9, -0.1, 0.5, -1.7, 3.0),
+    ),
+    "backward_continuation_ratio": (
+        (0.4, 0.9, 1.4),
+        tuple(0.4 + np.log(np.arange(1, 11))),
+        (-2.7, 0.3, 3.5, 1.4, 4.4),
+    ),
+    "adjacent_category": (
+        (-0.1, 0.25, 0.6),
+        tuple(np.linspace(-1.0, 1.5, 10)),
+        (-3.3, 0.3, 3.2, -2.0, 3.2),
+    ),
+}
+BY_FAMILY = ("pvalues", "conf_int", "get_margeff", *EQUAL_SLOPES)
+for loss, (four, eleven, rare) in FAMILY_CUTS.items():
+    for name, population, covariance in [
+        ("60-rows", Population(60, four), {}),
+        ("500-rows", Population(500, four), {}),
+        ("100-rows-11-levels", Population(100, eleven), {}),
+        ("150-rows-rare-levels", Population(150, rare), {}),
+        ("30-clusters", replace(THIRTY, cuts=four), CLUSTER),
+        ("200-clusters", Population(500, four, n_clusters=200), CLUSTER),
+    ]:
+        DESIGNS[f"{loss}-{name}"] = Design(replace(population, loss=loss), covariance, BY_FAMILY)

@@ -43,7 +43,7 @@ class Trial:
             name = {"frequency": "freq_weights", "sampling": "sampling_weights"}
             options[name[population.weights]] = "weight"
         formula = "y ~ " + " + ".join(terms + population.noise)
-        return ordinal(formula, self.sample, link=population.link, **options)
+        return ordinal(formula, self.sample, link=population.link, loss=population.loss, **options)
 
     @cached_property
     def main(self) -> Any:

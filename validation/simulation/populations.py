@@ -17,6 +17,21 @@ ERRORS = {
 }
 
 
+def level_probabilities(
+    t: np.ndarray, link: str = "logit", loss: str = "cumulative_link"
+) -> np.ndarray:
+    """Turn cut predictors, on the last axis, into the levels' probabilities."""
+    if loss == "adjacent_category":
+        against_lowest = np.concatenate([0 * t[..., :1], -t.cumsum(axis=-1)], axis=-1)
+        return special.softmax(against_lowest, axis=-1)
+    cdf = ERRORS[link].cdf(t)
+    if loss == "continuation_ratio":
+        cdf = 1 - np.cumprod(1 - cdf, axis=-1)
+    elif loss == "backward_continuation_ratio":
+        cdf = np.cumprod(cdf[..., ::-1], axis=-1)[..., ::-1]
+    return np.diff(cdf, prepend=0, append=1)
+
+
 @dataclass(frozen=True)
 class Population:
     """An outcome `y` that depends on a normal `x` and a binary `z`, with a binary scale column `s`.
@@ -42,6 +57,7 @@ class Population:
     n_rows: int
     cuts: tuple[float, ...] = (-1.0, 0.3, 1.5)
     link: str = "logit"
+    loss: str = "cumulative_link"
     z_slopes: float | tuple[float, ...] = 0.5
     log_scale: float = 0.0
     n_noise: int = 0
@@ -64,11 +80,11 @@ class Population:
             values |= {f"z[{k}|{k + 1}]": slope, f"cut[{k}|{k + 1}]": cut}
         return pd.Series(values | ({} if np.ndim(self.z_slopes) else {"z": self.z_slopes}))
 
-    def probabilities(self, rows: pd.DataFrame) -> np.ndarray:
+    def probabilities(self, rows: pd.DataFrame | dict) -> np.ndarray:
         """Return each row's true probability of each level."""
-        x, z, s = (rows[name].to_numpy()[:, None] for name in "xzs")
+        x, z, s = (np.asarray(rows[name])[:, None] for name in "xzs")
         t = (self.cuts - SLOPE * x - z * self.z_slopes) / np.exp(self.log_scale * s)
-        return np.diff(ERRORS[self.link].cdf(t), prepend=0, append=1)
+        return level_probabilities(t, self.link, self.loss)
 
     def draw(self, random: np.random.Generator) -> pd.DataFrame:
         """Return one sample. Pairs of clusters make a `stratum`, which has no effect."""
@@ -93,9 +109,8 @@ class Population:
             **groups,
             **({"stratum": unit // 2} if groups else {}),
         }
-        error = ERRORS[self.link].ppf(special.ndtr(normal()))
-        latent = SLOPE * columns["x"] + error * np.exp(self.log_scale * columns["s"])
-        y = (latent[:, None] + np.outer(columns["z"], self.z_slopes) > self.cuts).sum(axis=1)
+        cumulative = self.probabilities(columns).cumsum(axis=1)[:, :-1]
+        y = (special.ndtr(normal())[:, None] > cumulative).sum(axis=1)
         sample = pd.DataFrame({"y": y, **columns})
         if self.weights == "frequency":
             return sample.value_counts(sort=False).reset_index(name="weight")
