@@ -17,7 +17,7 @@ import ordstat
 from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel
 from ordstat.formula.api import ordinal
 from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier
-from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate
+from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate, times
 
 SIZES = (1_000, 100_000, 1_000_000)
 WORDS = ["awful", "poor", "fair", "good", "great"]
@@ -38,7 +38,7 @@ def reports():
     rows = []
     for ((name, peer), job), theirs in zip(jobs.items(), map(float, output.split()), strict=True):
         ours = best_time(job, 3)[0]
-        rows.append([name, duration(ours), f"{peer}, {duration(theirs)}", f"{theirs / ours:,.0f}x"])
+        rows.append([name, duration(ours), f"{peer}, {duration(theirs)}", times(theirs / ours)])
     publish("reports", ["job", "ordstat", "R", "speed-up"], rows)
 
 
@@ -108,10 +108,10 @@ def features(n_rows):
 def main():
     warnings.simplefilter("ignore")
     reports()
-    times = {
+    timed = {
         size: {name: best_time(job, 1)[0] for name, job in features(size).items()} for size in SIZES
     }
-    rows = [[name, *map(duration, row)] for name, row in pd.DataFrame(times).iterrows()]
+    rows = [[name, *map(duration, row)] for name, row in pd.DataFrame(timed).iterrows()]
     publish("features", ["feature", *(f"{size:,} rows" for size in SIZES)], rows)
 
 

@@ -1,7 +1,8 @@
 """Time ordstat beside every peer, from raw data to estimates with standard errors.
 
 Run ``python -m validation.benchmarks.fits`` on an idle machine, with the ``benchmark`` extra and
-``Rscript`` on the path. It rewrites the tables and the chart of the performance page.
+``Rscript`` on the path. Each problem is drawn under two designs, and the one that is less
+favourable to ordstat is reported. It rewrites its part of the performance page.
 """
 
 import subprocess
@@ -11,6 +12,7 @@ import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import edi_kernels
 import matplotlib.pyplot as plt
@@ -22,16 +24,21 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.formula.api import ordinal
+from ordstat.sklearn import OrdinalClassifier
 from validation.benchmarks.timing import (
     DOCS,
     REPEATS,
     as_frame,
     best_time,
     duration,
+    neighbours,
+    one_factor,
     publish,
     simulate,
+    times,
 )
 
+INTERFACES = ("arrays", "formula", "scikit-learn")
 R_PEERS = ("clm", "orm.fit", "polr", "VGAM")
 EVERY_PEER = (*R_PEERS, "statsmodels", "edi", "edi (Newton)")
 QUICK_PEERS = ("clm", "orm.fit", "edi", "edi (Newton)")
@@ -47,9 +54,13 @@ class Scenario:
     options: dict = field(default_factory=dict)
     method: str | None = None
 
-    def data(self):
+    @property
+    def is_classification(self):
+        return self.shape is None or None not in self.shape
+
+    def data(self, design):
         if self.shape is not None:
-            return simulate(*self.shape)
+            return simulate(*self.shape, design=design)
         anes = sm.datasets.anes96.load_pandas().data
         return anes["PID"].to_numpy(), anes[
             ["selfLR", "age", "educ", "income", "logpopul"]
@@ -118,18 +129,34 @@ def time_peer(peer, y, x, n_freed):
     return best_time(fits[peer])
 
 
-def run(scenario):
-    """Return ordstat's times, and each peer's time and distance from the optimum."""
-    y, x = scenario.data()
+class Race(NamedTuple):
+    """ordstat's time by interface, and each peer's time and distance from the optimum."""
+
+    ours: dict
+    peers: dict
+    own: float
+
+    @property
+    def fastest(self):
+        return min(self.peers, key=lambda peer: self.peers[peer][0])
+
+    @property
+    def lead(self):
+        return self.peers[self.fastest][0] / self.own
+
+
+def run(scenario, design):
+    """Time ordstat and its peers on one draw of the data."""
+    y, x = scenario.data(design)
     formula, frame = as_frame(y, x)
     interfaces = {
-        "arrays": partial(GeneralizedOrdinalModel, y, x),
-        "formula": partial(ordinal, formula, frame),
+        "arrays": partial(fit_ordstat, partial(GeneralizedOrdinalModel, y, x), scenario),
+        "formula": partial(fit_ordstat, partial(ordinal, formula, frame), scenario),
     }
-    ours = {
-        name: best_time(partial(fit_ordstat, make, scenario), 3)[0]
-        for name, make in interfaces.items()
-    }
+    if scenario.is_classification:
+        classifier = OrdinalClassifier(**{"alpha": None} | scenario.options, method=scenario.method)
+        interfaces["scikit-learn"] = partial(classifier.fit, x, y)
+    ours = {name: best_time(fit, 1.5)[0] for name, fit in interfaces.items()}
     # The hinge has no standard errors, so its distances are in those of the logistic margin.
     exact = GeneralizedOrdinalModel(y, x, **scenario.options).fit()
     smooth = {name: value for name, value in scenario.options.items() if name != "margin"}
@@ -139,8 +166,8 @@ def run(scenario):
         seconds, slopes = time_peer(peer, y, x, len(exact.free_features))
         distance = np.abs((slopes - exact.params[: len(slopes)]) / errors[: len(slopes)]).max()
         peers[peer] = seconds, distance
-    print(scenario.name, ours, peers, flush=True)
-    return ours, best_time(lambda: x.T @ x, 1)[0], peers
+    print(scenario.name, design.__name__, ours, peers, flush=True)
+    return Race(ours, peers, ours["arrays" if scenario.shape else "formula"])
 
 
 def extra_memory():
@@ -168,31 +195,25 @@ def draw(names, ratios, labels):
 
 def main():
     warnings.simplefilter("ignore")
-    headline, details, ratios, labels = [], [], [], []
+    headline, details, worst = [], [], []
     for scenario in SCENARIOS:
-        ours, floor, peers = run(scenario)
-        own = ours["arrays" if scenario.shape else "formula"]
-        fastest = min(peers, key=lambda peer: peers[peer][0])
-        ratios.append(peers[fastest][0] / own)
-        labels.append(f"{ratios[-1]:.1f}x {fastest}")
-        is_large = scenario.shape and scenario.shape[0] > 10_000
-        multiple = f"{own / floor:.0f}" if is_large else ""
-        peer = f"{fastest}, {duration(peers[fastest][0])}"
-        headline.append(
-            [scenario.name, *map(duration, ours.values()), multiple, peer, f"{ratios[-1]:.1f}x"]
-        )
-        details += [
-            [scenario.name, peer, duration(seconds), f"{seconds / own:,.1f}x", f"{distance:.0e}"]
-            for peer, (seconds, distance) in peers.items()
-        ]
-    publish(
-        "fits",
-        ["problem", "arrays", "formula", "multiple of `X.T @ X`", "fastest peer", "speed-up"],
-        headline,
-    )
+        designs = (one_factor, neighbours) if scenario.shape else (one_factor,)
+        races = [run(scenario, design) for design in designs]
+        worst.append(race := min(races, key=lambda each: each.lead))
+        own = [duration(race.ours[name]) if name in race.ours else "" for name in INTERFACES]
+        peer = f"{race.fastest}, {duration(race.peers[race.fastest][0])}"
+        headline.append([scenario.name, *own, peer, times(race.lead)])
+        leads = {
+            peer: min(each.peers[peer][0] / each.own for each in races)
+            for peer in scenario.peers
+            if peer != race.fastest
+        }
+        others = ", ".join(f"{peer} {times(leads[peer])}" for peer in sorted(leads, key=leads.get))
+        details.append([scenario.name, f"{race.peers[race.fastest][1]:.0e}", others])
+    publish("fits", ["problem", *INTERFACES, "fastest peer", "speed-up"], headline)
     publish(
         "peers",
-        ["problem", "peer", "time", "ordstat's speed-up", "distance from the optimum"],
+        ["problem", "the fastest peer's distance from the optimum", "speed-up over the others"],
         details,
     )
     publish(
@@ -200,7 +221,8 @@ def main():
         ["problem", "extra peak memory / input"],
         [["1,000,000 x 20", f"{extra_memory():.2f}"]],
     )
-    draw([scenario.name for scenario in SCENARIOS], ratios, labels)
+    labels = [f"{times(race.lead)} {race.fastest}" for race in worst]
+    draw([scenario.name for scenario in SCENARIOS], [race.lead for race in worst], labels)
 
 
 if __name__ == "__main__":

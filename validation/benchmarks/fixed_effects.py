@@ -12,7 +12,7 @@ import numpy as np
 
 from ordstat import FixedEffectsOrdinalModel
 from ordstat.formula.api import feologit
-from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate
+from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate, times
 
 # Groups, rows in each, and columns.
 PROBLEMS = [(20_000, 5, 10), (20_000, 5, 3), (500, 50, 10)]
@@ -52,7 +52,7 @@ def compare(n_groups, n_waves, n_columns):
     ):
         ours, table = best_time(lambda build=build: build().fit().summary_frame(), budget=2.0)
         np.testing.assert_allclose(table["estimate"], slopes, atol=1e-6)
-        row.append(f"{duration(ours)} ({theirs / ours:.0f}x)")
+        row.append(f"{duration(ours)} ({times(theirs / ours)})")
     return row
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from ordstat.formula.api import ordinal
-from validation.benchmarks.timing import as_frame, duration, publish
+from validation.benchmarks.timing import as_frame, duration, one_factor, publish
 
 N_FILES, ROWS_EACH, SLOPES = 100, 300_000, np.linspace(-0.5, 0.5, 20)
 
@@ -21,7 +21,7 @@ N_FILES, ROWS_EACH, SLOPES = 100, 300_000, np.linspace(-0.5, 0.5, 20)
 def write(folder):
     random = np.random.default_rng()
     for number in range(N_FILES):
-        x = random.standard_normal((ROWS_EACH, 20)) + 0.7 * random.standard_normal((ROWS_EACH, 1))
+        x = one_factor(random, ROWS_EACH, 20)
         y = np.digitize(x @ SLOPES + random.logistic(size=ROWS_EACH), [-2, -0.6, 0.6, 2])
         formula, frame = as_frame(y, x)
         frame.to_parquet(f"{folder}/{number:03}.parquet", use_dictionary=False)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ordstat import MixedOrdinalModel
 from ordstat.formula.api import ordinal
-from validation.benchmarks.timing import best_time, duration, publish, simulate
+from validation.benchmarks.timing import best_time, duration, publish, simulate, times
 
 # clmm takes minutes on InstEval, so its log-likelihood there is not computed again.
 CLMM_ON_INSTEVAL = -110478.2966
@@ -43,8 +43,8 @@ def fit(model):
 
 def row(problem, peer, theirs, ours, their_llf, our_llf):
     """Return a row of the table."""
-    times = duration(theirs), duration(ours), f"{theirs / ours:.1f}x"
-    return [problem, peer, *times, f"{our_llf - their_llf:+.4f}"]
+    timed = duration(theirs), duration(ours), times(theirs / ours)
+    return [problem, peer, *timed, f"{our_llf - their_llf:+.4f}"]
 
 
 def against_edi(n_groups=20_000, size=5, n_columns=10):

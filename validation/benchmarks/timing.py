@@ -13,12 +13,23 @@ DOCS = Path(__file__).parents[2] / "docs"
 REPEATS = 200
 
 
-def simulate(n_rows, n_columns, n_levels=5, seed=None):
-    """Return levels and columns that are correlated (0.5 between neighbours) and off-centre."""
-    random = np.random.default_rng(seed)
+def one_factor(random, n_rows, n_columns):
+    """Draw normal columns, and add half of the first to each."""
+    x = random.standard_normal((n_rows, n_columns))
+    return x + x[:, :1] / 2
+
+
+def neighbours(random, n_rows, n_columns):
+    """Draw normal columns that are off-centre, and correlated at 0.5 with their neighbours."""
     lags = np.abs(np.subtract.outer(np.arange(n_columns), np.arange(n_columns)))
     x = random.standard_normal((n_rows, n_columns)) @ np.linalg.cholesky(0.5**lags).T
-    x += random.normal(size=n_columns)
+    return x + random.normal(size=n_columns)
+
+
+def simulate(n_rows, n_columns, n_levels=5, seed=None, design=one_factor):
+    """Return equally frequent levels, or a continuous outcome for None, and their columns."""
+    random = np.random.default_rng(seed)
+    x = design(random, n_rows, n_columns)
     latent = x @ random.normal(size=n_columns) * 1.5 / n_columns**0.5 + random.logistic(size=n_rows)
     if n_levels is None:
         return latent, x
@@ -31,7 +42,7 @@ def as_frame(y, x):
     return "y ~ " + " + ".join(frame.columns), frame.assign(y=y)
 
 
-def best_time(function, budget=6.0):
+def best_time(function, budget=3.0):
     """Return the least time of up to `REPEATS` calls within a budget in seconds, and a result."""
     best, began = np.inf, time.perf_counter()
     for _ in range(REPEATS):
@@ -43,9 +54,20 @@ def best_time(function, budget=6.0):
     return best, result
 
 
+def two_digits(number):
+    """Write a number to two significant digits, which is all that a timing deserves."""
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:#.2g}"
+
+
 def duration(seconds):
-    """Write a time with three significant digits."""
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+    """Write a time."""
+    return f"{two_digits(seconds * 1e3)} ms" if seconds < 0.995 else f"{two_digits(seconds)} s"
+
+
+def times(ratio):
+    """Write a ratio of times."""
+    return f"{two_digits(ratio)}x"
 
 
 def publish(name, header, rows):

@@ -44,6 +44,6 @@ for (i in seq_len(sizes[4])) {
   start <- Sys.time()
   result <- fit()
   seconds <- min(seconds, as.numeric(Sys.time() - start, units = "secs"))
-  if (as.numeric(Sys.time() - began, units = "secs") > 6) break
+  if (as.numeric(Sys.time() - began, units = "secs") > 3) break
 }
 cat(format(c(seconds, result[[1]][shared]), digits = 17), "\n")
