@@ -3,6 +3,8 @@
 from ordstat.exceptions import SizeError
 
 MAX_DENSE_PARAMETERS = 5_000
+# The categories of the largest term, times the other parameters.
+MAX_BORDER_CELLS = 100_000_000
 
 
 def refuse_too_many(size: int, purpose: str, n_cuts: int | None = None) -> None:

@@ -1,6 +1,6 @@
 """Coding terms as columns: their names, and the recipe that computes each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise, product
 from typing import Any
 
@@ -8,11 +8,38 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.factor import Factor
-from ordstat.data.patsy_adapter import Term, code_subterms
+from ordstat.data.limits import MANY_CATEGORIES, SEVERAL_CATEGORIES
+from ordstat.data.patsy_adapter import Term, code_subterms, is_treatment, treatment_dummies
 
 # One column is a product of pieces. A piece is a factor's name and either which of its
-# numeric columns to take, or the value that each of its categories gets.
+# numeric columns to take, or the value that each of its categories gets. For a factor that is
+# held sparse, it has the position of the one category that gets a 1 instead.
 Recipe = list[tuple[str, int | np.ndarray]]
+
+
+def choose_sparse(factors: Mapping[str, Factor], contrasts: Mapping[str, Any]) -> set[str]:
+    """Return the factors whose dummies are best held sparse.
+
+    Parameters
+    ----------
+    factors : mapping of str to Factor
+        By their code.
+    contrasts : mapping
+        Those that the formula asks for, by factor.
+
+    Returns
+    -------
+    set of str
+        Empty unless some factor has many categories.
+    """
+    sizes = {
+        name: len(factor.categories)
+        for name, factor in factors.items()
+        if factor.categories and not factor.monotone and is_treatment(contrasts.get(name))
+    }
+    if max(sizes.values(), default=0) < MANY_CATEGORIES:
+        return set()
+    return {name for name, size in sizes.items() if size >= SEVERAL_CATEGORIES}
 
 
 def code_terms(
@@ -22,6 +49,7 @@ def code_terms(
     dummies: bool,
     in_order: bool,
     intercept: bool = True,
+    sparse: Container[str] = (),
 ) -> list[tuple[str, str, Recipe]]:
     """Return the name, term and recipe of each column.
 
@@ -37,6 +65,10 @@ def code_terms(
         Whether categories become contrasts, rather than one column of positions.
     in_order : bool
         Whether to keep the terms' own order, rather than take patsy's.
+    intercept : bool, default True
+        Whether the terms stand beside one.
+    sparse : container of str, optional
+        The factors to hold sparse.
 
     Returns
     -------
@@ -54,7 +86,14 @@ def code_terms(
     categorical = [factor for factor in factors.values() if factor.categories is not None]
     if dummies and categorical:
         shapes = {n: f.width if f.categories is None else f.categories for n, f in factors.items()}
-        coded = code_subterms(terms, shapes, contrasts, intercept)
+        # Two stand-in categories are enough for patsy to say where a factor needs a base.
+        shapes |= {name: [0, 1] for name in shapes if name in sparse}
+        own = {name: each for name, each in contrasts.items() if name not in sparse}
+        coded = code_subterms(terms, shapes, own, intercept)
+        for part in (part for parts in coded.values() for part in parts):
+            for name in filter(sparse.__contains__, part):
+                categories, has_base = factors[name].categories or [], len(part[name][1]) == 1
+                part[name] = treatment_dummies(name, categories, contrasts.get(name), has_base)
         subterms = {term: coded[term] for term in terms} if in_order else coded
     for factor in categorical:
         if factor.monotone or not dummies:
@@ -85,4 +124,5 @@ def _pieces(factor: Factor, coding: Any) -> list[tuple[str, tuple[str, Any]]]:
     matrix, suffixes = coding
     if not suffixes:  # A single category has no contrast; keep it, to be reported as constant.
         return [(name, (name, np.ones(1)))]
-    return [(name + suffix, (name, matrix[:, j].copy())) for j, suffix in enumerate(suffixes)]
+    pieces = matrix if isinstance(matrix, list) else map(np.copy, matrix.T)
+    return [(name + suffix, (name, piece)) for piece, suffix in zip(pieces, suffixes, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ordstat.data.coding import Recipe, code_terms
+from ordstat.data.coding import Recipe, choose_sparse, code_terms
 from ordstat.data.columns import (
     Column,
     Labels,
@@ -17,16 +17,17 @@ from ordstat.data.columns import (
     read_numbers,
     refuse_infinite,
 )
+from ordstat.data.dummies import DummySet, dummy_sets, with_dummies
 from ordstat.data.evaluation import column_of
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
+from ordstat.data.limits import MANY_CATEGORIES, MAX_CATEGORIES, MAX_CELLS, MAX_COLUMNS
 from ordstat.data.patsy_adapter import Term
-from ordstat.data.sparse_input import entries_by_column
+from ordstat.data.sparse_input import blank_rows, entries_by_column
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
-from ordstat.linalg.columns import Matrix
+from ordstat.linalg.columns import Matrix, SplitColumns
 from ordstat.threads import serial_blas, thread_map
 
 
@@ -64,6 +65,7 @@ class Design:
         dummies: bool = True,
         by_position: bool = False,
         intercept: bool = True,
+        takes_sparse: bool = False,
     ) -> Self:
         """Code the terms as patsy does beside an intercept, which the cut points replace.
 
@@ -83,6 +85,8 @@ class Design:
             Whether new rows may come as an array.
         intercept : bool, default True
             If false, the first categorical factor has a column for every category.
+        takes_sparse : bool, default False
+            Whether the dummies of many categories may be held sparse.
 
         Returns
         -------
@@ -90,11 +94,10 @@ class Design:
             With the columns of every term.
         """
         used = {name: factors[name] for term in terms for name in term}
+        sparse = choose_sparse(used, contrasts) if takes_sparse else set()
         if dummies:
-            _refuse_too_wide(terms, used, max(map(len, columns.values()), default=0))
-        coded = code_terms(
-            terms, used, contrasts, dummies, in_order=by_position, intercept=intercept
-        )
+            _refuse_too_wide(terms, used, sparse, max(map(len, columns.values()), default=0))
+        coded = code_terms(terms, used, contrasts, dummies, by_position, intercept, sparse)
         # An expression such as x.cat.codes must find the training categories on new rows.
         expressions = [factor.expression for factor in used.values()]
         by_code = {name for each in expressions if "cat" in each.words for name in each.variables}
@@ -119,6 +122,23 @@ class Design:
             for name, factor in self.factors.items()
             if factor.categories is not None or not factor.expression.is_column
         }
+
+    @functools.cached_property
+    def dummy_sets(self) -> list[DummySet]:
+        """The columns that are held sparse, in sets of which the largest is first."""
+        categorical = {n: each for n, each in self.coded_factors.items() if each.categories}
+        return dummy_sets(self.recipes, categorical) if categorical else []
+
+    @property
+    def sparse_factors(self) -> set[str]:
+        """The factors whose pieces in a recipe are the positions of categories."""
+        return {each.factor for each in self.dummy_sets}
+
+    @functools.cached_property
+    def long_terms(self) -> set[str]:
+        """The terms of a factor with many categories, which reports and some tests leave out."""
+        many = (each for each in self.dummy_sets if len(each.columns) >= MANY_CATEGORIES)
+        return {self.terms[each.columns.max()] for each in many}
 
     def columns_of_terms(self) -> dict[str, list[int]]:
         """Map each term to the positions of its columns.
@@ -164,16 +184,21 @@ class Design:
         ndarray
             A number for each row.
         """
+        return self._product(self.recipes[position], encoded)
+
+    def _product(self, recipe: Recipe, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
         pieces = []
-        for name, piece in self.recipes[position]:
+        for name, piece in recipe:
             values = encoded[name]
             if isinstance(piece, np.ndarray):
                 pieces.append(piece.take(values))
+            elif self.factors[name].categories is not None:
+                pieces.append((values == piece).astype(float))
             else:
                 pieces.append(values if values.ndim == 1 else values[:, piece])
-        return functools.reduce(np.multiply, pieces)
+        return functools.reduce(np.multiply, pieces) if pieces else np.ones(1)
 
-    def matrix(self, encoded: Mapping[str, np.ndarray], n_rows: int) -> np.ndarray:
+    def matrix(self, encoded: Mapping[str, np.ndarray], n_rows: int) -> Matrix:
         """Compute every column, into a new column-major matrix.
 
         Parameters
@@ -185,18 +210,28 @@ class Design:
 
         Returns
         -------
-        ndarray
+        ndarray or SplitMatrix
             Rows by columns.
         """
-        matrix = np.empty((n_rows, len(self.names)), order="F")
+        is_sparse = np.zeros(len(self.names), bool)
+        for each in self.dummy_sets:
+            is_sparse[each.columns[each.columns >= 0]] = True
+        dense = np.flatnonzero(~is_sparse).tolist()
+        matrix = np.empty((n_rows, len(dense)), order="F")
 
-        def fill(positions: range) -> None:
-            for position in positions:
-                matrix[:, position] = self.column(position, encoded)
+        def fill(places: range) -> None:
+            for place in places:
+                matrix[:, place] = self.column(dense[place], encoded)
 
-        every = range(len(self.names))
+        every = range(len(dense))
         list(thread_map(fill, [every] if n_rows < 50_000 else [every[j : j + 1] for j in every]))
-        return matrix
+        if not self.dummy_sets:
+            return matrix
+        entries = [
+            (each.columns.take(encoded[each.factor]), self._product(each.others, encoded))
+            for each in self.dummy_sets
+        ]
+        return with_dummies(matrix.T, is_sparse, entries, self.dummy_sets[0]).T
 
     def read_variable(self, name: str, values: Any) -> Column:
         """Read new values of a variable in the way that its training values were read.
@@ -226,8 +261,8 @@ class Design:
         known = Factor(Expression.column(name), categories=template.labels)
         return replace(template, codes=known.encode(Categorised(column)))
 
-    def transform(self, table: Table) -> np.ndarray:
-        """Compute the matrix of new rows. A row in which a term is missing is all NaN.
+    def transform(self, table: Table) -> Matrix:
+        """Compute the matrix of new rows. A row in which a term is missing starts with NaN.
 
         Parameters
         ----------
@@ -236,7 +271,7 @@ class Design:
 
         Returns
         -------
-        ndarray
+        ndarray or SplitMatrix
             Rows by columns, column-major.
         """
         names = list(self.variables)
@@ -253,7 +288,7 @@ class Design:
         }
         return self._matrix_of(columns, table.n_rows)
 
-    def _matrix_of(self, columns: Mapping[str, Column], n_rows: int) -> np.ndarray:
+    def _matrix_of(self, columns: Mapping[str, Column], n_rows: int) -> Matrix:
         for factor in self.factors.values():
             factor.require_rowwise()
         direct = [
@@ -266,12 +301,12 @@ class Design:
             derived = [values[name] for name, each in self.factors.items() if not each.is_direct]
             absent |= any_missing(map(column_of, derived), n_rows)
         if absent.all():
-            return np.full((n_rows, len(self.names)), np.nan, order="F")
+            zeros = {name: np.zeros(n_rows, np.intp) for name in self.factors}
+            return _blanked(self.matrix(zeros, n_rows), absent)
         values = _with_stand_ins(values, absent)
         encoded = {name: factor.encode(values[name]) for name, factor in self.factors.items()}
         matrix = self.matrix(encoded, n_rows)
-        matrix[absent | ~complete_rows(matrix, self.names)] = np.nan
-        return matrix
+        return _blanked(matrix, absent | ~complete_rows(matrix, self.names))
 
     def _matches_by_name(self, table: Table) -> bool:
         """Tell how new rows' columns are found, and raise if by position they do not fit.
@@ -336,6 +371,17 @@ def non_finite_entries(matrix: Matrix) -> Iterator[tuple[int, np.ndarray, np.nda
             yield position, rows[found], values[found]
 
 
+def _blanked(matrix: Matrix, is_missing: np.ndarray) -> Matrix:
+    """Put NaN in some rows: in every dense column, and in the first sparse one."""
+    if isinstance(matrix, np.ndarray):
+        matrix[is_missing] = np.nan
+        return matrix
+    if not is_missing.any():
+        return matrix
+    columns: SplitColumns = matrix.T * np.where(is_missing, np.nan, 1)
+    return replace(columns, sparse=blank_rows(columns.sparse.T, np.flatnonzero(is_missing)).T).T
+
+
 def _with_stand_ins(columns: Mapping[str, Any], absent: np.ndarray) -> dict[str, Any]:
     """Put a usable row in place of each absent one, whose other values must cause no error."""
     if not absent.any():
@@ -351,16 +397,30 @@ def _template(column: Column, keep_labels: bool) -> Labels | None:
     return Labels(np.empty(0, np.intp), labels, column.kind, column.ordered)
 
 
-def _refuse_too_wide(terms: Sequence[Term], factors: Mapping[str, Factor], n_rows: int) -> None:
-    def size(factor: Factor) -> int:
+def _refuse_too_wide(
+    terms: Sequence[Term], factors: Mapping[str, Factor], sparse: set[str], n_rows: int
+) -> None:
+    def size(name: str) -> int:
+        factor = factors[name]
         return factor.width if factor.categories is None else len(factor.categories)
 
-    widths = {term: math.prod(size(factors[name]) for name in term) for term in terms}
+    widths = {term: math.prod(map(size, term)) for term in terms}
+    dense = sum(width for term, width in widths.items() if sparse.isdisjoint(term))
+    besides = ""
+    if sparse:
+        largest = max(sparse, key=lambda name: (size(name), name))
+        if size(largest) > MAX_CATEGORIES:
+            raise SizeError(
+                f"{largest!r} has {size(largest):,} categories; the limit is {MAX_CATEGORIES:,}. "
+                "Leave out an ID column, or group rare categories."
+            )
+        widths[min((term for term in terms if largest in term), key=len)] -= size(largest)
+        besides = f" besides the dummies of {largest!r}"
     total = sum(widths.values())
-    if total > MAX_COLUMNS or (total * n_rows > MAX_CELLS and total > 2 * len(factors)):
+    if total > MAX_COLUMNS or (dense * n_rows > MAX_CELLS and dense > 2 * len(factors)):
         widest = max(widths, key=widths.__getitem__)
         raise SizeError(
-            f"The model matrix would have {n_rows:,} rows and about {total:,} columns "
+            f"The model matrix would have {n_rows:,} rows and about {total:,} columns{besides} "
             f"({total * n_rows * 8 / 1e9:,.1f} GB), {widths[widest]:,} of them from "
             f"{':'.join(widest)!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} "
             "cells. Leave out an ID column, or group rare categories."

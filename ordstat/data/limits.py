@@ -4,6 +4,9 @@ from ordstat.exceptions import SizeError
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 1_000_000_000
+MAX_CATEGORIES = 100_000
+# A factor with this many categories is held sparse, and so then are smaller ones beside it.
+MANY_CATEGORIES, SEVERAL_CATEGORIES = 100, 10
 
 
 def refuse_large_basis(n_rows: int, n_columns: int) -> None:

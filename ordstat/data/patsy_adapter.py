@@ -98,6 +98,63 @@ def code_subterms(
     }
 
 
+def is_treatment(contrast: Any) -> bool:
+    """Tell whether a contrast gives dummies.
+
+    Parameters
+    ----------
+    contrast : object
+        What a formula asks for, or None.
+
+    Returns
+    -------
+    bool
+        True for patsy's default too.
+    """
+    return contrast is None or contrast is patsy.Treatment or type(contrast) is patsy.Treatment
+
+
+def treatment_dummies(
+    name: str, categories: list, contrast: Any, has_base: bool
+) -> tuple[list[int], list[str]]:
+    """Choose and name dummies as patsy does, without its matrix of categories by categories.
+
+    Parameters
+    ----------
+    name : str
+        The factor.
+    categories : list
+        Its labels.
+    contrast : object
+        One that :func:`is_treatment`.
+    has_base : bool
+        Whether one category goes without a column.
+
+    Returns
+    -------
+    positions : list of int
+        Of the categories that have a column.
+    suffixes : list of str
+        Of those columns' names.
+    """
+    positions, base = list(range(len(categories))), getattr(contrast, "reference", None)
+    if has_base:
+        if base is not None and base in categories:
+            base = categories.index(base)
+        elif not (
+            base is None or (isinstance(base, int) and -len(positions) <= base < len(positions))
+        ):
+            raise ValueError(
+                f"The contrasts of {name} cannot be built: it has no category {base!r}."
+            )
+        del positions[base or 0]
+    labels = (
+        each if isinstance(each, str) else repr(each)
+        for each in map(categories.__getitem__, positions)
+    )
+    return positions, [f"[T.{label}]" if has_base else f"[{label}]" for label in labels]
+
+
 def as_transform(function: Any) -> Transform | None:
     """Recognise a stateful transform, whether ours or made by ``patsy.stateful_transform``.
 

@@ -339,6 +339,7 @@ class Reader:
                         dummies=self._options.dummies,
                         by_position=by_position,
                         intercept=self._has_intercept[role],
+                        takes_sparse=self._options.takes_wide and role == "exog",
                     )
                     matrix, plain = frame.matrix(design, selection.n_kept), design.plain_columns()
                     for name, column in frame.columns.items():

@@ -27,6 +27,7 @@ from ordstat.data.rowwise import is_rowwise
 from ordstat.data.selection import Selection
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
+from ordstat.linalg.columns import Matrix
 
 Source = Callable[[str], Any]
 
@@ -230,6 +231,7 @@ class ModelFrame:
         dummies: bool = True,
         by_position: bool = False,
         intercept: bool = True,
+        takes_sparse: bool = False,
     ) -> Design:
         """Learn the columns that some terms give on these rows.
 
@@ -243,6 +245,8 @@ class ModelFrame:
             Whether new rows may come as an array.
         intercept : bool, default True
             Whether the columns stand beside one, so that a factor has a base category.
+        takes_sparse : bool, default False
+            Whether the dummies of many categories may be held sparse.
 
         Returns
         -------
@@ -258,12 +262,13 @@ class ModelFrame:
             dummies=dummies,
             by_position=by_position,
             intercept=intercept,
+            takes_sparse=takes_sparse,
         )
         for code, factor in factors.items():
             factor.check_rowwise(self.columns, self.values[code])
         return design
 
-    def matrix(self, design: Design, n_rows: int) -> np.ndarray:
+    def matrix(self, design: Design, n_rows: int) -> Matrix:
         """Compute a design's matrix of these rows.
 
         Parameters
@@ -275,7 +280,7 @@ class ModelFrame:
 
         Returns
         -------
-        ndarray
+        ndarray or SplitMatrix
             Column-major.
         """
         encoded = {

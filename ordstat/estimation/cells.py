@@ -8,7 +8,8 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
-from ordstat.estimation.column_moments import ColumnMoments
+from ordstat.estimation.column_moments import Moments
+from ordstat.limits import MAX_DENSE_PARAMETERS
 
 
 class Cells(NamedTuple):
@@ -22,27 +23,46 @@ class Cells(NamedTuple):
         The term's. Dummies have none, and their first cell is the rows in which all are zero.
     labels : list of tuple
         Each cell's category in each factor.
-    coding : ndarray
-        A row for each cell: a one, and then its values in `columns`.
+    coding : ndarray or None
+        A row for each cell: a one, and then its values in `columns`. None stands for plain
+        dummies: the first cell has no column, and each of the others has its own.
     """
 
     term: str
     factors: tuple[str, ...]
     labels: list[tuple]
     columns: np.ndarray
-    coding: np.ndarray
+    coding: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return len(self.columns) + 1
 
     def totals(self, sums: np.ndarray) -> np.ndarray:
         """Return each cell's total, from the total over all rows and those times each column."""
-        return np.linalg.solve(self.coding.T, sums[np.append(0, self.columns + 1)])
+        sums = sums[np.append(0, self.columns + 1)]
+        if self.coding is not None:
+            return np.linalg.solve(self.coding.T, sums)
+        sums[0] -= sums[1:].sum(axis=0)
+        return sums
 
-    def shares(self, moments: ColumnMoments) -> np.ndarray:
+    def shares(self, moments: Moments) -> np.ndarray:
         """Return each cell's share of the total weight."""
         return self.totals(np.append(1, moments.mean))
 
     def taking(self, values: np.ndarray) -> np.ndarray:
         """Return the intercept and loadings of the combination that has these values by cell."""
-        return np.linalg.solve(self.coding, values)
+        if self.coding is not None:
+            return np.linalg.solve(self.coding, values)
+        return np.concatenate([values[:1], values[1:] - 1.0 * values[:1]])
+
+    def find(self, row: np.ndarray) -> np.ndarray:
+        """Return the cell that a row of the matrix is in, or none, as for a row of means."""
+        values = row[self.columns]
+        if self.coding is not None:
+            return np.flatnonzero(np.isclose(self.coding[:, 1:], values).all(axis=1))
+        return np.flatnonzero(np.isclose(np.append(1 - values.sum(), values), 1))
 
     def label(self, design: Design, cell: int) -> str:
         """Write a cell out, as in "state = Wyoming"."""
@@ -57,46 +77,49 @@ class Cells(NamedTuple):
 
 def categorical_cells(design: Design) -> list[Cells]:
     """Return the terms made of categories alone, in which each cell has a parameter of its own."""
-    categorical = {n for n, f in design.factors.items() if f.categories and not f.monotone}
+    categorical = {n for n, f in design.coded_factors.items() if f.categories and not f.monotone}
     if not categorical:
         return []
-    factors_of = [tuple(name for name, _ in recipe) for recipe in design.recipes]
+    dummies = {each.factor: each.columns for each in design.dummy_sets if not each.others}
     found = []
     for term, own in design.columns_of_terms().items():
-        factors = max((factors_of[column] for column in own), key=len)
-        if not categorical.issuperset(factors):
-            continue
-        categories = [design.factors[name].categories or [] for name in factors]
-        columns = [j for j, names in enumerate(factors_of) if set(names) <= set(factors)]
-        shape = [len(each) for each in categories]
-        if len(columns) + 1 == math.prod(shape):
-            codes = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
-            coding = [np.ones(len(columns) + 1), *(design.column(j, codes) for j in columns)]
-            labels = list(itertools.product(*categories))
-            found.append(Cells(term, factors, labels, np.array(columns), np.transpose(coding)))
+        if term in dummies:
+            order, categories = np.argsort(dummies[term]), design.factors[term].categories or []
+            if dummies[term].min() < 0:
+                labels = [(categories[position],) for position in order.tolist()]
+                found.append(Cells(term, (term,), labels, dummies[term][order[1:]]))
+        elif cells := _cells_of_term(design, term, own, categorical):
+            found.append(cells)
     return found
 
 
-def all_cells(design: Design, moments: ColumnMoments) -> list[Cells]:
+def _cells_of_term(
+    design: Design, term: str, own: list[int], categorical: set[str]
+) -> Cells | None:
+    factors = tuple(name for name, _ in max((design.recipes[column] for column in own), key=len))
+    if not categorical.issuperset(factors):
+        return None
+    categories = [design.factors[name].categories or [] for name in factors]
+    shape = [len(each) for each in categories]
+    columns = [j for j, recipe in enumerate(design.recipes) if all(n in factors for n, _ in recipe)]
+    if len(columns) + 1 != math.prod(shape) or len(columns) > MAX_DENSE_PARAMETERS:
+        return None
+    codes = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
+    coding = [np.ones(len(columns) + 1), *(design.column(j, codes) for j in columns)]
+    labels = list(itertools.product(*categories))
+    return Cells(term, factors, labels, np.array(columns), np.transpose(coding))
+
+
+def all_cells(design: Design, moments: Moments) -> list[Cells]:
     """Return those, and each run of other 0/1 columns of which no row has two."""
     found = categorical_cells(design)
-    taken = {column for each in found for column in each.columns}
+    is_loose = moments.is_dummy
+    for each in found:
+        is_loose[each.columns] = False
     runs: list[list[int]] = []
-    for column in np.flatnonzero(moments.is_dummy).tolist():
-        if column in taken:
-            continue
-        if runs and runs[-1][-1] == column - 1 and _is_exclusive(moments, runs[-1], column):
+    for column in np.flatnonzero(is_loose).tolist():
+        if runs and runs[-1][-1] == column - 1 and not moments.overlaps(runs[-1], column):
             runs[-1].append(column)
         else:
             runs.append([column])
-    for run in runs:
-        coding = np.eye(len(run) + 1)
-        coding[:, 0] = 1
-        found.append(Cells(design.terms[run[0]], (), [], np.array(run), coding))
-    return found
-
-
-def _is_exclusive(moments: ColumnMoments, others: list[int], column: int) -> bool:
-    covariance = moments.root[:, others].sum(axis=1) @ moments.root[:, column]
-    both = covariance + moments.mean[others].sum() * moments.mean[column]
-    return bool(abs(both) < 1e-9 * moments.mean[column])
+    return found + [Cells(design.terms[run[0]], (), [], np.array(run)) for run in runs]

@@ -76,6 +76,12 @@ class ColumnMoments:
         loadings[rank.is_constant(spread, mean[omitted])] = 0
         return loadings
 
+    def overlaps(self, others: list[int], column: int) -> bool:
+        """Tell whether a dummy has a row in common with any of some others."""
+        covariance = self.root[:, others].sum(axis=1) @ self.root[:, column]
+        both = covariance + self.mean[others].sum() * self.mean[column]
+        return bool(abs(both) >= 1e-9 * self.mean[column])
+
     def inverse_root(self, columns: Sequence[int], ridge: np.ndarray) -> np.ndarray:
         """Return W, where W W' is the inverse of some columns' covariance, counting the ridge."""
         if len(columns) == len(self.mean) and self.is_well_conditioned:

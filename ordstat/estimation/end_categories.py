@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
 from ordstat.estimation.cells import Cells
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.problem import Problem
+from ordstat.linalg.columns import Columns, to_sparse
 from ordstat.linalg.products import inner
 from ordstat.objective.blocks import Block, Blocks
 
@@ -76,16 +78,21 @@ class EndCategory:
         """The reported parameter."""
         return self.slope_sign * self.side * np.inf
 
-    def indicator(self, exog: np.ndarray) -> np.ndarray:
+    def indicator(self, exog: Columns) -> np.ndarray:
         """Return 1 for its rows and 0 for the other training rows."""
         return (self.intercept + self.loadings @ exog[self.columns]).round(9)
 
 
 def _category(design: Design, cells: Cells, cell: int, side: int) -> EndCategory:
-    intercept, *loadings = cells.taking(np.arange(len(cells.coding)) == cell).round(12)
-    used, label, term, sign = np.flatnonzero(loadings), cells.label(design, cell), cells.term, 1
+    if cells.coding is None and cell:
+        intercept, used, loadings = 0.0, np.array([cell - 1]), np.ones(1)
+    else:
+        combination = cells.taking(np.arange(cells.size) == cell).round(12)
+        intercept, used = combination[0], np.flatnonzero(combination[1:])
+        loadings = combination[1:][used]
+    label, term, sign = cells.label(design, cell), cells.term, 1
     if len(used) == 1 and not (intercept and cells.factors):  # It has a column of its own.
-        column, sign = cells.columns[used[0]], int(np.sign(loadings[used[0]]))
+        column, sign = cells.columns[used[0]], int(np.sign(loadings[0]))
         name, term = design.names[column], design.terms[column]
     elif cells.factors:
         pairs = zip(cells.factors, cells.labels[cell], strict=True)
@@ -93,20 +100,36 @@ def _category(design: Design, cells: Cells, cell: int, side: int) -> EndCategory
     else:
         name = label
     columns = cells.columns[used]
-    return EndCategory(name, term, label, intercept, columns, np.array(loadings)[used], sign, side)
+    return EndCategory(name, term, label, intercept, columns, loadings, sign, side)
 
 
-def sides(categories: Sequence[EndCategory], exog: np.ndarray) -> np.ndarray:
+def _memberships(
+    categories: Sequence[EndCategory], exog: Columns
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the category, the row and the value of each `indicator` that is not zero."""
+    columns = np.concatenate([each.columns for each in categories])
+    used, places = np.unique(columns, return_inverse=True)
+    owners = np.repeat(np.arange(len(categories)), [len(each.columns) for each in categories])
+    loadings = np.concatenate([each.loadings for each in categories])
+    values = sparse.csc_array((loadings, (owners, places))) @ to_sparse(exog[used])
+    if (intercepts := np.array([[each.intercept] for each in categories])).any():
+        values += sparse.csc_array(intercepts) @ sparse.csc_array(np.ones((1, exog.shape[1])))
+    values = values.tocoo()
+    rounded = values.data.round(9)
+    return values.row[rounded != 0], values.col[rounded != 0], rounded[rounded != 0]
+
+
+def sides(categories: Sequence[EndCategory], exog: Columns) -> np.ndarray:
     """Return 1 for rows that go to the top level, -1 for the bottom, and 0 for neither.
 
     A new row that two categories of the same depth send to opposite ends gets NaN.
     """
     result = np.zeros(exog.shape[1])
-    for _, peers in itertools.groupby(categories, lambda category: category.depth):
+    for _, group in itertools.groupby(categories, lambda category: category.depth):
+        owners, rows, values = _memberships(peers := list(group), exog)
+        signs = np.array([each.side for each in peers])[owners] * values
         up, down = np.zeros((2, exog.shape[1]), bool)
-        for category in peers:
-            signs = category.side * category.indicator(exog)
-            up, down = up | (signs > 0), down | (signs < 0)
+        up[rows[signs > 0]] = down[rows[signs < 0]] = True
         result = np.where(result == 0, np.where(up & down, np.nan, 1.0 * up - down), result)
     return result
 
@@ -150,20 +173,22 @@ def remove_end_categories(
 def _candidates(problem: Problem, cells: list[Cells]) -> Iterator[EndCategory]:
     """Yield the cells whose sums say that they may lie at an end."""
     assert problem.design is not None
-    moments, columns = problem.moments.exog, sorted({j for each in cells for j in each.columns})
+    moments = problem.moments.exog
+    columns = np.unique(np.concatenate([each.columns for each in cells]))
     # For a column of ones and then each column: its mean, and the end levels' parts of that.
     shares = np.zeros((1 + len(moments.mean), 3))
     shares[:, 0] = np.append(1, moments.mean)
     shares[0, 1:] = problem.counts[[0, -1]] / moments.total
     sums = problem.blocks.total(partial(_sums_at_ends, columns, len(problem.counts) - 1))
-    shares[np.add(columns, 1), 1:] = sums / moments.total
+    shares[columns + 1, 1:] = sums / moments.total
     for each in cells:
         totals = each.totals(shares)
-        for cell, end in np.argwhere(np.abs(totals[:, 1:] - totals[:, :1]) < _ROUNDING).tolist():
+        is_at_end = np.abs(totals[:, 1:] - totals[:, :1]) < _ROUNDING
+        for cell, end in np.argwhere(is_at_end & (totals[:, :1] != 0)).tolist():
             yield _category(problem.design, each, cell, side=2 * end - 1)
 
 
-def _sums_at_ends(columns: list[int], top: int, block: Block) -> np.ndarray:
+def _sums_at_ends(columns: np.ndarray, top: int, block: Block) -> np.ndarray:
     is_at_end = np.array([block.levels == 0, block.levels == top], float)
     return inner(block.exog[columns], block.weigh(is_at_end))
 
@@ -182,17 +207,19 @@ def _confirmed(candidates: list[EndCategory], blocks: Blocks, top: int) -> list[
 
 
 def _count_rows(candidates: list[EndCategory], top: int, block: Block) -> np.ndarray:
-    counts = np.empty((len(candidates), 2), int)
-    for row, each in zip(counts, candidates, strict=True):
-        values = each.indicator(block.exog)
-        is_at_end = (values == 1) & (block.levels == (top if each.side > 0 else 0))
-        row[:] = is_at_end.sum(), np.count_nonzero(values) - is_at_end.sum()
-    return counts
+    """Count each candidate's rows that lie at its end, and its other rows."""
+    assert block.levels is not None
+    owners, rows, values = _memberships(candidates, block.exog)
+    ends = np.array([top if each.side > 0 else 0 for each in candidates])
+    is_exception = (values != 1) | (block.levels[rows] != ends[owners])
+    return np.bincount(2 * owners + is_exception, minlength=2 * len(candidates)).reshape(-1, 2)
 
 
 def _count_new_rows(categories: list[EndCategory], block: Block) -> np.ndarray:
-    members = np.array([each.indicator(block.exog) == 1 for each in categories])
-    return np.bincount(members.argmax(axis=0)[members.any(axis=0)], minlength=len(categories))
+    owners, rows, _ = _memberships(categories, block.exog)
+    first = np.full(block.n_rows, len(categories))
+    np.minimum.at(first, rows, owners)
+    return np.bincount(first, minlength=len(categories) + 1)[:-1]
 
 
 def level_counts(categories: Sequence[EndCategory], n_levels: int, block: Block) -> np.ndarray:

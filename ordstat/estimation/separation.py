@@ -2,7 +2,8 @@
 
 A cheap sign picks out the fits that might be separated. A linear programme then decides,
 writing down only the rows that its trial directions violate. A large fit would take dozens of
-costly steps to show that sign, so there the steps themselves are tried as directions.
+costly steps to show that sign, so there the steps themselves are tried as directions. With
+sparse columns the programme would be too large, and the direction of least curvature decides.
 """
 
 from collections.abc import Callable
@@ -15,11 +16,13 @@ from scipy import optimize, sparse
 from ordstat.estimation.column_moments import measure_moments, robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
+from ordstat.estimation.starts import without_far_rows
 from ordstat.exceptions import SeparationError
 from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.linalg.columns import to_dense
 from ordstat.linalg.dense import upper_root
 from ordstat.linalg.hessian import Factor
-from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates, Whitening
 from ordstat.objective.predictor import Predictor
 from ordstat.options import listing
@@ -30,6 +33,7 @@ _SUSPICIOUS = 500.0
 _UNINFORMED = 1e9
 _VIOLATION, _GAIN = 1e-9, 1e-6
 _MAX_NAMED = 5
+_MAX_EXPANDED_COLUMNS, _MAX_EXPANDED_CELLS = 500, 20_000_000
 _WATCH_FROM_ROWS, _N_SUSPECTS = 12_000, 8
 
 
@@ -40,19 +44,22 @@ def check_separation(
     spec, layout = problem.spec, problem.spec.layout
     if not layout.scale and (spec.penalty or not layout.columns):
         return
-    location, scale = _variances(problem, factor)
-    is_suspect = not converged or location.max(initial=0) > _SUSPICIOUS
-    if not spec.penalty and (is_suspect or spec.family.has_flat_regions):
-        if isinstance(problem.blocks, MemoryBlocks) and layout.size <= MAX_DENSE_PARAMETERS:
-            _Programme(problem, directions).raise_if_separated()
-        elif factor is not None and location.max(initial=0) > _UNINFORMED:
-            # The programme would be huge, or bring rows to the client, so the variances decide.
-            raise _error(problem, _uninformed_columns(problem, factor), [])
+    if not spec.penalty and layout.columns:
+        if problem.moments.exog.is_sparse.any():
+            _check_sparse(problem, factor, directions)
+        else:
+            _check_dense(problem, factor, converged, directions)
+    if not layout.scale or factor is None:
+        return
+    probes = problem.coordinates.free.contract(
+        np.eye(layout.size, len(layout.scale), -len(layout.shared))
+    )
+    scale = problem.moments.exog.total * (factor.whiten(probes) ** 2).sum(axis=0)
     # A scale runs off along a curve, which the solver follows too slowly to reach its end.
     limit = _UNINFORMED if converged else 10 * _SUSPICIOUS
-    if factor is not None and (scale > limit).any():
+    if (scale > limit).any():
         scale = scale * _robust_share(problem)
-    if factor is not None and (is_running := scale > limit).any():
+    if (is_running := scale > limit).any():
         names = [problem.names.scale[j] for j in np.array(layout.scale)[is_running]]
         raise SeparationError(
             f"The scale term(s) {listing(names)} have no finite estimate: they separate rows whose "
@@ -60,6 +67,61 @@ def check_separation(
             "out of the scale, don't also free them, or merge levels.",
             names,
         )
+
+
+def _check_dense(
+    problem: Problem, factor: Factor | None, converged: bool, directions: tuple[int, ...]
+) -> None:
+    largest = np.inf if factor is None else _variances(problem, factor).max()
+    if not converged or largest > _SUSPICIOUS or problem.spec.family.has_flat_regions:
+        is_small = problem.spec.layout.size <= MAX_DENSE_PARAMETERS
+        if isinstance(problem.blocks, MemoryBlocks) and is_small:
+            _Programme(problem, directions).raise_if_separated()
+        elif factor is not None and largest > _UNINFORMED:
+            # The programme would be huge, or bring rows to the client, so the variances decide.
+            raise _error(problem, _uninformed_columns(problem, factor), [])
+
+
+def _check_sparse(problem: Problem, factor: Factor | None, directions: tuple[int, ...]) -> None:
+    """Look, by inverse iteration, for a direction that moves some rows but has no curvature."""
+    columns, coordinates = problem.spec.layout.columns, problem.coordinates
+    if factor is None or problem.spec.family.has_flat_regions:
+        # There a lack of curvature proves nothing, and a margin that reaches zero has an optimum.
+        n_cells = len(columns) * problem.blocks.n_rows
+        if len(columns) <= _MAX_EXPANDED_COLUMNS and n_cells <= _MAX_EXPANDED_CELLS:
+            _Programme(_with_columns(problem, columns), directions).raise_if_separated()
+        return
+
+    def pull(blocks: Blocks, direction: np.ndarray) -> np.ndarray:
+        return blocks.total(partial(_gram_times, problem, direction))
+
+    # Each draw has the covariance of the estimates, so a healthy one moves the rows very little.
+    for draw in np.random.default_rng(0).normal(size=(2, coordinates.size)):
+        direction = factor.unwhiten(draw)
+        if direction @ pull(problem.blocks, direction) > _SUSPICIOUS * min(len(draw), 10_000):
+            blocks = without_far_rows(problem)
+            direction = factor.solve(first := pull(blocks, direction))
+            if direction @ pull(blocks, direction) > _UNINFORMED * (direction @ first):
+                sizes = _sizes(problem, direction)
+                raise _error(problem, np.array(columns)[sizes > 1e-2 * sizes.max()].tolist(), [])
+
+
+def _gram_times(problem: Problem, direction: np.ndarray, block: Block) -> np.ndarray:
+    """Multiply by the Hessian that a unit of curvature in every cut predictor would give."""
+    coordinates, adjacent = problem.coordinates, problem.spec.family.adjacent
+    origin = np.zeros(coordinates.layout.size)
+    predictor = Predictor(block._replace(offset=None), coordinates, origin, adjacent)
+    moves = predictor.linear(coordinates.free.expand_directions(direction))
+    return coordinates.free.contract(
+        predictor.gradient(block.weigh(moves * np.isfinite(predictor.t)))
+    )
+
+
+def _sizes(problem: Problem, direction: np.ndarray) -> np.ndarray:
+    """Return how far a direction moves each column's slopes, per standard deviation."""
+    layout = problem.spec.layout
+    moves = np.abs(problem.coordinates.moves_at_mean_scale(direction))[layout.positions_by_cut]
+    return moves.max(axis=0) * problem.moments.exog.spread[layout.columns]
 
 
 def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], None] | None:
@@ -75,9 +137,7 @@ def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], Non
         return None
     layout, steps, tried = spec.layout, list[np.ndarray](), set[int]()
 
-    def sizes_of(direction: np.ndarray) -> np.ndarray:
-        moves = np.abs(layout.effective(problem.coordinates.moves_at_mean_scale(direction)))
-        return moves.max(axis=0) * problem.moments.exog.spread[layout.columns]
+    sizes_of = partial(_sizes, problem)
 
     def watch(point: np.ndarray, step: np.ndarray) -> None:
         steps.append(step)
@@ -118,13 +178,16 @@ def _separates(problem: Problem, direction: np.ndarray) -> bool:
 
 
 def _with_columns(problem: Problem, columns: list[int]) -> Problem:
-    """Return the problem that has only these columns."""
+    """Return the problem that has only these columns, which include those of any ``mo()``."""
     columns, layout, names = sorted(columns), problem.spec.layout, problem.names
-    blocks = problem.blocks.transformed(lambda b: b._replace(exog=b.exog[columns], scale=None))
+    blocks = problem.blocks.transformed(
+        lambda block: block._replace(exog=to_dense(block.exog[columns]), scale=None)
+    )
     freed = [position for position, column in enumerate(columns) if column in layout.freed]
     layout = replace(layout, shared=tuple(range(len(columns))), freed=(), scale=()).freeing(freed)
+    monotone = tuple(tuple(map(columns.index, term)) for term in problem.spec.monotone)
     return replace(
-        problem.changed(layout=layout),
+        problem.changed(layout=layout, monotone=monotone),
         blocks=blocks,
         moments=measure_moments(blocks, problem.counts),
         design=None,
@@ -154,28 +217,23 @@ def _scale_as_exog(block: Block) -> Block:
     return Block(block.scale)
 
 
-def _variances(problem: Problem, factor: Factor | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return rows times the variance of each orthonormalised column's slope, and scale term."""
+def _variances(problem: Problem, factor: Factor) -> np.ndarray:
+    """Return rows times the variance of each orthonormalised column's slopes."""
     layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
-    p, q, r = len(layout.shared), len(layout.freed), len(layout.scale)
-    if factor is None:
-        return np.full(p + q, np.inf), np.full(r, np.inf)
+    p, q = len(layout.shared), len(layout.freed)
     root = np.eye(p + q)
     if coordinates.location is None:
         root = moments.root[:, layout.freed + layout.shared]
         root = root if len(root) == p and not q else upper_root(root)
     # Only the first q orthonormalised columns involve the freed ones, and so differ by cut.
-    probes = np.zeros((layout.size, layout.n_cuts * q + p + r))
-    shared, scale, by_cut = layout.split(probes)
+    probes = np.zeros((layout.size, layout.n_cuts * q + p))
+    shared, _, by_cut = layout.split(probes)
     first = layout.n_cuts * q
     shared[:, :first] = np.tile(root[:q, q:].T, layout.n_cuts)
     for cut in range(layout.n_cuts if q else 0):
         by_cut[cut, 1:, cut * q : (cut + 1) * q] = root[:q, :q].T
-    shared[:, first : first + p] = root[q:, q:].T
-    scale[:, first + p :] = np.eye(r)
-    variances = moments.total * (factor.whiten(coordinates.free.contract(probes)) ** 2).sum(axis=0)
-    freed = variances[:first].reshape(layout.n_cuts, q).max(axis=0)
-    return np.append(freed, variances[first : first + p]), variances[first + p :]
+    shared[:, first:] = root[q:, q:].T
+    return moments.total * (factor.whiten(coordinates.free.contract(probes)) ** 2).sum(axis=0)
 
 
 class _Programme:

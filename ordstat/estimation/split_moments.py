@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ordstat.limits import MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.bordered import BorderedMatrix
-from ordstat.linalg.columns import SplitColumns, stack
+from ordstat.linalg.columns import SplitColumns, stack, to_sparse
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.echelon import null_vectors, reduced_echelon
 from ordstat.linalg.rank import are_dummies
@@ -53,12 +53,32 @@ class SplitMoments:
         """Marks the columns whose moments are those of zeros and ones."""
         return are_dummies(self.mean, self.spread)
 
+    @cached_property
+    def _dense_places(self) -> np.ndarray:
+        return np.cumsum(~self.is_sparse) - 1
+
+    @cached_property
+    def _sparse_products(self) -> sparse.csr_array:
+        return self.blocks.total(_sparse_products)
+
+    def overlaps(self, others: list[int], column: int) -> bool:
+        """Tell whether a dummy may have a row in common with some others that are held alike."""
+        kinds = [(self.is_sparse[j], self.is_exclusive[j]) for j in (others[0], column)]
+        if kinds[0] != kinds[1] or self.is_exclusive[column]:
+            return kinds[0] != kinds[1]
+        if not self.is_sparse[column]:
+            return self.dense.overlaps(self._dense_places[others], self._dense_places[column])
+        products = self._sparse_products
+        return bool(
+            np.isin(products.indices[slice(*products.indptr[column : column + 2])], others).any()
+        )
+
     def whitening(self, columns: Any, penalty: np.ndarray | float = 0.0) -> Whitening:
         """Return the map that whitens the dense ones of these columns, and leaves the others."""
         columns = np.asarray(columns, int)
         whitening = Whitening(np.zeros(len(columns)), np.eye(len(columns)))
         if len(where := np.flatnonzero(~self.is_sparse[columns])):
-            places = (np.cumsum(~self.is_sparse) - 1)[columns[where]]
+            places = self._dense_places[columns[where]]
             own = self.dense.whitening(tuple(places), np.broadcast_to(penalty, len(columns))[where])
             whitening.centre[where], whitening.matrix[np.ix_(where, where)] = own
         return whitening
@@ -150,6 +170,11 @@ class SplitMoments:
         by_column = (places[dependent].T @ rows).tocsr()
         by_column.eliminate_zeros()
         return by_column[np.setdiff1d(np.arange(len(self.mean)), kept)]
+
+
+def _sparse_products(block: Block) -> sparse.csr_array:
+    columns = to_sparse(block.exog).tocsr()
+    return columns @ columns.T
 
 
 def _gram(columns: np.ndarray, whitening: Whitening, block: Block) -> BorderedMatrix:

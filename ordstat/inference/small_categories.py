@@ -55,7 +55,7 @@ def _find_small(
     blocks, groups = problem.blocks, estimator.linearized().clusters_of_rows
     if groups is not None:
         blocks = groups.attach(blocks)
-    positions = [(each.columns, each.taking(np.arange(len(each.coding)))) for each in problem.cells]
+    positions = [(each.columns, each.taking(np.arange(each.size))) for each in problem.cells]
     sums = blocks.total(partial(_sums_by_cell, positions, groups is not None))
     found = []
     for cells, (n_obs, weights, squares, n_rows, *clusters) in zip(
@@ -106,7 +106,7 @@ def with_model_based(
 def _shifts(problem: Problem, cells: Cells, which: np.ndarray) -> np.ndarray:
     """Return the moves of the reported parameters that shift one cell's rows each."""
     layout, moments = problem.spec.layout, problem.moments.exog
-    indicators, kept = cells.taking(np.eye(len(cells.coding))[:, which]), layout.columns
+    indicators, kept = cells.taking(np.eye(cells.size)[:, which]), layout.columns
     # Some of the term's columns may be omitted, so the indicators are written in those kept.
     combination = rank.combine(
         moments.root[:, kept],

@@ -22,8 +22,8 @@ from ordstat.exceptions import (
     warn,
 )
 from ordstat.families import FAMILIES, LINKS, MARGINS, Likelihood
-from ordstat.limits import refuse_too_many
-from ordstat.linalg.rank import independent_columns
+from ordstat.limits import MAX_BORDER_CELLS, MAX_DENSE_PARAMETERS, refuse_too_many
+from ordstat.linalg.columns import exclusive_marks
 from ordstat.linear.constraints import is_empty, keeps_meaning, read_constraints
 from ordstat.linear.definition import Definition, build_problem, weight_unit
 from ordstat.linear.free_features import read_free_features
@@ -136,16 +136,20 @@ def _with_new_base(
     is_gone = [
         each.intercept == 1 and np.array_equal(each.columns, cells.columns) for each in categories
     ]
-    is_treatment = len(cells.factors) == 1 and np.isin(cells.coding, (0, 1)).all()
+    is_treatment = len(cells.factors) == 1 and (
+        cells.coding is None or np.isin(cells.coding, (0, 1)).all()
+    )
     if not any(is_gone) or not (is_treatment or (not cells.factors and len(cells.columns) > 1)):
         return categories, set()
     base = int((cells.shares(problem.moments.exog) > 1e-9).argmax())
     if cells.factors:
-        label, is_base = label_text(cells.labels[base][0]), np.arange(len(cells.coding)) == base
+        label, own = label_text(cells.labels[base][0]), np.arange(cells.size) == base
+        if cells.coding is None:
+            own = design.recipes[cells.columns[base - 1]][0][1]
         columns = {
             column
             for column, recipe in enumerate(design.recipes)
-            if any(name in cells.factors and np.array_equal(part, is_base) for name, part in recipe)
+            if any(name in cells.factors and np.array_equal(part, own) for name, part in recipe)
         }
     else:
         label, columns = design.names[cells.columns[base - 1]], {cells.columns[base - 1]}
@@ -160,11 +164,9 @@ def without_redundant(problem: Problem, last: set[int] | None = None) -> Problem
     """
     spec, layout, moments = problem.spec, problem.spec.layout, problem.moments
     kept = set(layout.columns)
-    if not (spec.penalty or moments.exog.is_well_conditioned):
-        order = np.array(sorted(kept, key=lambda column: (column in (last or ()), column)), int)
-        kept = set(
-            order[independent_columns(moments.exog.root[:, order], moments.exog.mean[order])]
-        )
+    if not spec.penalty:
+        order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
+        kept = set(moments.exog.independent_columns(order))
     layout = replace(
         layout,
         shared=tuple(column for column in layout.shared if column in kept),
@@ -185,6 +187,13 @@ def omitted_names(layout: Layout, names: Names) -> list[str]:
     ]
 
 
+def _count_eliminated(data: TrainingData, layout: Layout) -> int:
+    """Count the shared dummies of the largest term, whose block of the Hessian is diagonal."""
+    if data.rows is None or not data.design.dummy_sets:
+        return 0
+    return int(exclusive_marks(data.rows.matrices["exog"].T)[layout.selectors[0]].sum())
+
+
 def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
     layout, family, n_rows = spec.layout, spec.family, data.n_rows
     if len(layout.columns) >= n_rows and not spec.penalty:
@@ -192,17 +201,29 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
             f"There are {len(layout.columns):,} columns but only {n_rows:,} rows, so the slopes "
             "are not determined. Penalise them, as with alpha=1, or use fewer columns."
         )
-    if len(layout.columns) > MAX_COLUMNS:
-        raise SizeError(f"exog has {len(layout.columns):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if (
+        n_columns := len(layout.columns) - (n_eliminated := _count_eliminated(data, layout))
+    ) > MAX_COLUMNS:
+        raise SizeError(f"exog has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    size = layout.size - n_eliminated
     if layout.n_cuts >= family.max_levels:
         raise SizeError(
             f"loss={spec.loss!r} takes at most {family.max_levels:,} levels, not "
             f"{layout.n_cuts + 1:,}. Merge levels, or use the cumulative_link loss."
         )
     if layout.freed:
-        refuse_too_many(layout.size, f"Freeing {len(layout.freed):,} column(s)", layout.n_cuts)
-    elif spec.monotone or family.needs_order_constraints or spec.threshold_structure != "flexible":
-        refuse_too_many(layout.size, "A threshold loss, structure or mo()", layout.n_cuts)
+        refuse_too_many(size, f"Freeing {len(layout.freed):,} column(s)", layout.n_cuts)
+    elif spec.monotone or family.needs_order_constraints:
+        refuse_too_many(size, "A threshold loss or mo()", layout.n_cuts)
+    if spec.threshold_structure != "flexible":
+        refuse_too_many(layout.size, "A threshold structure", layout.n_cuts)
+    if n_eliminated and (size > MAX_DENSE_PARAMETERS or size * n_eliminated > MAX_BORDER_CELLS):
+        raise SizeError(
+            f"The model has {n_eliminated:,} dummies in its largest term, and {size:,} other "
+            f"parameters with {layout.n_cuts + 1:,} levels. The limits are "
+            f"{MAX_DENSE_PARAMETERS:,} others, and {MAX_BORDER_CELLS:,} for the product. Merge "
+            "levels or categories."
+        )
     n_terms = n_rows * (2 if family.adjacent else layout.n_cuts)
     limit = MAX_HINGE_TERMS if not family.is_smooth else np.inf if family.adjacent else MAX_CELLS
     if n_terms > limit and data.partitions is None:
@@ -276,7 +297,7 @@ def _warn_of_far_scale(problem: Problem) -> None:
 def _warn_of_small_categories(problem: Problem, nobs: float) -> None:
     """With T rows in each category, the other slopes are too large by about one part in T."""
     for each in problem.cells:
-        if 10 <= len(each.coding) >= nobs / 12:
+        if 10 <= each.size >= nobs / 12:
             sizes = nobs * each.shares(problem.moments.exog)
             sizes = sizes[sizes > 1e-6]
             if len(sizes) >= 10 and (typical := round(np.median(sizes))) <= 10:

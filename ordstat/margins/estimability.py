@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
-from ordstat.estimation.cells import categorical_cells
-from ordstat.estimation.column_moments import ColumnMoments
+from ordstat.estimation.cells import Cells, categorical_cells
+from ordstat.estimation.column_moments import Moments
 from ordstat.estimation.end_categories import EndCategory, sides
 from ordstat.linalg import rank
+from ordstat.linalg.columns import Columns, to_dense, to_sparse
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
 
@@ -27,39 +29,52 @@ class Aliases:
     """The omitted columns of a matrix, as ``intercepts + loadings @ matrix``.
 
     The training rows keep to that within `tolerances`. `loadings` has a column for each of the
-    matrix's, which is zero for an omitted one.
+    matrix's, which is zero for an omitted one. It is sparse if some of those columns are.
     """
 
     omitted: np.ndarray
     intercepts: np.ndarray
-    loadings: np.ndarray
+    loadings: np.ndarray | sparse.csr_array
     tolerances: np.ndarray
 
     @classmethod
-    def of(cls, moments: ColumnMoments, kept: Sequence[int]) -> "Aliases":
+    def of(cls, moments: Moments, kept: Sequence[int]) -> "Aliases":
         """Express the other columns in those that are `kept`."""
-        root, mean, kept = moments.root, moments.mean, list(kept)
+        mean, loadings = moments.mean, moments.loadings(kept)
         omitted = np.setdiff1d(np.arange(len(mean)), kept)
-        combination = rank.combine(root[:, kept], mean[kept], root[:, omitted], mean[omitted])
-        spread, loadings = moments.spread[omitted], np.zeros((len(omitted), len(mean)))
-        loadings[:, kept] = combination.loadings.T
-        loadings[np.abs(loadings) * moments.spread <= 1e-10 * spread[:, None]] = 0
-        loadings[rank.is_constant(spread, mean[omitted])] = 0
         # One row can be further out than the root mean square that the rank was judged by.
-        tolerances = 1e3 * rank.negligible_spread(spread, mean[omitted])
+        tolerances = 1e3 * rank.negligible_spread(moments.spread[omitted], mean[omitted])
         return cls(omitted, mean[omitted] - loadings @ mean, loadings, tolerances)
 
-    def are_broken(self, matrix: np.ndarray) -> np.ndarray:
-        """Mark, for each omitted column, the rows in which it is something else."""
-        residuals = matrix[self.omitted] - self.loadings @ matrix - self.intercepts[:, None]
-        return np.abs(residuals) > self.tolerances[:, None]
+    def first_broken(self, matrix: Columns) -> np.ndarray:
+        """Return, for each row, the first alias that it breaks, or their number if none."""
+        first = np.full(matrix.shape[1], len(self.omitted))
+        if isinstance(self.loadings, np.ndarray):
+            residuals = (
+                to_dense(matrix[self.omitted]) - self.loadings @ matrix - self.intercepts[:, None]
+            )
+            is_broken = np.abs(residuals) > self.tolerances[:, None]
+            return np.where(is_broken.any(axis=0), is_broken.argmax(axis=0), first)
+        # Most relations among dummies have no constant, and so hold trivially in most rows.
+        intercepts = np.where(np.abs(self.intercepts) > self.tolerances / 100, self.intercepts, 0)
+        columns, ones = to_sparse(matrix), sparse.csc_array(np.ones((1, matrix.shape[1])))
+        expected = self.loadings @ columns + sparse.csc_array(intercepts[:, None]) @ ones
+        found = (columns[self.omitted] - expected).tocoo()
+        is_broken = np.abs(found.data) > self.tolerances[found.row]
+        np.minimum.at(first, found.col[is_broken], found.row[is_broken])
+        return first
+
+    def are_broken(self, matrix: Columns) -> np.ndarray:
+        """Mark the rows in which some omitted column is something else."""
+        return self.first_broken(matrix) < len(self.omitted)
 
     def are_broken_by(self, moves: Mapping[int, np.ndarray]) -> np.ndarray:
         """Mark the rows in which some columns' derivatives leave the training rows' span."""
         if not moves:
             return np.zeros(1, bool)
         columns, values = list(moves), np.array(np.broadcast_arrays(*moves.values()))
-        weights = self.loadings[:, columns] - (self.omitted[:, None] == columns)
+        weights = self.loadings[:, columns] - 1.0 * (self.omitted[:, None] == columns)
+        weights = weights[weights.any(axis=1)]
         return (np.abs(weights @ values) > 1e-5 * np.abs(weights) @ np.abs(values)).any(axis=0)
 
 
@@ -87,7 +102,7 @@ class Estimability:
             return None
         result = sides(self.end_categories, block.exog)
         for role, aliases in self.aliases.items():
-            result[aliases.are_broken(getattr(block, role)).any(axis=0) & (result == 0)] = np.nan
+            result[aliases.are_broken(getattr(block, role)) & (result == 0)] = np.nan
         return result if result.any() else None
 
     def has_derivative(self, block: Block, moves: Changes) -> bool:
@@ -104,26 +119,26 @@ class Estimability:
         cells: dict[str, None] = {}
         for role, aliases in self.aliases.items():
             design, matrix = self.designs[role], getattr(block, role)
-            broken = aliases.are_broken(matrix)
-            for row in np.flatnonzero(broken.any(axis=0))[:20]:
-                alias = broken[:, row].argmax()
-                columns = [*np.flatnonzero(aliases.loadings[alias]), aliases.omitted[alias]]
-                cells[_cell(design, columns, matrix[:, row])] = None
+            first = aliases.first_broken(matrix)
+            rows = np.flatnonzero(first < len(aliases.omitted))[:20]
+            every = categorical_cells(design) if len(rows) else []
+            for row, alias in zip(rows, first[rows], strict=True):
+                columns = [*aliases.loadings[[alias]].nonzero()[1], aliases.omitted[alias]]
+                cells[_cell(design, every, columns, to_dense(matrix[:, [row]])[:, 0])] = None
         if not cells:
             return "the data have no rows in two categories that lie at opposite ends"
         return f"the data have no rows like those with {listing(list(cells), 3, '({})'.format)}"
 
 
-def _cell(design: Design, columns: list[int], row: np.ndarray) -> str:
+def _cell(design: Design, every: list[Cells], columns: list[int], row: np.ndarray) -> str:
     """Give a row's values of the factors that some columns are made of."""
     factors = dict.fromkeys(name for column in columns for name, _ in design.recipes[column])
     values = {
         name: f"{row[design.names.index(name)]:g}" for name in factors if name in design.names
     }
-    for cells in categorical_cells(design):
+    for cells in every:
         if set(cells.factors) <= set(factors):
-            # A row of means is in no one cell.
-            for cell in np.flatnonzero(np.isclose(cells.coding[:, 1:], row[cells.columns]).all(1)):
+            for cell in cells.find(row):
                 values |= zip(cells.factors, map(label_text, cells.labels[cell]), strict=True)
     values = values or {design.names[columns[-1]]: f"{row[columns[-1]]:g}"}
     return ", ".join(f"{name} = {value}" for name, value in values.items())
