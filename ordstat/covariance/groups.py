@@ -37,10 +37,20 @@ class Groups:
         """Return the rows with their codes."""
         return self.blocks or blocks.transformed(lambda block: block._replace(groups=self.codes))
 
+    def last(self) -> "Groups":
+        """Return the last grouping alone."""
+        codes = None if self.codes is None else self.codes[-1:]
+        return Groups(self.counts[-1:], codes, self.blocks and self.blocks.transformed(_last_codes))
+
     def totals(self, equations: EstimatingEquations) -> tuple[np.ndarray, ...]:
         """Return, for each grouping, the weighted scores summed in a column for each group."""
         add_up = partial(_add_by_group, equations.scores, self.counts)
         return self.attach(equations.blocks).total(add_up, equations.size, max(self.counts))
+
+
+def _last_codes(block: Block) -> Block:
+    assert block.groups is not None
+    return block._replace(groups=block.groups[-1:])
 
 
 def _add_by_group(scores: Callable, counts: tuple[int, ...], block: Block) -> tuple:

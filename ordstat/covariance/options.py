@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,72 +10,17 @@ import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.groups import Groups
+from ordstat.covariance.replicate_options import read_replicates
 from ordstat.covariance.resampling import Bootstrap, Jackknife
-from ordstat.covariance.sandwich import Cluster, Robust, Survey
-from ordstat.data.columns import Labels, read_labels
-from ordstat.data.factor import warn_of_near_duplicates
-from ordstat.data.table import Table
-from ordstat.data.training import TrainingData
+from ordstat.covariance.rows import FittedRows
+from ordstat.covariance.sandwich import Cluster, Robust
+from ordstat.covariance.survey import SurveyBootstrap
+from ordstat.covariance.survey_options import read_survey
 from ordstat.exceptions import SizeError
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.options import choose, flag, listing, reject_unknown, whole_number
 
 MAX_JACKKNIFE_CLUSTERS = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class FittedRows:
-    """The training rows that inform a fit, as an estimator needs to know them.
-
-    Attributes
-    ----------
-    nobs : float
-        Their number, by frequency weight.
-    n_parameters : int
-    informs : callable, optional
-        Marks them in a block, if they are not all of the training rows.
-    """
-
-    training_data: TrainingData
-    nobs: float
-    n_parameters: int
-    informs: Callable[[Block], np.ndarray] | None = None
-
-    def read(self, argument: str, values: Any) -> Labels:
-        """Read a grouping for every supplied row, or for the training rows if it has only those."""
-        data = self.training_data
-        rows = data.require_rows(f"This cov_type with {argument}")
-        if isinstance(values, str) and data.source is None:
-            raise ValueError(
-                f"{argument}={values!r} names a column, but the model has no data frame to look "
-                "in. Pass the values."
-            )
-        table = data.source or Table(np.empty((data.n_supplied, 0)), "exog")
-        if not isinstance(values, str) and hasattr(values, "__len__"):
-            by_index = isinstance(values, pd.Series) and rows.index is not None
-            if len(values) != data.n_supplied and (by_index or len(values) == data.n_rows):
-                table = Table(pd.DataFrame(index=rows.index if by_index else range(data.n_rows)))
-        column = read_labels(argument, table.align(argument, values))
-        name = f"{argument}={values!r}" if isinstance(values, str) else argument
-        if missing := np.count_nonzero(self.in_training(column.codes) < 0):
-            raise ValueError(
-                f"{name} has {missing:,} missing value(s) in rows that the model uses. Fill them, "
-                "or drop those rows from the data."
-            )
-        if column.kind != "number":
-            warn_of_near_duplicates(name, column.labels)
-        return column
-
-    def in_training(self, values: Any) -> Any:
-        """Return the training rows' values, from those of the supplied or of the training rows."""
-        positions = self.training_data.require_rows("This cov_type").positions
-        is_training = positions is None or len(values) == self.training_data.n_rows
-        return values if is_training else values[positions]
-
-    def in_fit(self, values: np.ndarray) -> np.ndarray:
-        """Do as :meth:`in_training`, for the rows that inform the fit."""
-        values, rows = self.in_training(values), self.training_data.require_rows("This cov_type")
-        return values if self.informs is None else values[self.informs(rows.block())]
 
 
 def read_estimator(
@@ -175,39 +119,6 @@ def _renumbered(ranks: list[np.ndarray], block: Block) -> Block:
     return block._replace(groups=np.array(codes))
 
 
-def _survey(rows: FittedRows, strata: Any = None, groups: Any = None, psu: Any = None) -> Survey:
-    if groups is not None and psu is not None:
-        raise TypeError("psu and groups both name the sampling units. Pass one of them.")
-    frequencies = rows.training_data.require_rows('cov_type="survey"').extras.get("freq_weights")
-    stratum = Labels(np.zeros(rows.training_data.n_supplied, np.intp), [1], "number")
-    if strata is not None:
-        stratum = rows.read("strata", strata)
-    stratum_codes, present = pd.factorize(rows.in_fit(stratum.codes))
-    codes, stratum_of_unit = [stratum_codes], None
-    if psu is None and groups is None:
-        sizes = stratum.counts()[present]
-        if frequencies is not None:
-            sizes = np.bincount(stratum_codes, rows.in_fit(frequencies))
-    else:
-        unit = rows.read("groups", groups if psu is None else psu)
-        if len(unit) != len(stratum):
-            unit, stratum = rows.in_training(unit), rows.in_training(stratum)
-        # Units are nested in strata, so their labels may repeat from one stratum to the next.
-        pairs = np.where(unit.codes < 0, -1, stratum.codes * len(unit.labels) + unit.codes)
-        every = np.unique(pairs[pairs >= 0]) // len(unit.labels)
-        sizes = np.bincount(every, minlength=len(stratum.labels))[present]
-        codes.append(pd.factorize(rows.in_fit(pairs))[0])
-        stratum_of_unit = np.empty(codes[1].max() + 1, np.intp)
-        stratum_of_unit[codes[1]] = stratum_codes
-    if (sizes <= 1).any():
-        lonely = listing([stratum.labels[j] for j in present[sizes <= 1]])
-        raise ValueError(
-            f"strata {lonely} have a single sampling unit, which gives no variance. Merge each "
-            "with a neighbouring stratum."
-        )
-    return Survey(Groups.of(codes), sizes.astype(float), stratum_of_unit)
-
-
 def _one_way(rows: FittedRows, name: str, groups: Any, df_correction: Any) -> Cluster:
     rows.training_data.require_rows(f"The {name}")
     clusters = _cluster(rows, groups, df_correction=df_correction)
@@ -222,11 +133,22 @@ def _bootstrap(
     n_boot: int = 200,
     random_state: Any = 0,
     df_correction: Any = None,
-) -> Bootstrap:
+    strata: Any = None,
+    psu: Any = None,
+    fpc: Any = None,
+    single_unit: str = "error",
+) -> Bootstrap | SurveyBootstrap:
     rows.training_data.require_rows("The bootstrap")
     seed = int(np.random.default_rng(random_state).integers(2**63))
+    n_boot = whole_number("n_boot", n_boot, 2)
+    if any(each is not None for each in (strata, psu, fpc)):
+        if df_correction is not None:
+            raise TypeError("df_correction is for clusters. With a survey design, set use_t.")
+        return SurveyBootstrap(
+            n_boot, seed, read_survey(rows, strata, groups, psu, fpc, single_unit)
+        )
     clusters = None if groups is None else _one_way(rows, "bootstrap", groups, df_correction)
-    return Bootstrap(whole_number("n_boot", n_boot, 2), seed, rows.nobs, clusters)
+    return Bootstrap(n_boot, seed, rows.nobs, clusters)
 
 
 def _jackknife(rows: FittedRows, groups: Any = None, df_correction: Any = None) -> Jackknife:
@@ -245,7 +167,8 @@ _READERS: dict[str, Callable[..., CovarianceEstimator]] = {
     "HC0": lambda rows: Robust(rows.nobs),
     "HC1": _hc1,
     "cluster": _cluster,
-    "survey": _survey,
+    "survey": read_survey,
+    "replicate": read_replicates,
     "bootstrap": _bootstrap,
     "jackknife": _jackknife,
 }

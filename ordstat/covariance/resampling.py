@@ -28,6 +28,8 @@ class Resampling(CovarianceEstimator):
     with a continuous outcome leave none. In those, the rows concerned keep a trace of weight.
     """
 
+    remedy = "Use another cov_type."
+
     @property
     @abstractmethod
     def n_replicates(self) -> int:
@@ -57,13 +59,14 @@ class Resampling(CovarianceEstimator):
                 )
             if params is None:
                 raise NotAvailableError(
-                    f"A {self.name} replicate did not converge. Use another cov_type."
+                    f"Refit {len(replicates) + 1} of cov_type={self.name!r} did not converge. "
+                    + self.remedy
                 )
             replicates.append(params)
         notes = []
         if n_incomplete:
             notes.append(
-                f"{n_incomplete} of {self.n_replicates} {self.name} replicates lost a category or "
+                f"{n_incomplete} of {self.n_replicates} replicates lost a category or "
                 "were separated. The rows that they left out kept a trace of weight, so the errors "
                 "of the parameters that rest on so few rows are rough."
             )
@@ -73,6 +76,8 @@ class Resampling(CovarianceEstimator):
 
 
 def _reweighted(block: Block, factors: np.ndarray) -> MemoryBlocks:
+    if factors.all():
+        return MemoryBlocks(block.reweighted(factors))
     drawn = np.flatnonzero(factors)
     return MemoryBlocks(block.rows(drawn).reweighted(factors[drawn]))
 
@@ -80,7 +85,8 @@ def _reweighted(block: Block, factors: np.ndarray) -> MemoryBlocks:
 def _with_every_level(block: Block, factors: np.ndarray) -> np.ndarray:
     if block.levels is None:
         return factors
-    is_lost = np.bincount(block.levels, factors) == 0
+    # Some surveys have negative replicate weights, which must not outweigh the rest of a level.
+    is_lost = np.bincount(block.levels, block.weigh(factors)) <= 0
     if not is_lost.any():
         return factors
     shares, ends = np.full(len(is_lost), _TRACE_WEIGHT), [0, -1]

@@ -57,7 +57,7 @@ class Robust(Sandwich):
 
     def meat(self, equations: EstimatingEquations) -> np.ndarray:
         """Return M."""
-        products = partial(_row_products, equations.scores, None)
+        products = partial(row_products, equations.scores, None)
         meat = equations.blocks.total(products, equations.size)
         return meat * self.nobs / (self.nobs - equations.n_fitted) if self.is_corrected else meat
 
@@ -141,69 +141,8 @@ class Cluster(Sandwich):
         return replace(self, groups=Groups(self.groups.counts))
 
 
-@dataclass(frozen=True, eq=False)
-class Survey(Sandwich):
-    """Linearisation (Binder, 1983), with units less strata as its degrees of freedom.
-
-    M is the sum over strata of ``n / (n - 1)`` times the sums of squares and products of their
-    n units' T about its mean.
-
-    Attributes
-    ----------
-    groups : Groups
-        The strata, and then the sampling units unless each observation is one.
-    units_per_stratum : ndarray
-        Units whose rows were all dropped still count.
-    stratum_of_unit : ndarray or None
-    """
-
-    groups: Groups
-    units_per_stratum: np.ndarray
-    stratum_of_unit: np.ndarray | None = None
-
-    name = "survey"
-
-    @property
-    def description(self) -> str:
-        """A phrase for a summary."""
-        units = self.units_per_stratum
-        strata = "1 stratum" if len(units) == 1 else f"{len(units):,} strata"
-        return f"survey, {units.sum():,.0f} sampling units in {strata}"
-
-    @property
-    def df(self) -> int:
-        """The units less the strata."""
-        return max(round((self.units_per_stratum - 1).sum()), 1)
-
-    @property
-    def n_clusters(self) -> int:
-        """The sampling units."""
-        return round(self.units_per_stratum.sum())
-
-    @property
-    def clusters_of_rows(self) -> Groups | None:
-        """The sampling units, unless each observation is one."""
-        counts, codes = self.groups.counts, self.groups.codes
-        return Groups(counts[1:], codes[1:]) if len(counts) > 1 and codes is not None else None
-
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
-        """Return M."""
-        units = self.units_per_stratum
-        factors = units / (units - 1)
-        by_stratum, *by_unit = self.groups.totals(equations)
-        if by_unit:
-            products = weighted_gram(by_unit[0], factors[self.stratum_of_unit])
-        else:
-            rows = self.groups.attach(equations.blocks)
-            products = rows.total(partial(_row_products, equations.scores, factors), equations.size)
-        return products - weighted_gram(by_stratum, factors / units)
-
-    def without_rows(self) -> Self:
-        """Return the estimator without each row's stratum and unit."""
-        return replace(self, groups=Groups(self.groups.counts), stratum_of_unit=None)
-
-
-def _row_products(scores: Callable, by_stratum: np.ndarray | None, block: Block) -> np.ndarray:
+def row_products(scores: Callable, by_stratum: np.ndarray | None, block: Block) -> np.ndarray:
+    """Return ``sum(f v^2 g g')``, with each row's term times any factor of its stratum."""
     # A frequency weight repeats a row's product; a sampling weight enters it twice.
     weights = block.weights if block.sampling is None else block.weigh(block.sampling)
     if by_stratum is not None and block.groups is not None:

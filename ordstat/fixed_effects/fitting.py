@@ -10,7 +10,8 @@ from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
 from ordstat.covariance.matrix import Covariance
-from ordstat.covariance.options import FittedRows, read_estimator
+from ordstat.covariance.options import read_estimator
+from ordstat.covariance.rows import FittedRows
 from ordstat.data.columns import Labels
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import SeparationError
@@ -32,7 +33,7 @@ _TOLERANCE = 1e-9
 _SUSPICIOUS = 100.0
 # A replicate whose errors are this many times the whole sample's has lost a parameter.
 _UNINFORMED = 1e3
-_COV_TYPES = ("cluster", "jackknife", "bootstrap", "survey", "nonrobust")
+_COV_TYPES = ("cluster", "jackknife", "bootstrap", "survey", "replicate", "nonrobust")
 
 
 class Problem:
@@ -290,8 +291,12 @@ def read_cov_options(
             )
     elif len(panel.sizes) < 2:
         raise ValueError("The outcome changes in only one group. Clustering needs at least two.")
-    elif isinstance(cov_kwds, Mapping) and all(cov_kwds.get(k) is None for k in ("groups", "psu")):
+    elif cov_type != "replicate" and _lacks_clusters(cov_kwds):
         cov_kwds = {**cov_kwds, "groups": panel.codes if column is None else column}
     size = len(problem.columns.kept)
     groups = _FittedGroups(data, float(len(panel.order)), size, panel=panel, column=column)
     return read_estimator(groups, cov_type, cov_kwds)
+
+
+def _lacks_clusters(cov_kwds: Any) -> bool:
+    return isinstance(cov_kwds, Mapping) and all(cov_kwds.get(k) is None for k in ("groups", "psu"))

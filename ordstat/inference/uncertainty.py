@@ -1,7 +1,7 @@
 """A fit as the covariance estimators see it."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -9,16 +9,16 @@ from scipy import linalg
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.resampling import Resampling
-from ordstat.estimation.column_moments import measure_moments
-from ordstat.estimation.fitting import Fit, solve
+from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
-from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.estimation.reweighting import Refitter
+from ordstat.estimation.reweighting import refit_replicate as refit_replicate
+from ordstat.exceptions import NotAvailableError
 from ordstat.inference.hypotheses import design_effects
 from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
 from ordstat.linalg.hessian import Factor
-from ordstat.linalg.rank import independent_columns
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.solvers.constraints import FOUND
 
@@ -81,8 +81,11 @@ class ConstrainedEstimate(MEstimate):
 
     def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
         """Return the parameters on reweighted rows, or None if those don't determine them all."""
-        fit = refit_replicate(self.fit.problem, self.fit.params, rows)
-        return None if fit is None else fit.params
+        return self._refitter(rows)
+
+    @cached_property
+    def _refitter(self) -> Refitter:
+        return Refitter(self.fit)
 
 
 def root_on_face(factor: Factor, binding: np.ndarray) -> np.ndarray:
@@ -123,22 +126,6 @@ def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covarianc
     is_held = np.array([label == FOUND and not is_numeric for label in constraints.labels])
     is_held &= constraints.rows @ fit.solution.point < fit.tie
     return estimate_covariance(fit, estimator, held=constraints.rows[is_held])
-
-
-def refit_replicate(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
-    """Fit reweighted rows, or return None if they don't determine every parameter."""
-    assert rows.whole.levels is not None
-    counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))
-    if problem.cells:  # A lost category leaves a Hessian that rounding can make look regular.
-        moments, kept = measure_moments(rows, counts).exog, problem.spec.layout.columns
-        if len(independent_columns(moments.root[:, kept], moments.mean[kept])) < len(kept):
-            return None
-    try:
-        fit = solve(replace(problem, blocks=rows, counts=counts), start=start)
-    except SeparationError:
-        return None
-    is_singular = fit.factor is not None and fit.factor.damping and not len(fit.binding)
-    return fit if fit.solution.converged and (problem.spec.penalty or not is_singular) else None
 
 
 def at_mean_scale(fit: Fit, restrictions: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
-from ordstat.covariance.options import FittedRows, read_estimator
+from ordstat.covariance.options import read_estimator
 from ordstat.covariance.resampling import Resampling
+from ordstat.covariance.rows import FittedRows
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.methods import METHODS, SolverOptions, exact_method
 from ordstat.estimation.ordering import build_constraints, tied_cuts
@@ -59,7 +60,7 @@ def read_cov_options(
     """Return the estimator asked for, or the simplest one that is valid."""
     data, default = definition.training_data, "nonrobust" if definition.has_likelihood else "HC0"
     if definition.has_sampling_weights:
-        default = "survey" if data.partitions is None else "HC0"
+        default = "survey"
     rows = FittedRows(data, data.nobs, definition.spec.n_free)
     if definition.end_categories:
         nobs = definition.problem("Fitting").blocks.total(_count_observations)

@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from ordstat.data.columns import Labels, read_labels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks, Result, add, thin
@@ -272,12 +273,7 @@ class TrainingPartitions(DaskBlocks):
         sizes : tuple of int
             The number of groups in each column, and for two, in their combination.
         """
-        for name in names:
-            if not isinstance(name, str):
-                raise NotAvailableError(
-                    "With a Dask DataFrame, groups must be column names. Values need it in memory."
-                )
-        columns = real_columns(self.frame, [*self._columns, *names])
+        columns = self._columns_with(names)
         found = on_each(
             partial(_group_labels, self._reader, names), self.frame[columns].to_delayed()
         )
@@ -291,6 +287,55 @@ class TrainingPartitions(DaskBlocks):
             map(len, indexes)
         )
 
+    def tally(self, names: list) -> tuple["TrainingPartitions", list[Labels], Any, Any]:
+        """Count the rows in each combination of these columns, dropped rows included.
+
+        Parameters
+        ----------
+        names : list of str
+            The grouping columns.
+
+        Returns
+        -------
+        rows : TrainingPartitions
+            Whose blocks have, as `groups`, their codes in `labels`.
+        labels : list of Labels
+            Each column's value in each combination. A combination may be listed several times.
+        n_rows : ndarray
+            The supplied rows in each.
+        n_used : ndarray
+            The observations among them that the fit uses, by frequency weight.
+        """
+        columns = self._columns_with(names)
+        counted = on_each(partial(_tally, self._reader, names), self.frame[columns].to_delayed())
+        table = pd.concat(counted, ignore_index=True)
+        labels = [read_labels(repr(name), table[j]) for j, name in enumerate(names)]
+        indexes = [pd.Index(each.labels, object) for each in labels]
+        reader = replace(self._reader, groups=list(zip(names, indexes, strict=True)))
+        rows = TrainingPartitions(self.frame, columns, reader, self.n_rows)
+        return rows, labels, table["n_rows"].to_numpy(), table["n_used"].to_numpy()
+
+    def _columns_with(self, names: list) -> list:
+        if not all(isinstance(name, str) for name in names):
+            raise NotAvailableError(
+                "With a Dask DataFrame, groups must be column names. Values need it in memory."
+            )
+        return real_columns(self.frame, [*self._columns, *names])
+
+
+def _tally(reader: PartitionReader, names: list[str], frame: pd.DataFrame) -> pd.DataFrame | None:
+    if not len(frame):
+        return None
+    selection, _, _, extras, _ = reader.open(frame)
+    n_used = np.zeros(len(frame))
+    n_used[selection.kept] = extras.get("freq_weights", 1)
+    columns = [reader.labels_of(frame, name, selection) for name in names]
+    rows = pd.DataFrame({"n_rows": 1.0, "n_used": n_used})
+    table = rows.groupby([each.codes for each in columns], sort=False).sum()
+    for j, each in enumerate(columns):
+        table[j] = np.array([*each.labels, None], object)[table.index.get_level_values(j)]
+    return table
+
 
 def _group_labels(
     reader: PartitionReader, names: list[str], frame: pd.DataFrame
@@ -298,7 +343,7 @@ def _group_labels(
     if not len(frame):
         return None
     selection = reader.open(frame).selection
-    columns = [reader.labels_of(frame, name, selection) for name in names]
+    columns = [selection.of(reader.labels_of(frame, name, selection)) for name in names]
     return [np.array(each.without_unused().labels, object) for each in columns]
 
 

@@ -127,7 +127,7 @@ class PartitionReader:
         return frame[self.open(frame).selection.kept] if len(frame) else frame
 
     def labels_of(self, frame: pd.DataFrame, name: str, selection: Selection) -> Labels:
-        """Read a grouping column on the kept rows.
+        """Read a grouping column.
 
         Parameters
         ----------
@@ -141,13 +141,13 @@ class PartitionReader:
         Returns
         -------
         Labels
-            Without missing values.
+            For all the rows. None is missing in those that are kept.
         """
-        column = selection.of(read_labels(repr(name), Table(frame)[name]))
-        if (column.codes < 0).any():
+        column = read_labels(repr(name), Table(frame)[name])
+        if (selection.of(column.codes) < 0).any():
             raise ValueError(
-                f"groups={name!r} has missing values in rows that the model uses. Fill them, or "
-                "drop those rows from the data."
+                f"The grouping column {name!r} has missing values in rows that the model uses. "
+                "Fill them, or drop those rows from the data."
             )
         return column
 
@@ -179,7 +179,7 @@ class PartitionReader:
         block = Rows(levels, matrices, extras, {}, None, None).block()
         codes = []
         for name, index in self.groups:
-            column = self.labels_of(frame, name, selection)
+            column = selection.of(self.labels_of(frame, name, selection))
             codes.append(column.recode(index.get_indexer(column.labels)))
         if self.pairs is not None:
             codes.append(self.pairs.get_indexer(pair_codes(codes)))

@@ -3,8 +3,10 @@
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.replicates import LinearizedReplicates, Replicates, ReplicateWeights
 from ordstat.covariance.resampling import Bootstrap, Jackknife
-from ordstat.covariance.sandwich import Cluster, Robust, Survey
+from ordstat.covariance.sandwich import Cluster, Robust
+from ordstat.covariance.survey import Survey, SurveyBootstrap
 from ordstat.io.values import Record
 from ordstat.results.estimates import Estimates
 
@@ -65,6 +67,16 @@ def write_estimator(estimator: CovarianceEstimator) -> Record:
             record |= _write_groups(estimator.groups)
             record["units_per_stratum"] = estimator.units_per_stratum
             record["stratum_of_unit"] = estimator.stratum_of_unit
+            record |= {"df": estimator.df, "single_unit": estimator.single_unit}
+            record["sampling_fractions"] = estimator.sampling_fractions
+        case SurveyBootstrap():
+            record |= {"n_boot": estimator.n_boot, "seed": estimator.seed}
+            record["design"] = write_estimator(estimator.design)
+        case Replicates() | LinearizedReplicates():
+            weights = estimator.weights
+            record |= {"factors": weights.factors, "scales": weights.scales, "df": weights.df}
+            record |= {"label": weights.label, "mse": weights.mse}
+            record["refit"] = isinstance(estimator, Replicates)
         case Bootstrap():
             record |= {"n_boot": estimator.n_boot, "seed": estimator.seed, "nobs": estimator.nobs}
             record["clusters"] = estimator.clusters and write_estimator(estimator.clusters)
@@ -81,14 +93,31 @@ def read_estimator(record: Record) -> CovarianceEstimator:
         case "cluster":
             return _read_cluster(record)
         case "survey":
-            groups = _read_groups(record)
-            return Survey(groups, record["units_per_stratum"], record["stratum_of_unit"])
+            return _read_survey(record)
+        case "replicate":
+            fields = (record[name] for name in ("factors", "scales", "df", "label", "mse"))
+            kind = Replicates if record["refit"] else LinearizedReplicates
+            return kind(ReplicateWeights(*fields))
+        case "bootstrap" if "design" in record:
+            return SurveyBootstrap(record["n_boot"], record["seed"], _read_survey(record["design"]))
         case "bootstrap":
             clusters = record["clusters"] and _read_cluster(record["clusters"])
             return Bootstrap(record["n_boot"], record["seed"], record["nobs"], clusters)
         case "jackknife":
             return Jackknife(_read_cluster(record["clusters"]))
     return ModelBased()
+
+
+def _read_survey(record: Record) -> Survey:
+    units = record["units_per_stratum"]
+    return Survey(
+        groups=_read_groups(record),
+        units_per_stratum=units,
+        stratum_of_unit=record["stratum_of_unit"],
+        degrees_of_freedom=record.get("df", max(round((units - 1).sum()), 1)),
+        sampling_fractions=record.get("sampling_fractions"),
+        single_unit=record.get("single_unit", "error"),
+    )
 
 
 def _read_cluster(record: Record) -> Cluster:
