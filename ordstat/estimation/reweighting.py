@@ -33,7 +33,7 @@ class Refitter:
                 point = self._follow(rows)
             if point is not None:
                 return problem.coordinates.report(point)
-        again = refit_replicate(problem, self.fit.params, rows)
+        again = _solve_again(problem, self.fit.params, rows)
         return None if again is None else again.params
 
     @cached_property
@@ -72,7 +72,7 @@ class Refitter:
                     return point
 
 
-def refit_replicate(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
+def _solve_again(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
     """Fit reweighted rows, or return None if they don't determine every parameter."""
     assert rows.whole.levels is not None
     counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))

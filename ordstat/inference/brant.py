@@ -17,6 +17,7 @@ from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import square_root
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
+from ordstat.estimation.reweighting import Refitter
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.families.links import Link
@@ -25,7 +26,7 @@ from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import SummedScores, score_tests_of_freeing
-from ordstat.inference.uncertainty import estimate_covariance, refit_replicate
+from ordstat.inference.uncertainty import estimate_covariance
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.products import inner
@@ -152,12 +153,16 @@ class _BinaryFits(MEstimate):
 
     def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
         params = []
-        for cut, fit in enumerate(self.fits):
-            again = refit_replicate(fit.problem, fit.params, rows.transformed(partial(_split, cut)))
-            if again is None:
+        for cut, refitter in enumerate(self._refitters):
+            if (again := refitter(rows.transformed(partial(_split, cut)))) is None:
                 return None
-            params.append(again.problem.coordinates.at_mean_scale(again.solution.point))
+            coordinates = refitter.fit.problem.coordinates
+            params.append(coordinates.at_mean_scale(coordinates.locate(again)))
         return np.concatenate(params)
+
+    @cached_property
+    def _refitters(self) -> list[Refitter]:
+        return [Refitter(fit) for fit in self.fits]
 
 
 def _binary_problem(problem: Problem) -> Problem:

@@ -12,7 +12,6 @@ from ordstat.covariance.resampling import Resampling
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.reweighting import Refitter
-from ordstat.estimation.reweighting import refit_replicate as refit_replicate
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.hypotheses import design_effects
 from ordstat.inference.small_categories import covariance_with_small_categories
