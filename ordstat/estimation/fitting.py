@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ordstat.estimation import hinge
+from ordstat.estimation.bias_reduction import reduce_bias
 from ordstat.estimation.methods import METHODS, NEAR, SolverOptions, Start, exact_method
 from ordstat.estimation.ordering import build_constraints, crossing_rate
 from ordstat.estimation.pilot import pilot_start
@@ -95,6 +96,10 @@ def solve(
     exact = exact_method(problem.spec.family)
     options = replace(options, method=options.method or exact)
     with serial_blas(), np.errstate(all="ignore"):
+        if problem.spec.bias_reduction:
+            constraints = build_constraints(problem)
+            solution = reduce_bias(problem, options, start, constraints)
+            return Fit(problem, solution, exact, constraints)
         fits = solve_each_direction(problem, options, start)
         fit = complete = min(fits, key=lambda fit: fit.solution.value)
         if not (fit.solution.converged or (fit.is_exact and options.maxiter is None)):

@@ -1,13 +1,16 @@
 """The order of the cuts: measuring where it fails, and the constraints that keep it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ordstat.estimation.problem import Problem
 from ordstat.families.base import TIE
+from ordstat.linalg.dense import DenseCholesky
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.subspace import InfeasibleError
 from ordstat.solvers.constraints import SLACK, Constraints
 
 
@@ -20,7 +23,7 @@ def build_constraints(
     that keep the cuts in order are found as they are violated.
     """
     spec, coordinates = problem.spec, coordinates or problem.coordinates
-    rows, labels = [np.empty((0, coordinates.size))], []
+    rows, labels = [np.empty((0, spec.layout.size))], []
     for number, direction in enumerate(directions):
         rows.append(direction * coordinates.shared_slope_rows(spec.monotone[number]))
         labels += spec.step_positions[number]
@@ -29,7 +32,48 @@ def build_constraints(
         find = partial(_crossing_rows, problem.blocks, coordinates)
     elif spec.layout.n_cuts > 1 and spec.family.needs_order_constraints:
         find = partial(_rows_at_means, coordinates, _means(problem, coordinates))
-    return Constraints(np.vstack(rows), find, labels)
+    return Constraints(np.vstack(rows), find, labels, coordinates.free.restrict)
+
+
+def nearest_in_order(problem: Problem, coefficients: np.ndarray) -> np.ndarray:
+    """Return a point near a start's coefficients, with its cuts in order and no ``mo()`` step.
+
+    The nearest point that meets the equalities may have neither, as when a cut point is fixed
+    beyond its neighbour. Cuts stay a little apart, so that each row has a probability.
+    """
+    spec, coordinates, size = problem.spec, problem.coordinates, problem.spec.layout.size
+    if steps := [position for term in spec.step_positions for position in term]:
+        flat = problem.subspace.where(np.eye(size)[steps], np.zeros(len(steps)), problem.units)
+        coordinates = coordinates.within(flat)
+    point, family = coordinates.free.nearest(coefficients), spec.family
+    if spec.layout.n_cuts > 1 and (family.can_cross or family.needs_order_constraints):
+        find = partial(_rows_at_means, coordinates, _means(problem, coordinates))
+        if spec.can_cross and not (spec.allow_crossing and family.needs_order_constraints):
+            find = partial(_crossing_rows, problem.blocks, coordinates, own=spec.allow_crossing)
+        point = _apart(coordinates, find, point, may_tie=family.needs_order_constraints)
+    return problem.coordinates.free.nearest(coordinates.free.expand(point))
+
+
+def _apart(
+    coordinates: Coordinates, find: Callable, point: np.ndarray, may_tie: bool
+) -> np.ndarray:
+    """Project onto the points whose gaps between cuts are as wide as can be had."""
+    identity = DenseCholesky(np.eye(len(point)), 0.0)
+
+    def restrict(margin: float, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, offsets = coordinates.free.restrict(given)
+        return rows, offsets - margin
+
+    for margin in np.array([1, 1e-2, 1e-5, 0][: 3 + may_tie]) / coordinates.layout.n_cuts:
+        none = np.empty((0, coordinates.layout.size))
+        apart = Constraints(none, partial(find, margin=margin), None, partial(restrict, margin))
+        moved = point + apart.project(point, 0 * point, identity)
+        if np.abs(moved - point).sum() < 1e9 and apart.allow(moved):
+            return moved
+    raise InfeasibleError(
+        "The constraints leave no way to keep the cut points in order in the training rows. Cut "
+        "points have to increase from each level to the next."
+    )
 
 
 def _gaps(coordinates: Coordinates, point: np.ndarray) -> np.ndarray:
@@ -43,7 +87,7 @@ def _gap_rows(coordinates: Coordinates, gaps: np.ndarray, places: np.ndarray) ->
     rows = np.zeros((coordinates.layout.size, len(gaps)))
     by_cut, each = coordinates.layout.split(rows)[2], np.arange(len(gaps))
     by_cut[gaps + 1, :, each], by_cut[gaps, :, each] = places, -places
-    return coordinates.free.contract(rows).T
+    return rows.T
 
 
 def _means(problem: Problem, coordinates: Coordinates) -> np.ndarray:
@@ -63,24 +107,37 @@ def tied_cuts(problem: Problem, point: np.ndarray, within: float) -> list[int]:
     return np.flatnonzero(gaps.max(axis=1) < within).tolist()
 
 
-def _rows_at_means(coordinates: Coordinates, means: np.ndarray, point: np.ndarray) -> np.ndarray:
-    gaps = np.flatnonzero(_gaps(coordinates, point) @ means < -SLACK)
+def _rows_at_means(
+    coordinates: Coordinates, means: np.ndarray, point: np.ndarray, margin: float = 0.0
+) -> np.ndarray:
+    gaps = np.flatnonzero(_gaps(coordinates, point) @ means < margin - SLACK)
     return _gap_rows(coordinates, gaps, np.tile(means, (len(gaps), 1)))
 
 
-def _crossing_rows(blocks: Blocks, coordinates: Coordinates, point: np.ndarray) -> np.ndarray:
-    """Return, for each pair of cuts that cross, the constraint of the worst row."""
+def _crossing_rows(
+    blocks: Blocks,
+    coordinates: Coordinates,
+    point: np.ndarray,
+    margin: float = 0.0,
+    own: bool = False,
+) -> np.ndarray:
+    """Return, for each pair of cuts that cross, the constraint of the worst row.
+
+    With `own`, only the rows whose level lies between them count.
+    """
     gaps = _gaps(coordinates, point)
-    found = blocks.map(partial(_narrowest, coordinates, gaps), len(gaps))
-    places = np.array(list(found))
-    widths = (places * gaps).sum(axis=2)
-    crossed = np.flatnonzero(widths.min(axis=0) < -SLACK)
+    found = blocks.map(partial(_narrowest, coordinates, gaps, own), len(gaps))
+    widths, places = map(np.array, zip(*found, strict=True))
+    crossed = np.flatnonzero(widths.min(axis=0) < margin - SLACK)
     return _gap_rows(coordinates, crossed, places[widths.argmin(axis=0)[crossed], crossed])
 
 
-def _narrowest(coordinates: Coordinates, gaps: np.ndarray, block: Block) -> np.ndarray:
+def _narrowest(coordinates: Coordinates, gaps: np.ndarray, own: bool, block: Block) -> tuple:
     columns = coordinates.freed_columns(block.exog)
-    return columns[:, (gaps @ columns).argmin(axis=1)].T
+    widths = gaps @ columns
+    if own:
+        widths[block.levels != np.arange(1, len(gaps) + 1)[:, None]] = np.inf
+    return widths.min(axis=1), columns[:, widths.argmin(axis=1)].T
 
 
 def crossing_rate(problem: Problem, point: np.ndarray) -> float:

@@ -18,6 +18,7 @@ from ordstat.objective.blocks import Blocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.function import Objective, RowLoss
 from ordstat.objective.parameter_map import ParameterMap
+from ordstat.objective.subspace import Subspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +52,41 @@ class Problem:
         if isinstance(moments.exog, SplitMoments):
             is_sparse = moments.exog.is_sparse[layout.selectors[0]]
             columns = layout.freed + tuple(compress(layout.shared, ~is_sparse))
-        if columns and not moments.exog.is_well_conditioned:
+        # Equalities and the tests of a bias-reduced fit mix coefficients, which need one unit.
+        is_mixed = spec.has_equalities or spec.bias_reduction
+        if columns and (is_mixed or not moments.exog.is_well_conditioned):
             location = moments.exog.whitening(columns, spec.penalty.ridge(columns))
         if moments.scale is not None and layout.scale:
             scale = moments.scale.whitening(layout.scale)
-            if spec.penalty or moments.offset_mean is not None:
-                # A penalty or an offset fixes the unit, so the scale's origin is part of the model.
+            if self.has_fixed_unit:  # The scale's origin is then part of the model.
                 scale = scale._replace(centre=0 * scale.centre)
+        if spec.has_equalities:
+            return Coordinates(layout, location, scale, is_sparse=is_sparse).within(self.subspace)
         free = ParameterMap.of_structure(layout, spec.structure)
         return Coordinates(layout, location, scale, free, is_sparse)
+
+    @property
+    def has_fixed_unit(self) -> bool:
+        """Whether a penalty, an offset or a constraint sets the unit of the cut predictor."""
+        spec = self.spec
+        is_constrained = spec.constraints is not None and spec.constraints.fixes_unit
+        return bool(spec.penalty) or self.moments.offset_mean is not None or is_constrained
+
+    @property
+    def units(self) -> np.ndarray:
+        """About how far a unit of each reported parameter moves the cut predictors."""
+        layout, moments = self.spec.layout, self.moments
+        units = np.ones(layout.size)
+        for column, positions in layout.slope_positions.items():
+            units[positions] = moments.exog.spread[column] or 1
+        if moments.scale is not None:
+            units[layout.blocks.scale] = moments.scale.spread[list(layout.scale)]
+        return units
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        """The allowed parameters, in a basis that suits the columns' units."""
+        return self.spec.allowed(self.units)
 
     @cached_property
     def objective(self) -> Objective:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.ordering import build_constraints, nearest_in_order
 from ordstat.estimation.problem import Problem
 from ordstat.families import Likelihood
 from ordstat.linalg.columns import dense_part, with_dense_part
@@ -57,9 +58,11 @@ def _start(
     cuts = link.mean + inflation * (spec.family.start(problem.counts) - link.mean)
     params[layout.blocks.cuts] = cuts + moments.exog.mean @ slopes + (moments.offset_mean or 0.0)
     params[layout.blocks.scale] = 0
-    point = problem.coordinates.locate(params)
-    point[len(layout.shared) : layout.n_common] = scale_terms
-    return point
+    coefficients = problem.coordinates.coefficients(params)
+    coefficients[len(layout.shared) : layout.n_common] = scale_terms
+    if spec.has_equalities:
+        return nearest_in_order(problem, coefficients)
+    return problem.coordinates.free.nearest(coefficients)
 
 
 def first_start(problem: Problem, order: int) -> Evaluation:
@@ -71,9 +74,16 @@ def first_start(problem: Problem, order: int) -> Evaluation:
             return start
     flat = problem.objective(_start(problem, 0.0), 0)
     start = start if start.value < flat.value else flat
-    if problem.moments.offset_mean is not None and (side := np.sign(problem.spec.family.link.mean)):
+    if problem.moments.offset_mean is None and problem.coordinates.free.origin is None:
+        return start
+    if side := np.sign(problem.spec.family.link.mean):
         return _clear_of_thin_tail(problem, start, side)
     return start
+
+
+def cautious_start(problem: Problem) -> np.ndarray:
+    """Return the point without slopes, at which no row's level is nearly certain."""
+    return _start(problem, 0.0)
 
 
 def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Evaluation:
@@ -81,10 +91,10 @@ def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Eva
     layout, coordinates = problem.spec.layout, problem.coordinates
     direction = np.zeros(layout.size)
     layout.split(direction)[2][:, 0] = side
-    best = start
+    best, constraints = start, build_constraints(problem)
     for power in range(40):
         trial = problem.objective(start.point + 2**power * coordinates.free.contract(direction), 0)
-        if trial.value >= best.value != np.inf:
+        if trial.value >= best.value != np.inf or not constraints.allow(trial.point):
             break
         best = trial
     return best
@@ -157,7 +167,7 @@ def neighbouring_starts(problem: Problem, best: Solution) -> list[Evaluation]:
 def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
     """Fit without far rows. A heavy tail can write them off, at an optimum of its own."""
     layout = problem.spec.layout
-    parallel = problem.changed(layout=layout.freeing(()))
+    parallel = problem.changed(layout=layout.freeing(()), constraints=None)
     centre, spread = problem.robust_moments
     points, counts = [], {problem.blocks.n_rows, 0}
     for limit in _TRIMMING:

@@ -5,7 +5,7 @@ or nearly collinear are centred and whitened, block by block, without a second c
 Sparse shared columns are always left as they are, since centring would fill them in.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ordstat.linalg.columns import Columns, dense_part, to_dense, with_dense_par
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
 from ordstat.objective.parameter_map import ParameterMap
+from ordstat.objective.subspace import Subspace
 
 
 class Whitening(NamedTuple):
@@ -44,6 +45,8 @@ class Coordinates:
         From a point to the coefficients of the working columns.
     is_sparse : ndarray of bool, optional
         Marks the shared columns that are sparse, if any is.
+    subspace : Subspace, optional
+        The reported parameters that `free` reaches, under patterns or constraints.
     """
 
     layout: Layout
@@ -51,6 +54,12 @@ class Coordinates:
     scale: Whitening | None = None
     free: ParameterMap = ParameterMap()
     is_sparse: np.ndarray | None = None
+    subspace: Subspace | None = None
+
+    def within(self, subspace: Subspace) -> "Coordinates":
+        """Return the coordinates whose points are the parameters in a subspace."""
+        origin, basis = self._working(subspace.origin), self._working(subspace.basis)
+        return replace(self, free=ParameterMap.through(origin, basis), subspace=subspace)
 
     @property
     def size(self) -> int:
@@ -104,20 +113,26 @@ class Coordinates:
             scale[:] = matrix @ scale
         return result.reshape(coefficients.shape)
 
+    def _working(self, params: np.ndarray) -> np.ndarray:
+        """Return the working coefficients of parameters at the mean scale, along axis 0."""
+        return self._map(self.layout.from_reported(params), inverse=True)
+
     def at_mean_scale(self, point: np.ndarray) -> np.ndarray:
         """Report a point as if the scale columns' origin were their centre.
 
         This is affine, and the same as :meth:`report` where there are no scale terms.
         """
-        return self.layout.to_reported(self._map(self.free.expand(point)))
+        params = self.layout.to_reported(self._map(self.free.expand(point)))
+        return params if self.subspace is None else self.subspace.snap(params)
 
     def moves_at_mean_scale(self, directions: np.ndarray) -> np.ndarray:
         """Return the derivatives of :meth:`at_mean_scale` along each column of `directions`."""
-        return self.layout.to_reported(self._map(self.free.expand_directions(directions)))
+        moves = self.layout.to_reported(self._map(self.free.expand_directions(directions)))
+        return moves if self.subspace is None else self.subspace.snap_moves(moves)
 
     def directions_of(self, moves: np.ndarray) -> np.ndarray:
         """Invert :meth:`moves_at_mean_scale`."""
-        return self.free.contract(self._map(self.layout.from_reported(moves), inverse=True))
+        return self.free.contract(self._working(moves))
 
     def scale_factors(self, params: np.ndarray) -> np.ndarray:
         """Return the factor by which each parameter grows when the scale's origin moves back."""
@@ -143,19 +158,22 @@ class Coordinates:
         params[where] = 0
         return factors[:, None] * (moves + np.outer(params, self.scale.centre @ moves[where]))
 
+    def coefficients(self, params: np.ndarray) -> np.ndarray:
+        """Return the working columns' coefficients at reported parameters, allowed or not."""
+        return self._working(params / self.scale_factors(params))
+
     def locate(self, params: np.ndarray) -> np.ndarray:
-        """Return the point of reported parameters, or the nearest that has the structure."""
-        coefficients = self.layout.from_reported(params / self.scale_factors(params))
-        return self.free.nearest(self._map(coefficients, inverse=True))
+        """Return the point of reported parameters, or the nearest that the model allows."""
+        return self.free.nearest(self.coefficients(params))
 
     def shared_slope_rows(self, columns: tuple[int, ...]) -> np.ndarray:
-        """Return rows whose products with a point have the signs of these shared slopes."""
+        """Return rows whose products with the coefficients are these shared slopes."""
         layout, m = self.layout, 1 + len(self.layout.freed)
         rows = np.zeros((len(columns), layout.size))
         where = np.arange(len(layout.shared))[self.whitened]
         which = m + np.searchsorted(where, [layout.shared.index(column) for column in columns])
         rows[:, where] = -self.transform[which, m:]
-        return self.free.contract(rows.T).T
+        return rows
 
 
 def _triangular_inverse(matrix: np.ndarray) -> np.ndarray:

@@ -28,6 +28,13 @@ class ParameterMap:
         by_cut = np.kron(structure, np.eye(1 + len(layout.freed)))
         return cls(linalg.block_diag(np.eye(layout.n_common), by_cut))
 
+    @classmethod
+    def through(cls, origin: np.ndarray, directions: np.ndarray) -> "ParameterMap":
+        """Keep the coefficients at `origin`, plus a combination of independent `directions`."""
+        basis = np.linalg.qr(directions)[0]
+        # With the origin nearest to zero, a point is no larger than its coefficients.
+        return cls(basis, origin - basis @ (origin @ basis) if origin.any() else None)
+
     def expand(self, point: np.ndarray) -> np.ndarray:
         """Return the coefficients at a point."""
         moves = self.expand_directions(point)
@@ -45,9 +52,17 @@ class ParameterMap:
         """Turn derivatives with respect to the coefficients into those for the point."""
         return derivatives if self.basis is None else self.basis.T @ derivatives
 
+    def restrict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Write linear functions of the coefficients as rows on the point, and constants."""
+        constants = np.zeros(len(rows)) if self.origin is None else rows @ self.origin
+        return self.contract(rows.T).T, constants
+
     def contract_hessian(self, hessian: Hessian) -> Hessian:
         """Do as :meth:`contract`, for second derivatives."""
         if self.basis is None:
             return hessian
-        product = np.column_stack([hessian @ direction for direction in self.basis.T])
-        return DenseHessian(self.basis.T @ product)
+        if len(self.basis) <= 10 * self.basis.shape[1] + 100:
+            return DenseHessian(self.basis.T @ hessian.dense() @ self.basis)
+        # A structure leaves few of many cut points free, and their whole matrix would be large.
+        product = np.array([hessian @ direction for direction in self.basis.T])
+        return DenseHessian(product.reshape(-1, len(self.basis)) @ self.basis)

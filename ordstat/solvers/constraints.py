@@ -16,8 +16,12 @@ FOUND = "found"
 _MAX_ROUNDS = 200
 
 
+def _as_given(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return rows, np.zeros(len(rows))
+
+
 class Constraints:
-    """The points whose product with every row is at least zero.
+    """The points at which ``rows @ point + offsets`` is nowhere negative.
 
     Parameters
     ----------
@@ -28,6 +32,9 @@ class Constraints:
         large to list. They get the label `FOUND`.
     labels : sequence, optional
         What each of `rows` stands for.
+    restrict : callable, optional
+        Turns rows, given or found, into rows on the points and their offsets. By default they
+        are on the points already, and the offsets are zero.
     """
 
     def __init__(
@@ -35,41 +42,53 @@ class Constraints:
         rows: np.ndarray,
         find_violated: Callable[[np.ndarray], np.ndarray] | None = None,
         labels: Sequence[Hashable] | None = None,
+        restrict: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] = _as_given,
     ) -> None:
-        self.rows = rows
+        self._given, self._restrict = rows, restrict
+        self.rows, self.offsets = restrict(rows)
         self.labels: list = [None] * len(rows) if labels is None else list(labels)
         self._find_violated = find_violated
-        self._whitened: tuple[Factor | None, np.ndarray] = None, rows.T
+        self._whitened: tuple[Factor | None, np.ndarray] = None, self.rows.T
 
     def after(self, n_free: int) -> "Constraints":
         """Return the same constraints, on points that begin with so many more coordinates."""
-        find, padding = self._find_violated, ((0, 0), (n_free, 0))
-        padded = find and (lambda point: np.pad(find(point[n_free:]), padding))
-        return Constraints(np.pad(self.rows, padding), padded, self.labels)
+        find = self._find_violated
+
+        def restrict(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            rows, offsets = self._restrict(given)
+            return np.pad(rows, ((0, 0), (n_free, 0))), offsets
+
+        shifted = find and (lambda point: find(point[n_free:]))
+        return Constraints(self._given, shifted, self.labels, restrict)
+
+    def room(self, point: np.ndarray) -> np.ndarray:
+        """Return by how much `point` meets each constraint that is written down."""
+        return self.rows @ point + self.offsets
 
     def admit(self, point: np.ndarray) -> bool:
         """Write down new rows that `point` violates, and tell whether there were any."""
         if self._find_violated is None:
             return False
-        known = {row.tobytes() for row in self.rows}
+        known = {row.tobytes() for row in self._given}
         new = [row for row in self._find_violated(point) if row.tobytes() not in known]
         if new:
-            self.rows = np.vstack([self.rows, new])
+            self._given = np.vstack([self._given, new])
+            self.rows, self.offsets = self._restrict(self._given)
             self.labels += [FOUND] * len(new)
         return bool(new)
 
     def allow(self, point: np.ndarray) -> bool:
         """Tell whether `point` meets every constraint, but for rounding."""
         self.admit(point)
-        return bool((self.rows @ point >= -100 * SLACK).all())
+        return bool((self.room(point) >= -100 * SLACK).all())
 
     def binding(self, point: np.ndarray, within: float = 1e-7) -> np.ndarray:
         """Return the rows that hold with equality."""
-        return self.rows[self.rows @ point < within]
+        return self.rows[self.room(point) < within]
 
     def binding_labels(self, point: np.ndarray, within: float) -> set:
         """Return the labels of the rows that hold with equality."""
-        return {self.labels[j] for j in np.flatnonzero(self.rows @ point < within)}
+        return {self.labels[j] for j in np.flatnonzero(self.room(point) < within)}
 
     def factor(self, hessian: Hessian, point: np.ndarray) -> Factor | None:
         """Factorise a Hessian, making it positive definite if it is not; None if not finite.
@@ -106,7 +125,7 @@ class Constraints:
         """Return the allowed step from `point` nearest to `step`, in whitened coordinates."""
         for _ in range(_MAX_ROUNDS):
             nearest = self._project_on_known(point, step, factor) if len(self.rows) else step
-            if len(self.rows) and (self.rows @ (point + factor.unwhiten(nearest))).min() < -SLACK:
+            if len(self.rows) and self.room(point + factor.unwhiten(nearest)).min() < -SLACK:
                 # An ill-conditioned factor leaves an error that a second projection removes.
                 moved = point + factor.unwhiten(nearest)
                 nearest = nearest + self._project_on_known(moved, 0 * nearest, factor)
@@ -119,7 +138,7 @@ class Constraints:
             self._whitened = factor, factor.whiten(self.rows.T)
         normals = self._whitened[1]
         lengths = np.linalg.norm(normals, axis=0)
-        room = self.rows @ point
+        room = self.room(point)
         # Rounding must not make opposite constraints contradict each other.
         room[(room < 0) & (room > -SLACK)] = 0
         shortfall = -(room + step @ normals) / lengths
