@@ -1,13 +1,18 @@
 """Fits side by side, through ordstat, statsmodels and maketables."""
 
+import re
+
 import maketables
+import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from statsmodels.iolib import summary2
 
 from ordstat import GeneralizedOrdinalModel, summary_col
 from ordstat.exceptions import CrossingWarning, NotAvailableError
-from ordstat.formula.api import ordinal
+from ordstat.formula.api import feologit, ordinal
+from tests.mixed.panels import panel
 
 FORMULA = "PID ~ selfLR + age + educ + income + logpopul"
 CUTS = [f"{k}|{k + 1}" for k in range(6)]
@@ -83,7 +88,8 @@ def test_each_fit_shows_only_the_statistics_that_it_has(anes):
     least_squares = sm.OLS.from_formula(FORMULA, anes).fit()
     statistics = summary_col([threshold, weighted, least_squares]).tables[1]
     assert statistics.loc["AIC"].tolist() == ["", "", f"{least_squares.aic:.2f}"]
-    assert statistics.loc["Log-likelihood"].tolist()[:2] == ["", f"{weighted.llf:.2f}"]
+    assert statistics.loc["Log-likelihood"].tolist()[:2] == ["", ""]
+    assert statistics.loc["Log pseudo-likelihood"].tolist() == ["", f"{weighted.llf:.2f}", ""]
     assert list(summary_col(threshold).tables[1].index) == ["Observations", "Covariance"]
 
 
@@ -101,6 +107,12 @@ def test_notes_name_the_fit_that_crosses(anes, fits):
         ({"regressor_order": ["agee"]}, "regressor_order has 'agee'.* Did you mean 'age'"),
         ({"labels": {"sex": "Sex"}}, "labels has 'sex'"),
         ({"drop_omitted": True}, "needs regressor_order"),
+        ({"statistic": "sd"}, "statistic must be one of 'se', 'ci'"),
+        ({"stars": [5, 1]}, "Each of stars must be a number between 0 and 1"),
+        ({"stars": "False"}, "stars must be True, False or a list"),
+        ({"float_format": "{:.3f}"}, 'must be like "%.3f"'),
+        ({"exponentiate": [True]}, "one value for each of the 2"),
+        ({"across": "level"}, "results has none"),
     ],
 )
 def test_bad_options_are_named(fits, options, message):
@@ -113,6 +125,128 @@ def test_what_has_no_standard_errors_is_refused(anes, fits):
         summary_col([fits[0].model])
     with pytest.raises(NotAvailableError, match="bootstrap"):
         summary_col(ordinal(FORMULA, anes, **HINGE).fit())
+
+
+def test_estimates_without_errors_stand_alone_or_beside_others(anes, fits):
+    hinge = ordinal(FORMULA, anes, **HINGE).fit()
+    slope = f"{hinge.params['selfLR']:.4f}"
+    assert summary_col(hinge, statistic=None).tables[0].iloc[0, 0] == slope
+    assert summary_col([fits[0], hinge]).tables[0].iloc[:2, 1].tolist() == [slope, ""]
+
+
+@pytest.mark.parametrize("statistic", ["se", "ci", "z", "p"])
+def test_odds_ratios_are_those_of_statsmodels_logit(anes, statistic):
+    logit = sm.Logit.from_formula("vote ~ income + age", anes).fit(disp=False)
+    b, se, z, p = (getattr(logit, name)["age"] for name in ("params", "bse", "tvalues", "pvalues"))
+    below = {
+        "se": f"({np.exp(b) * se:.4f})",
+        "ci": "[{:.4f}, {:.4f}]".format(*np.exp(logit.conf_int(0.1).loc["age"])),
+        "z": f"({z:.2f})",
+        "p": f"({p:.3f})",
+    }
+    ours = ordinal("vote ~ income + age", anes).fit()
+    table = summary_col(
+        [ours, logit], exponentiate=True, statistic=statistic, alpha=0.1, stars=[1e-9, 0.5]
+    )
+    assert table.tables[0].iloc[2:4].T.to_numpy().tolist() == 2 * [
+        [f"{np.exp(b):.4f}*", below[statistic]]
+    ]
+    assert table.tables[0].loc["cut[0|1]", "(1)"].startswith(f"{-logit.params['Intercept']:.4f}")
+    assert table.notes[0].endswith("* p < 0.5, ** p < 1e-09.")
+
+
+def test_only_a_logit_has_odds_ratios(anes, fits):
+    both = {"Logit": fits[0], "Probit": ordinal(FORMULA, anes, link="probit").fit()}
+    with pytest.raises(NotAvailableError, match=r"not probit.* with False for that fit"):
+        summary_col(both, exponentiate=True)
+    table = summary_col(both, exponentiate=[True, False])
+    assert table.notes[1] == "Logit: Slopes are shown as odds ratios."
+    assert table.tables[0].loc["selfLR", "Logit"] == f"{np.exp(fits[0].params['selfLR']):.4f}***"
+
+
+def test_an_ordered_predictor_shows_its_total_and_its_steps_on_request(anes):
+    fit = ordinal("PID ~ mo(educ) + selfLR", anes).fit()
+    total = fit.params.filter(like="mo(educ)").sum()
+    table = summary_col(fit, labels={"educ": "Education"}, stars=False).tables[0]
+    assert table.loc["Education, total", "(1)"] == f"{total:.4f}"
+    assert not table.index.str.contains("Education: ").any()
+    table = summary_col(fit, regressor_order=["educ", "mo(educ)[3|4]"], drop_omitted=True)
+    assert list(table.tables[0].index[::2]) == ["mo(educ), total", "mo(educ)[3|4]"]
+
+
+def test_random_effects_groups_and_clusters():
+    data = panel(slope_sd=0.7)
+    mixed = ordinal("y ~ x + (1 + x | id)", data, quadrature=1).fit()
+    two_way = ordinal("y ~ x", data).fit(cov_type="cluster", cov_kwds={"groups": ["id", "item"]})
+    unnamed = ordinal("y ~ x", data).fit(cov_type="jackknife", cov_kwds={"groups": [*data.site]})
+    estimates, statistics = summary_col(
+        [mixed, feologit("y ~ x", data, groups="id").fit(), two_way, unnamed],
+        exponentiate=True,
+        labels={"x": "Dose", "id": "Patient"},
+    ).tables
+    names = ["sd[Intercept|Patient]", "sd[Dose|Patient]", "corr[Intercept,Dose|Patient]"]
+    assert list(estimates.index[-6::2]) == names
+    assert estimates.loc[names[1], "(1)"] == f"{np.sqrt(mixed.cov_re['id'].loc['x', 'x']):.4f}"
+    assert statistics.loc["Groups"].tolist() == ["60 (id)", "60 (id)", "", ""]
+    varying = f"{(data.groupby('id').y.nunique() > 1).sum()} (id)"
+    assert statistics.loc["Clusters"].tolist() == ["", varying, "60 (id) and 8 (item)", "12"]
+
+
+@pytest.fixture(scope="module")
+def categorical(anes):
+    frame = anes.assign(
+        town=pd.cut(anes.popul, [-1, 10, 8000]).astype(str),
+        sex=np.where(anes.index % 2, "female", "male"),
+        y=np.array(["left", "right"])[anes.vote.astype(int)],
+    ).rename(columns={"income": "pay: band"})
+    formula = "y ~ C(sex, Treatment('male'))*age + town:Q('pay: band') + I(age**2) + C(educ > 4)"
+    return ordinal(formula, frame, class_order="left, right", scale="~ sex").fit()
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({"sex": "Sex", "age": "Age"}, ["Sex: female", "Sex: female x Age", "scale[Sex: male]"]),
+        ({"sex[female]": "Woman"}, ["Woman", "Woman x age"]),
+        ({"female": "Woman"}, ["sex: Woman", "sex: Woman x age"]),
+        ({'C(sex,Treatment("male"))[T.female]': "Woman"}, ["Woman", "Woman x age"]),
+        ({"age:sex": "Slope", "sex": "Sex"}, ["Slope: female", "Sex: female"]),
+        ({"sex*age": "Slope"}, ["Slope: female", "age"]),
+        ({"I(age**2)": "Square", "C(educ>4)": "Degree"}, ["Square", "Degree: True"]),
+        ({"pay: band": "Pay", "town[(-1, 10]]": "Village"}, ["Village x Pay"]),
+        ({"left": "Left", "cut": "Cut"}, ["Cut [Left|right]"]),
+    ],
+)
+def test_labels_reach_inside_names(categorical, labels, expected):
+    names = summary_col(categorical, labels=labels).tables[0].index
+    assert set(expected) <= {name.replace("\N{MULTIPLICATION SIGN}", "x") for name in names}
+
+
+def test_terms_are_ordered_as_typed(categorical):
+    order = ["I(age**2)", "age*sex"]
+    names = summary_col(categorical, regressor_order=order, drop_omitted=True).tables[0].index
+    dummy = "C(sex, Treatment('male'))[T.female]"
+    assert list(names[::2]) == ["I(age ** 2)", "age", dummy, f"{dummy}:age"]
+
+
+def test_margins_stand_beside_their_fit(fits):
+    effects = fits[0].get_margeff()
+    options = {"exponentiate": True, "stars": False, "labels": {"age": "Age", 6: "Strong R"}}
+    long = summary_col([fits[0], effects], **options).tables[0]
+    wide = summary_col({"Fit": fits[0], "Effect": effects}, across="Level", **options).tables[0]
+    expected = f"{effects.margeff.loc['age', 6]:.4f}"
+    assert long.loc["Age, level = Strong R"].tolist() == ["", expected]
+    odds = f"{np.exp(fits[0].params['age']):.4f}"
+    assert wide.loc["Age", ["Fit", "Effect Strong R"]].tolist() == [odds, expected]
+
+
+def test_predictions_have_no_stars(fits):
+    averages = fits[0].average_prediction({"age": [30, 60]})
+    table = summary_col(averages, across="age", statistic="ci")
+    assert list(table.tables[0].columns) == ["age = 30", "age = 60"]
+    limits = re.findall(r"[\d.]+", table.tables[0].iloc[1, 1])
+    assert limits == [f"{each.iloc[1, 0]:.4f}" for each in averages.conf_int()]
+    assert "*" not in table.as_text()
 
 
 def test_statsmodels_own_summary_col(fits):

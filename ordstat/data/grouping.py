@@ -11,6 +11,7 @@ import pandas as pd
 from ordstat.data.columns import Labels, label_key, read_labels
 from ordstat.data.factor import warn_of_near_duplicates
 from ordstat.data.table import Table
+from ordstat.options import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,38 @@ def read_group_columns(table: Table, groups: Any) -> dict[str, Labels]:
         name: read_labels(repr(name), table.align("groups", values))
         for name, values in columns.items()
     }
+
+
+def new_group_columns(
+    groupings: Mapping[str, Grouping], table: Table, given: Any
+) -> dict[str, Labels] | None:
+    """Read the columns that tell the groups of new rows.
+
+    Parameters
+    ----------
+    groupings : mapping
+        The model's grouping factors.
+    table : Table
+        The new rows, in which the columns are looked up unless they are `given`.
+    given : array_like, DataFrame, mapping or None
+        The columns, by name or in order.
+
+    Returns
+    -------
+    dict of str to Labels, or None
+        By the factors' variables, or None if the rows lack any of them.
+    """
+    variables = list(dict.fromkeys(name for each in groupings.values() for name in each.variables))
+    if given is None:
+        if not (table.is_named and all(name in table for name in variables)):
+            return None
+        return {name: read_labels(repr(name), table[name]) for name in variables}
+    columns = read_group_columns(table, given)
+    if columns.keys() >= set(variables):
+        return columns
+    if len(columns) != len(variables):
+        raise ValueError(f"groups needs a column for each of {listing(variables)}.")
+    return dict(zip(variables, columns.values(), strict=True))
 
 
 def unnamed_slope(position: int) -> str:

@@ -132,6 +132,10 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
             )
         return [*notes, rare] if (rare := summary.describe_rare_columns(self)) else notes
 
+    def _fit_table_statistics(self) -> dict[str, Any]:
+        (name,) = self.training_data.groupings
+        return {"groups": f"{self.n_groups:,} ({name})", "conditional_ll": self.llf}
+
     def _facts(self) -> dict[str, str]:
         try:
             test = self._joint_test(self.estimates, self.reference, np.eye(self.df_model))

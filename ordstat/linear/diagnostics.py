@@ -1,42 +1,19 @@
-"""How well a fit describes its training rows: pseudo-R2 measures, a table, and residuals."""
+"""How well a fit describes its training rows: pseudo-R2 measures, concordance and residuals."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordstat.distribution.grid import level_index
-from ordstat.exceptions import NotAvailableError, SizeError
+from ordstat.exceptions import NotAvailableError
 from ordstat.families import CumulativeLink
+from ordstat.inference import concordance
 from ordstat.linear.curves import LinearCurves
 from ordstat.linear.definition import Definition, weight_unit
-from ordstat.linear.predictions import level_codes
-from ordstat.margins.predictions import check_rows
+from ordstat.margins.predictions import fill
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose
 from ordstat.threads import serial_blas
-
-_MAX_TABLE_LEVELS = 5_000
-
-
-def classification_table(definition: Definition, params: np.ndarray) -> pd.DataFrame:
-    """Add up the training rows' weights by observed and predicted level."""
-    table = _weights_by_cell(definition, params)
-    labels = level_index(definition.levels.labels)
-    return pd.DataFrame(table, labels.rename("observed"), labels.rename("predicted"))
-
-
-def _weights_by_cell(definition: Definition, params: np.ndarray) -> np.ndarray:
-    block = definition.training_data.require_rows("A classification table").block()
-    levels, size = definition.levels, len(definition.levels)
-    if size > _MAX_TABLE_LEVELS:
-        raise SizeError(
-            f"A classification table of {size:,} levels is past the limit of {_MAX_TABLE_LEVELS:,}."
-        )
-    sides, _ = check_rows(definition.estimability, block)
-    predicted = level_codes(definition, params, block, sides, "label")
-    cells = levels.fitted[block.levels] * size + levels.fitted[predicted]
-    return np.bincount(cells, block.weights, size**2).reshape(size, size)
 
 
 @serial_blas()
@@ -50,19 +27,43 @@ def pseudo_r2(
     cox_snell = -np.expm1(2 * (llnull - llf) / data.nobs)
     if definition.end_categories:
         block = block.rows(np.flatnonzero(definition.informs(block)))
-    statistics = {
+    return {
         "mcfadden_r2": 1 - llf / llnull,
         "mcfadden_adjusted_r2": 1 - (llf - definition.whole_spec.n_free) / llnull,
         "cox_snell_r2": cox_snell,
         "nagelkerke_r2": cox_snell / -np.expm1(2 * llnull / data.nobs),
         "mckelvey_zavoina_r2": _mckelvey_zavoina(curves, block, data.nobs),
     }
-    if len(definition.levels) <= _MAX_TABLE_LEVELS:
-        table = _weights_by_cell(definition, params)
-        right, total, commonest = table.trace(), table.sum(), table.sum(axis=1).max()
-        statistics["count_r2"] = right / total
-        statistics["adjusted_count_r2"] = (right - commonest) / (total - commonest)
-    return statistics
+
+
+def count_r2(table: np.ndarray) -> dict[str, float]:
+    """Return the share of a classification table that is right, and its gain over guessing."""
+    right, total, commonest = table.trace(), table.sum(), table.sum(axis=1).max()
+    return {
+        "count_r2": right / total,
+        "adjusted_count_r2": (right - commonest) / (total - commonest),
+    }
+
+
+def ordinal_scores(
+    curves: LinearCurves, block: Block, sides: np.ndarray | None = None
+) -> np.ndarray:
+    """Return figures that order the rows as their expected positions among the levels do."""
+    if curves.layout.freed or curves.layout.scale:
+        positions = np.arange(curves.n_levels, dtype=float)
+        return fill(curves, block, sides, np.empty(block.n_rows), lambda p: p @ positions)
+    location = curves.location(block)[0]
+    return location if sides is None else np.where(sides == 0, location, np.copysign(np.inf, sides))
+
+
+@serial_blas()
+def somers_d(definition: Definition, params: np.ndarray) -> float:
+    """Return the rank correlation of the training rows' levels with their predictions."""
+    curves = definition.curves(params, "Somers' D")
+    block = definition.training_data.require_rows("Somers' D").block()
+    assert block.levels is not None
+    scores = ordinal_scores(curves, block, curves.estimability.sides(block))
+    return concordance.somers_d(scores, block.levels, block.weights)
 
 
 def _mckelvey_zavoina(curves: LinearCurves, block: Block, nobs: float) -> float:

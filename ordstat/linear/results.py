@@ -24,9 +24,11 @@ from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.infinite_profile import infinite_profile
 from ordstat.linear.refits import Refits
+from ordstat.metrics import MAX_TABLE_LEVELS
 from ordstat.options import choose, reject_unknown
 from ordstat.report import Summary, Table
 from ordstat.results.estimates import Estimates
+from ordstat.results.outcomes import OutcomeResults
 from ordstat.results.parameters import ParameterTable
 from ordstat.results.probabilities import ProbabilityResults
 from ordstat.threads import serial_blas
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
     from ordstat.linear.model import GeneralizedOrdinalModel
 
 
-class GeneralizedOrdinalResults(Storable, ProbabilityResults):
+class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     """A fitted :class:`GeneralizedOrdinalModel`, as its ``fit`` returns it.
 
     Parameters come in this order: shared slopes ``x``, freed slopes ``x[low|medium]``, scale
@@ -222,7 +224,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         return self.reference.ratio_pvalue(self.llr, self.refits.model_design_effects())
 
     def fit_statistics(self) -> pd.Series:
-        """Return the log-likelihoods, information criteria and usual pseudo-R2 measures.
+        """Return the log-likelihoods, information criteria, pseudo-R2 measures and Somers' D.
 
         Returns
         -------
@@ -236,6 +238,10 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         McKelvey and Zavoina's is the variance of the linear predictor, over that plus the
         variance of the latent error.
 
+        Somers' D takes the pairs of rows at different levels, by weight. It is the share whose
+        predictions are in the same order as their levels, less the share in the other order. The
+        prediction is the expected position among the levels.
+
         References
         ----------
         Long, J. S. and Freese, J. (2014). *Regression Models for Categorical Dependent Variables
@@ -245,19 +251,11 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults):
         r2 = diagnostics.pseudo_r2(self.definition, self.estimates.params, self.llf, self.llnull)
         if not self.definition.spec.penalty:
             statistics |= {"llr": self.llr, "llr_df": self.df_model, "llr_pvalue": self.llr_pvalue}
-        return pd.Series(statistics | summary.information_criteria(self) | r2, dtype=float)
-
-    def classification_table(self) -> pd.DataFrame:
-        """Add up the training rows' weights by observed and predicted level.
-
-        Returns
-        -------
-        DataFrame
-            With a row for each observed level and a column for each predicted one.
-        """
-        return diagnostics.classification_table(self.definition, self.estimates.params)
-
-    pred_table = classification_table
+        statistics |= summary.information_criteria(self) | r2
+        if len(self.levels) <= MAX_TABLE_LEVELS:
+            statistics |= diagnostics.count_r2(self.classification_table().to_numpy())
+        statistics["somers_d"] = diagnostics.somers_d(self.definition, self.estimates.params)
+        return pd.Series(statistics, dtype=float)
 
     def residuals(self, kind: str = "probability_scale", random_state: Any = 0) -> Any:
         """Return a residual for each training row.

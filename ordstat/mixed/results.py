@@ -23,7 +23,7 @@ from ordstat.linear import predictions
 from ordstat.linear import summary as linear_summary
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.rows import GroupedRows
-from ordstat.mixed import summary
+from ordstat.mixed import simulation, summary
 from ordstat.mixed.curves import GroupEffects, MixedCurves
 from ordstat.mixed.definition import MixedDefinition
 from ordstat.mixed.estimation import MixedEstimates, estimate
@@ -31,6 +31,7 @@ from ordstat.mixed.nesting import boundary_test, count_restrictions
 from ordstat.options import proportion, reject_unknown
 from ordstat.report import Summary, Table
 from ordstat.results.estimates import Estimates
+from ordstat.results.outcomes import ROW_OPTIONS, OutcomeResults
 from ordstat.results.parameters import ParameterTable
 from ordstat.results.probabilities import ProbabilityResults
 
@@ -43,7 +44,7 @@ def with_groups(exog: Any, groups: Any, exog_re: Any) -> Any:
     return exog if groups is None and exog_re is None else GroupedRows(exog, groups, exog_re)
 
 
-class MixedOrdinalResults(Storable, ProbabilityResults):
+class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     """A fitted :class:`MixedOrdinalModel`, as its ``fit`` returns it.
 
     The parameters are those of the plain model, and then each random term's standard deviations
@@ -589,6 +590,13 @@ class MixedOrdinalResults(Storable, ProbabilityResults):
             Its summary says how the random effects were treated.
         """
         return ProbabilityResults.get_margeff(self._given(effects), *args, **options)
+
+    def _draw(
+        self, exog: Any, n: int, random: np.random.Generator, **rows: Any
+    ) -> tuple[np.ndarray, pd.Index | None]:
+        grouped = GroupedRows(exog, rows.pop("groups", None), rows.pop("exog_re", None))
+        reject_unknown(rows.keys() - ROW_OPTIONS, self.simulate, ROW_OPTIONS, GroupedRows._fields)
+        return simulation.draw(self.training_data, self.curves, grouped, n, random, **rows)
 
     # Reports
 

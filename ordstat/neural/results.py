@@ -16,6 +16,7 @@ from ordstat.neural.network import Ensemble
 from ordstat.objective.blocks import Block
 from ordstat.options import choose, listing, reject_unknown
 from ordstat.report import Summary, Table, number
+from ordstat.results.outcomes import Draws, OutcomeResults
 
 if TYPE_CHECKING:
     from ordstat.neural.model import NeuralOrdinalModel
@@ -32,7 +33,7 @@ class TrainingLog:
     rank_error: float
 
 
-class NeuralOrdinalResults(Storable):
+class NeuralOrdinalResults(Storable, OutcomeResults):
     """The results of :meth:`NeuralOrdinalModel.fit`.
 
     Parameters
@@ -149,6 +150,15 @@ class NeuralOrdinalResults(Storable):
         matrix, index = self.training_data.new_rows(exog)
         probabilities = self.level_probabilities(Block(matrix.T)).T
         return prediction.distribution(probabilities, self.levels, index)
+
+    def _draw(
+        self, exog: Any, n: int, random: np.random.Generator, **rows: Any
+    ) -> tuple[np.ndarray, pd.Index | None]:
+        reject_unknown(rows, self.simulate)
+        matrix, index = self.training_data.new_rows(exog)
+        draws = Draws.empty(matrix.shape[0], n, random)
+        draws[:] = self.level_probabilities(Block(matrix.T)).T
+        return draws.codes, index
 
     def predict_outputs(self, exog: Any = None) -> Any:
         """Return the network's own ``P(y > k)`` at each cut, before any repair.

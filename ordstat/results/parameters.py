@@ -120,11 +120,12 @@ class ParameterTable:
         if wanted is None:
             return list(range(self.size))
         wanted, names = list(wanted) if np.ndim(wanted) else [wanted], self.names
-        if unknown := [j for j in wanted if j not in names and j not in range(self.size)]:
+        known = {name: j for j, name in enumerate(names)} | {j: j for j in range(self.size)}
+        if unknown := [each for each in wanted if each not in known]:
             raise ValueError(
                 f"{argument} has {listing(unknown)}; the parameters are {listing(names)}."
             )
-        return [names.index(each) if isinstance(each, str) else int(each) for each in wanted]
+        return [known[each] for each in wanted]
 
     def read(self, argument: str, params: Any, is_start: bool = False) -> np.ndarray:
         """Return the estimated ones of the caller's parameters, matching a Series by name."""
