@@ -17,6 +17,7 @@ __all__ = [
     "MissingDataError",
     "NotAvailableError",
     "NotEstimableWarning",
+    "RegularizationWarning",
     "SeparationError",
     "SeparationWarning",
     "SizeError",
@@ -88,6 +89,10 @@ class EmptyLevelWarning(sm_exceptions.ModelWarning):
 
 class TiedCutsWarning(sm_exceptions.ModelWarning):
     """Two cut points coincide, so the level between them is never predicted."""
+
+
+class RegularizationWarning(sm_exceptions.ModelWarning):
+    """The model that cross-validation chose is empty, or lies at an end of the path."""
 
 
 class DataWarning(sm_exceptions.ValueWarning):

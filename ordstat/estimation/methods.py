@@ -78,13 +78,17 @@ def exact_tolerance(problem: Problem) -> float:
     return problem.mean_weight * min(1e-16 * problem.blocks.n_rows, 1e-12)
 
 
+def newton_tolerance(problem: Problem, tol: float | None, value: float) -> float:
+    """Return the squared decrement at which to stop, given any `tol` relative to this `value`."""
+    exact = exact_tolerance(problem)
+    return exact if tol is None else min(max(tol * value, exact), NEAR * problem.mean_weight)
+
+
 def _run_newton(
     problem: Problem, options: SolverOptions, start: Start, constraints: Constraints
 ) -> Solution:
     objective, progress, here = problem.objective, options.progress, start.evaluation
-    tolerance, history = exact_tolerance(problem), []
-    if options.tol is not None:
-        tolerance = min(max(options.tol * here.value, tolerance), NEAR * problem.mean_weight)
+    tolerance, history = newton_tolerance(problem, options.tol, here.value), []
     if start.factor is not None and options.maxiter is None:
         near = quasi_newton(objective, here, start.factor, constraints, tolerance, progress)
         here, history = objective(near.point, 2), near.history

@@ -5,7 +5,7 @@ follow and, for most losses, meet only the neighbouring cuts', so their part is 
 Work and memory then grow linearly with the number of levels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,14 @@ class ArrowMatrix(Hessian):
         cross = self._flat_cross
         top = self.corner @ shared + own.ravel() @ cross
         return np.concatenate([top, by_cut.ravel() + cross @ shared])
+
+    def plus_diagonal(self, entries: np.ndarray) -> Self:
+        """Add a diagonal matrix."""
+        k, m, d = self.cross.shape
+        own = entries[d:].reshape(k, m, 1) * np.eye(m)
+        return replace(
+            self, corner=self.corner + np.diag(entries[:d]), diagonal=self.diagonal + own
+        )
 
     @property
     def _flat_cross(self) -> np.ndarray:

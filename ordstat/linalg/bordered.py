@@ -59,6 +59,11 @@ class BorderedMatrix(Hessian):
         """Add a matrix that has no border."""
         return replace(self, diagonal=self.diagonal + diagonal, rest=self.rest + rest)
 
+    def plus_diagonal(self, entries: np.ndarray) -> Self:
+        """Add a diagonal matrix."""
+        rest = self.rest.plus_diagonal(entries[~self.is_diagonal])
+        return replace(self, diagonal=self.diagonal + entries[self.is_diagonal], rest=rest)
+
     def dense(self) -> np.ndarray:
         """Return the whole matrix."""
         marks, border = self.is_diagonal, to_dense(self.border)

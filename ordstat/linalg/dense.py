@@ -23,6 +23,10 @@ class DenseHessian(Hessian):
     def __matmul__(self, vector: np.ndarray) -> np.ndarray:
         return self.matrix @ vector
 
+    def plus_diagonal(self, entries: np.ndarray) -> "DenseHessian":
+        """Add a diagonal matrix."""
+        return DenseHessian(self.matrix + np.diag(entries))
+
     def dense(self) -> np.ndarray:
         """Return the whole matrix."""
         return self.matrix

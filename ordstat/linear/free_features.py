@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -50,45 +51,57 @@ def _read_pattern(argument: str, given: Any, cuts: list[str]) -> np.ndarray | No
     return pattern if len(cuts) > 2 else None
 
 
-def _read_columns(design: Design, wanted: Any, monotone: set[int]) -> set[int]:
-    """Return the columns that names, terms or indices stand for. `monotone` ones can't be freed."""
-    if wanted is None:
-        return set()
+def column_finder(design: Design, argument: str) -> Callable[[Any], list[int]]:
+    """Return the function that finds the columns of a name, term or index in some argument."""
+    return partial(_columns_of, design, cache(partial(_spellings, design)), argument)
+
+
+def _spellings(design: Design) -> dict[str, list[int]]:
     known = {_squeeze(term): columns for term, columns in design.columns_of_terms().items()}
     for name, factor in design.factors.items():
         # "educ" also names the term C(educ), and Q("a b") is named by "a b".
         if factor.is_direct and _squeeze(name) in known:
             known.setdefault(_squeeze(factor.expression.variables[0]), known[_squeeze(name)])
-    known |= {_squeeze(name): [column] for column, name in enumerate(design.names)}
+    return known | {_squeeze(name): [column] for column, name in enumerate(design.names)}
+
+
+def _read_columns(design: Design, wanted: Any, monotone: set[int]) -> set[int]:
+    """Return the columns that names, terms or indices stand for. `monotone` ones can't be freed."""
+    if wanted is None:
+        return set()
     if isinstance(wanted, str):
         if wanted.strip().casefold() == "all" and wanted not in design.names:
             return set(range(len(design.names))) - monotone
-        wanted = [wanted] if _squeeze(wanted) in known else _split_commas(wanted)
+        is_one = "," not in wanted or _squeeze(wanted) in _spellings(design)
+        wanted = [wanted] if is_one and wanted.strip() else _split_commas(wanted)
     elif not np.iterable(wanted):
         wanted = [wanted]
-    freed = {column for item in wanted for column in _columns_of(item, known, design)}
+    find = column_finder(design, "free_features")
+    freed = {column for item in wanted for column in find(item)}
     if freed & monotone:
         raise ValueError(f"free_features cannot free {design.terms[min(freed & monotone)]}.")
     return freed
 
 
-def _columns_of(item: Any, known: dict[str, list[int]], design: Design) -> list[int]:
+def _columns_of(
+    design: Design, spellings: Callable[[], dict], argument: str, item: Any
+) -> list[int]:
     if isinstance(item, str):
         if item in design.names:
             return [design.names.index(item)]
-        if _squeeze(item) in known:
-            return known[_squeeze(item)]
+        if _squeeze(item) in spellings():
+            return spellings()[_squeeze(item)]
         item = int(item) if item.strip().removeprefix("-").isdecimal() else item
     if isinstance(item, numbers.Integral) and not pd.api.types.is_bool(item):
         if 0 <= int(item) < len(design.names):
             return [int(item)]
         raise ValueError(
-            f"free_features has the index {item}, but the {len(design.names)} columns are numbered "
+            f"{argument} has the index {item}, but the {len(design.names)} columns are numbered "
             f"from 0: {listing(design.names)}."
         )
     choices = list(dict.fromkeys(design.terms + design.names))
     raise ValueError(
-        f"free_features has {item!r}, which is not a column, a term or an index. The model has "
+        f"{argument} has {item!r}, which is not a column, a term or an index. The model has "
         f"{listing(choices, 20) or 'no columns'}.{suggestion(item, choices)}"
     )
 

@@ -28,7 +28,7 @@ from ordstat.threads import serial_blas
 
 _UNSUPPORTED = {
     "bias_reduction": "bias reduction",
-    "alpha": "a penalty",
+    **dict.fromkeys(("alpha", "l1_ratio", "penalty_weights", "standardize"), "a penalty"),
     "sampling_weights": "sampling weights, which it would need for each level of the design",
 }
 
