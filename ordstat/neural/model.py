@@ -12,6 +12,7 @@ from ordstat.distribution import statistics
 from ordstat.exceptions import ConvergenceWarning, SizeError, warn
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
+from ordstat.linalg.columns import SplitMatrix
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import DistinctRows, Scaling
 from ordstat.neural.network import ACTIVATIONS, Architecture
@@ -230,7 +231,8 @@ class NeuralOrdinalModel(Storable):
         learning_rate : float, default 0.03
             It is halved after every third epoch in a row without progress.
         batch_size : int, optional
-            The default is a hundredth of the distinct rows, kept between 128 and 512.
+            The default is a hundredth of the distinct rows, kept between 128 and 512. For
+            wide sparse input it is a twentieth, up to 8,192.
         early_stopping : bool, default True
             True trains `folds` networks, each with one fold held out, keeps the epoch with
             the least held-out loss, and averages the networks' logits. False trains one
@@ -257,8 +259,9 @@ class NeuralOrdinalModel(Storable):
         reject_unknown(unknown, self.fit)
         seed = _seed(random_state)
         distinct = DistinctRows.of(self.training_data.require_rows("Fitting"))
+        is_sparse = isinstance(distinct.exog, SplitMatrix)
         if batch_size is None:
-            batch_size = default_batch_size(len(distinct.codes))
+            batch_size = default_batch_size(len(distinct.codes), is_sparse)
         schedule = Schedule(
             maxiter=whole_number("maxiter", maxiter),
             tol=non_negative("tol", tol),
@@ -271,7 +274,7 @@ class NeuralOrdinalModel(Storable):
         scaling = Scaling.learn(distinct.exog, distinct.weights)
         widths = [len(scaling.columns), *self.hidden, 1 if head.shares_score else n_cuts]
         architecture = Architecture(widths, n_cuts, self.activation)
-        _refuse_too_large(architecture, schedule)
+        _refuse_too_large(architecture, schedule, is_sparse)
 
         inputs, rng = scaling.apply(distinct.exog), np.random.default_rng(seed)
         ensemble, losses, warning = train(
@@ -306,7 +309,7 @@ def _read_options(
     missing: str, class_order: Any, freq_weights: Any, sampling_weights: Any
 ) -> ReadOptions:
     weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
-    return ReadOptions(missing, class_order, extras=weights)
+    return ReadOptions(missing, class_order, extras=weights, takes_wide=True)
 
 
 def _seed(random_state: Any) -> int:
@@ -325,7 +328,7 @@ def _refuse_unsuitable(training: TrainingData) -> None:
             f"{training.response_name!r} has {len(training.levels.fitted):,} levels, and the "
             f"network takes at most {MAX_LEVELS:,}. Group them, or use GeneralizedOrdinalModel."
         )
-    monotone = [name for name, factor in training.design.factors.items() if factor.monotone]
+    monotone = [name for name, factor in training.design.coded_factors.items() if factor.monotone]
     if monotone:
         raise ValueError(
             f"A network cannot keep the effect of {listing(monotone)} monotone. Leave out mo(), "
@@ -333,7 +336,7 @@ def _refuse_unsuitable(training: TrainingData) -> None:
         )
 
 
-def _refuse_too_large(architecture: Architecture, schedule: Schedule) -> None:
+def _refuse_too_large(architecture: Architecture, schedule: Schedule, is_sparse: bool) -> None:
     shape = f"{schedule.folds:,} network(s) with layers of {listing(architecture.widths)} units"
     n_parameters = schedule.folds * architecture.n_parameters
     if n_parameters > MAX_PARAMETERS:
@@ -341,7 +344,8 @@ def _refuse_too_large(architecture: Architecture, schedule: Schedule) -> None:
             f"{shape} have {n_parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. Use "
             "smaller hidden layers, fewer columns or fewer folds."
         )
-    n_cells = schedule.folds * architecture.n_units * schedule.batch_size
+    n_units = architecture.n_units - (architecture.widths[0] if is_sparse else 0)
+    n_cells = schedule.folds * n_units * schedule.batch_size
     if n_cells > MAX_BATCH_CELLS:
         raise SizeError(
             f"{shape} hold {n_cells:,} values for a batch of {schedule.batch_size:,} rows, and "

@@ -8,11 +8,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.threads import row_slices, thread_map
+
+Inputs: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Activation(NamedTuple):
@@ -109,12 +112,12 @@ class Ensemble:
         """
         return type(self)(self.architecture, parameters)
 
-    def forward(self, inputs: np.ndarray) -> list[np.ndarray]:
+    def forward(self, inputs: Inputs) -> list[np.ndarray]:
         """Run the forward pass.
 
         Parameters
         ----------
-        inputs : ndarray of shape (n_inputs, n_rows)
+        inputs : ndarray or sparse array, of shape (n_inputs, n_rows)
             The standardised columns.
 
         Returns
@@ -124,11 +127,11 @@ class Ensemble:
         """
         values = [inputs]
         for weights, biases in self.layers[:-1]:
-            units = weights @ values[-1]
+            units = _product(weights, values[-1])
             units += biases
             values.append(self._activation.apply(units))
         weights, biases = self.layers[-1]
-        return [*values, weights @ values[-1] + biases]
+        return [*values, _product(weights, values[-1]) + biases]
 
     def backward(self, values: list[np.ndarray], delta: np.ndarray, gradient: "Ensemble") -> None:
         """Backpropagate the loss's gradient.
@@ -148,18 +151,19 @@ class Ensemble:
             has_one_row = weights.shape[1] == 1
             if has_one_row:
                 delta = delta.sum(axis=1, keepdims=True)
-            gradient.layers[depth].weights[:] = delta @ values[depth].swapaxes(-1, -2)
+            by_row = values[depth].swapaxes(1, 2) if depth else values[0].T
+            gradient.layers[depth].weights[:] = _product(delta, by_row)
             if depth:
                 # An outer product is several times faster by broadcasting than by matmul.
                 delta = (np.multiply if has_one_row else np.matmul)(weights.swapaxes(1, 2), delta)
                 delta *= self._activation.derivative(values[depth])
 
-    def logits(self, inputs: np.ndarray) -> np.ndarray:
+    def logits(self, inputs: Inputs) -> np.ndarray:
         """Average the members' logits.
 
         Parameters
         ----------
-        inputs : ndarray of shape (n_rows, n_inputs)
+        inputs : ndarray or csr_array, of shape (n_rows, n_inputs)
             The standardised columns.
 
         Returns
@@ -167,6 +171,20 @@ class Ensemble:
         ndarray of shape (n_cuts, n_rows)
             The mean logit at each cut.
         """
-        blocks = row_slices(len(inputs), len(self) * self.architecture.n_units)
+        n_rows, n_units = inputs.shape[0], self.architecture.n_units
+        if sparse.issparse(inputs):
+            # Each block goes through all the first layer's weights, so there should be few.
+            blocks = row_slices(n_rows, len(self) * (n_units - inputs.shape[1]), 2**14)
+        else:
+            blocks = row_slices(n_rows, len(self) * n_units)
         means = thread_map(lambda rows: self.forward(inputs[rows].T)[-1].mean(axis=0), blocks)
         return np.hstack(list(means))
+
+
+def _product(stacked: np.ndarray, right: Inputs) -> np.ndarray:
+    """Multiply each member's matrix by `right`, which SciPy can do only for all in one."""
+    if isinstance(right, np.ndarray):
+        return stacked @ right
+    n_members, n_units, width = stacked.shape
+    flat = stacked.reshape(n_members * n_units, width)
+    return (flat @ right).reshape(n_members, n_units, right.shape[1])

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from tqdm import tqdm
 
 from ordstat.neural.heads import Head
 from ordstat.neural.inputs import DistinctRows
-from ordstat.neural.network import Architecture, Ensemble
+from ordstat.neural.network import Architecture, Ensemble, Inputs
 from ordstat.solvers.adam_update import AdamMoments
 from ordstat.threads import serial_blas
 
@@ -46,19 +47,23 @@ class Trained(NamedTuple):
     warning: str | None
 
 
-def default_batch_size(n_rows: int) -> int:
+def default_batch_size(n_rows: int, is_sparse: bool = False) -> int:
     """Choose a size that gives small data enough steps, and large data efficient ones.
 
     Parameters
     ----------
     n_rows : int
         The number of distinct rows.
+    is_sparse : bool, default False
+        Whether the inputs are. A step then costs by its weights, and hardly by its rows.
 
     Returns
     -------
     int
         The batch size.
     """
+    if is_sparse:
+        return min(max(n_rows // _MINIMUM_STEPS, 128), 8192)
     return min(max(n_rows // 100, 128), 512)
 
 
@@ -69,7 +74,7 @@ class Objective:
     ----------
     head : Head
         The loss.
-    inputs : ndarray of shape (n_rows, n_inputs)
+    inputs : ndarray or csr_array, of shape (n_rows, n_inputs)
         The standardised columns.
     distinct : DistinctRows
         The rows' levels and weights.
@@ -84,7 +89,7 @@ class Objective:
     def __init__(
         self,
         head: Head,
-        inputs: np.ndarray,
+        inputs: Inputs,
         distinct: DistinctRows,
         held_out: np.ndarray,
         alpha: float,
@@ -119,7 +124,7 @@ class Objective:
         ndarray of shape (n_members, n_parameters)
             Each member's gradient.
         """
-        values = ensemble.forward(self._inputs.take(batch, axis=0).T)
+        values = ensemble.forward(self._inputs[batch].T)
         delta = self._head.loss(values[-1], self._codes[batch])[1]
         delta *= self._training.take(batch, axis=1)[:, None] / len(batch)
         ensemble.backward(values, delta, self._gradient)
@@ -167,7 +172,7 @@ class Objective:
 def train(
     architecture: Architecture,
     head: Head,
-    inputs: np.ndarray,
+    inputs: Inputs,
     distinct: DistinctRows,
     alpha: float,
     schedule: Schedule,
@@ -182,7 +187,7 @@ def train(
         The shape of each network.
     head : Head
         The loss.
-    inputs : ndarray of shape (n_rows, n_inputs)
+    inputs : ndarray or csr_array, of shape (n_rows, n_inputs)
         The standardised columns.
     distinct : DistinctRows
         The rows' levels and weights.
@@ -201,11 +206,15 @@ def train(
         The best ensemble, the losses, and a warning if training did not converge.
     """
     null_logits = head.null_logits(np.bincount(distinct.codes, distinct.weights))
-    ensemble = _initial_ensemble(architecture, schedule.folds, null_logits, rng)
+    # What counts for the first layer is how many inputs a row has that are not zero.
+    n_inputs = inputs.nnz / inputs.shape[0] if sparse.issparse(inputs) else inputs.shape[1]
+    fan_ins = [n_inputs, *architecture.widths[1:-1]]
+    ensemble = _initial_ensemble(architecture, fan_ins, schedule.folds, null_logits, rng)
     held_out = _assign_folds(distinct.repeats, schedule.folds, rng)
-    inputs = np.ascontiguousarray(inputs, np.float32)
+    is_sparse = sparse.issparse(inputs)
+    inputs = inputs.astype(np.float32) if is_sparse else np.ascontiguousarray(inputs, np.float32)
     objective = Objective(head, inputs, distinct, held_out, alpha, ensemble)
-    moments, factors = AdamMoments(ensemble.parameters), _rate_factors(ensemble)
+    moments, factors = AdamMoments(ensemble.parameters), _rate_factors(ensemble, fan_ins)
     rate, stalls = schedule.learning_rate, 0
     best = start = ensemble.with_parameters(ensemble.parameters.copy())
     progress = tqdm(desc="Training", unit=" epochs", disable=not disp)
@@ -213,7 +222,7 @@ def train(
         losses = [objective.monitor(best)]
         to_beat = losses[0]
         while stalls < schedule.patience and len(losses) <= schedule.maxiter:
-            batches = _batches(len(inputs), schedule.batch_size, rng)
+            batches = _batches(len(distinct.codes), schedule.batch_size, rng)
             # The mean over an epoch's steps lacks most of the noise of any one of them.
             total = np.zeros(ensemble.parameters.shape)
             for batch in batches:
@@ -249,23 +258,23 @@ def train(
 
 
 def _initial_ensemble(
-    architecture: Architecture, n_members: int, null_logits: np.ndarray, rng: np.random.Generator
+    architecture: Architecture, fan_ins: list[float], n_members: int, null_logits: np.ndarray, rng: np.random.Generator
 ) -> Ensemble:
     """Draw random hidden layers, under an output layer that predicts the levels' shares."""
     parameters = np.zeros((n_members, architecture.n_parameters), np.float32)
     ensemble = Ensemble(architecture, parameters)
-    for weights, biases in ensemble.layers[:-1]:
-        weights[:] = rng.standard_normal(weights.shape) / math.sqrt(max(weights.shape[2], 1))
+    for (weights, biases), fan_in in zip(ensemble.layers[:-1], fan_ins, strict=False):
+        weights[:] = rng.standard_normal(weights.shape) / math.sqrt(max(fan_in, 1))
         biases[:] = rng.standard_normal(biases.shape)
     ensemble.layers[-1].biases[:] = null_logits[:, None]
     return ensemble
 
 
-def _rate_factors(ensemble: Ensemble) -> np.ndarray:
+def _rate_factors(ensemble: Ensemble, fan_ins: list[float]) -> np.ndarray:
     """Return each parameter's multiple of the learning rate."""
     factors = ensemble.with_parameters(np.ones_like(ensemble.parameters[:1]))
-    for weights, _ in factors.layers:
-        weights[:] = _FULL_RATE_WIDTH / max(weights.shape[2], _FULL_RATE_WIDTH)
+    for (weights, _), fan_in in zip(factors.layers, fan_ins, strict=True):
+        weights[:] = _FULL_RATE_WIDTH / max(fan_in, _FULL_RATE_WIDTH)
     factors.layers[-1].biases[:] = _CUT_RATE_FACTOR
     return factors.parameters
 
