@@ -3,16 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 from scipy.linalg import lapack
 
+from ordstat.estimation.matrix_free import MarginalMoments
 from ordstat.estimation.split_moments import SplitMoments
 from ordstat.linalg import rank
-from ordstat.linalg.columns import SplitColumns, dense_part, merge
+from ordstat.linalg.columns import (
+    Columns,
+    SplitColumns,
+    dense_part,
+    exclusive_marks,
+    merge,
+    sparse_marks,
+)
 from ordstat.linalg.dense import upper_root
-from ordstat.linalg.products import inner, weighted_gram
+from ordstat.linalg.products import inner, weighted_gram, weighted_squares
 from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Whitening
 
@@ -105,6 +114,7 @@ class DataMoments:
     Attributes
     ----------
     exog : ColumnMoments or SplitMoments
+        Or `MarginalMoments`, which have only what a matrix-free fit asks for.
     scale : ColumnMoments or None
     offset_mean : float or None
         None without an offset.
@@ -127,16 +137,25 @@ def level_scores(counts: np.ndarray) -> np.ndarray:
     return scores / np.sqrt(shares @ scores**2)
 
 
-def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
-    """Take the moments in one pass, or more if the columns are nearly collinear."""
+def measure_moments(blocks: Blocks, counts: np.ndarray, marginal: bool = False) -> DataMoments:
+    """Take the moments in one pass, or more if the columns are nearly collinear.
+
+    If `marginal`, no products of two columns are taken.
+    """
     scores = level_scores(counts)
-    total, offset, sums, gram, scale_sums, of_sparse = blocks.total(partial(_sums, scores))
+    total, offset, sums, gram, scale_sums, of_sparse = blocks.total(
+        partial(_sums, scores, marginal)
+    )
     if not (np.isfinite(gram).all() and (of_sparse is None or np.isfinite(of_sparse[0]).all())):
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
     mean, covariance = sums[:, 0] / total, sums[:, 1] / total
-    own = mean if of_sparse is None else mean[~of_sparse[1]]
-    dense = _from_gram(total, own, gram / total) or _from_rows(blocks, "exog", total, own)
-    exog = dense if of_sparse is None else _with_sparse(dense, mean, blocks, *of_sparse)
+    if marginal:
+        spread = np.sqrt((of_sparse[0] / total - mean**2).clip(0))
+        exog: Any = MarginalMoments(total, mean, spread, *of_sparse[1:])
+    else:
+        own = mean if of_sparse is None else mean[~of_sparse[1]]
+        dense = _from_gram(total, own, gram / total) or _from_rows(blocks, "exog", total, own)
+        exog = dense if of_sparse is None else _with_sparse(dense, mean, blocks, *of_sparse)
     scale = None if scale_sums is None else _from_rows(blocks, "scale", total, scale_sums / total)
     if offset is None:
         return DataMoments(exog, scale, None, covariance, None)
@@ -145,7 +164,7 @@ def measure_moments(blocks: Blocks, counts: np.ndarray) -> DataMoments:
     )
 
 
-def _sums(scores: np.ndarray, block: Block) -> tuple:
+def _sums(scores: np.ndarray, marginal: bool, block: Block) -> tuple:
     assert block.levels is not None
     weights = block.weigh(np.ones(block.n_rows))
     targets = [weights, block.weigh(scores.take(block.levels))]
@@ -154,15 +173,21 @@ def _sums(scores: np.ndarray, block: Block) -> tuple:
         weights.sum(),
         None if block.offset is None else block.offset @ weights,
         inner(block.exog, np.array(targets)),
-        weighted_gram(dense_part(block.exog), block.weights),
+        0.0 if marginal else weighted_gram(dense_part(block.exog), block.weights),
         None if block.scale is None else block.scale @ weights,
-        _sparse_squares(block.exog, weights) if isinstance(block.exog, SplitColumns) else None,
+        _squares(block.exog, weights, marginal),
     )
 
 
-def _sparse_squares(columns: SplitColumns, weights: np.ndarray) -> tuple:
-    """Return the sparse columns' sums of squares, and marks that adding up leaves as they are."""
-    return columns.sparse.power(2) @ weights, columns.is_sparse, columns.is_exclusive
+def _squares(columns: Columns, weights: np.ndarray, of_all: bool) -> tuple | None:
+    """Return sums of squares, of all columns or the sparse, and marks that adding up keeps."""
+    if of_all:
+        squares = weighted_squares(columns, weights)
+    elif isinstance(columns, SplitColumns):
+        squares = columns.sparse.power(2) @ weights
+    else:
+        return None
+    return squares, sparse_marks(columns), exclusive_marks(columns)
 
 
 def _with_sparse(

@@ -39,7 +39,8 @@ def pilot_start(
 ) -> Start | None:
     """Return the subsample's optimum, or None if the problem is small or that would mislead."""
     shares = pilot_shares(problem.blocks.n_rows, problem.coordinates.size, problem.counts)
-    if shares is None or problem.moments.exog.is_sparse.any():  # It would miss rare columns.
+    # It would miss rare sparse columns, and is of use only with a factor of its Hessian.
+    if shares is None or problem.moments.exog.is_sparse.any() or problem.is_matrix_free:
         return None
     pilot = replace(problem, blocks=_calibrated(problem, problem.blocks.sample(shares)))
     starts = [first_start(pilot, 2), *([] if problem.spec.is_convex else further_starts(pilot))]

@@ -11,10 +11,11 @@ import numpy as np
 from ordstat.data.design import Design
 from ordstat.estimation.cells import Cells, all_cells
 from ordstat.estimation.column_moments import DataMoments, robust_moments
+from ordstat.estimation.matrix_free import implicit_columns
 from ordstat.estimation.specification import Names, Specification
 from ordstat.estimation.split_moments import SplitMoments
 from ordstat.limits import refuse_too_many
-from ordstat.objective.blocks import Blocks
+from ordstat.objective.blocks import Blocks, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.function import Objective, RowLoss
 from ordstat.objective.parameter_map import ParameterMap
@@ -44,6 +45,17 @@ class Problem:
         return all_cells(self.design, self.moments.exog)
 
     @cached_property
+    def _implicit(self) -> np.ndarray | None:
+        if not isinstance(self.blocks, MemoryBlocks):
+            return None
+        return implicit_columns(self.spec, self.blocks.whole.exog)
+
+    @property
+    def is_matrix_free(self) -> bool:
+        """Whether Newton's steps are found by conjugate gradients, with no Gram matrix."""
+        return self._implicit is not None
+
+    @cached_property
     def coordinates(self) -> Coordinates:
         """Coordinates in which the problem is well conditioned."""
         spec, layout, moments = self.spec, self.spec.layout, self.moments
@@ -52,6 +64,8 @@ class Problem:
         if isinstance(moments.exog, SplitMoments):
             is_sparse = moments.exog.is_sparse[layout.selectors[0]]
             columns = layout.freed + tuple(compress(layout.shared, ~is_sparse))
+        if self._implicit is not None and not np.array_equal(self._implicit, is_sparse):
+            is_sparse, columns = self._implicit, ()
         # Equalities and the tests of a bias-reduced fit mix coefficients, which need one unit.
         is_mixed = spec.has_equalities or spec.bias_reduction
         if columns and (is_mixed or not moments.exog.is_well_conditioned):
@@ -63,7 +77,7 @@ class Problem:
         if spec.has_equalities:
             return Coordinates(layout, location, scale, is_sparse=is_sparse).within(self.subspace)
         free = ParameterMap.of_structure(layout, spec.structure)
-        return Coordinates(layout, location, scale, free, is_sparse)
+        return Coordinates(layout, location, scale, free, is_sparse, None, self.is_matrix_free)
 
     @property
     def has_fixed_unit(self) -> bool:

@@ -54,7 +54,7 @@ def check_separation(
     probes = problem.coordinates.free.contract(
         np.eye(layout.size, len(layout.scale), -len(layout.shared))
     )
-    scale = problem.moments.exog.total * (factor.whiten(probes) ** 2).sum(axis=0)
+    scale = problem.moments.exog.total * (factor.approximation().whiten(probes) ** 2).sum(axis=0)
     # A scale runs off along a curve, which the solver follows too slowly to reach its end.
     limit = _UNINFORMED if converged else 10 * _SUSPICIOUS
     if (scale > limit).any():

@@ -106,8 +106,8 @@ def robust_start(problem: Problem) -> Evaluation:
     One row a million deviations out flattens least squares, and its own tail is then too long
     for a first-order method to walk down.
     """
-    start, blocks = first_start(problem, 0), without_far_rows(problem)
-    if blocks is problem.blocks:
+    start = first_start(problem, 0)
+    if problem.is_matrix_free or (blocks := without_far_rows(problem)) is problem.blocks:
         return start
     near = replace(problem, blocks=blocks, moments=measure_moments(blocks, problem.counts))
     point = problem.coordinates.locate(near.coordinates.report(_start(near, 1.0)))
@@ -136,7 +136,7 @@ def further_starts(problem: Problem) -> list[Evaluation]:
     points = [_start(problem, 0.0)]
     for direction in np.eye(len(layout.scale))[:3]:
         points += [_start(problem, 1.0, direction), _start(problem, 1.0, -direction)]
-    if not problem.spec.family.is_convex and layout.columns:
+    if not problem.spec.family.is_convex and layout.columns and not problem.is_matrix_free:
         points += [_start(problem, 4.0), *_trimmed_fits(problem)]
         if problem.blocks.n_rows < _FEW_ROWS_EACH * layout.size:
             # With few rows, each choice of which to write off can be an optimum.
@@ -155,7 +155,8 @@ def neighbouring_starts(problem: Problem, best: Solution) -> list[Evaluation]:
     Unlike the other starts, their freed slopes differ between cuts.
     """
     n_parameters = len(best.point)
-    if best.factor is None or problem.blocks.n_rows >= _FEW_ROWS_EACH * n_parameters:
+    has_many_rows = problem.blocks.n_rows >= _FEW_ROWS_EACH * n_parameters
+    if best.factor is None or has_many_rows or problem.is_matrix_free:
         return []
     draws = np.random.default_rng(0).normal(size=(n_parameters, 8))
     moves = best.factor.unwhiten(draws).T * np.sqrt(problem.mean_weight)

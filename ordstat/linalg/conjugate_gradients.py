@@ -10,15 +10,16 @@ That centres the columns of X, since the cut points are among the rest. Conjugat
 solve with S, preconditioned by its diagonal (Nocedal and Wright 2006, chapters 5 and 7).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ordstat.exceptions import NotAvailableError
+from ordstat.limits import refuse_too_many
 from ordstat.linalg.bordered import BorderedMatrix
 from ordstat.linalg.columns import Columns, merge, to_dense
+from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Factor, diagonal_sizes
 from ordstat.linalg.products import weighted_gram
 from ordstat.threads import thread_map
@@ -74,6 +75,7 @@ class ImplicitMatrix(BorderedMatrix):
 
     def dense(self) -> np.ndarray:
         """Return the whole matrix."""
+        refuse_too_many(len(self.is_diagonal), "The whole Hessian")
         matrix = super().dense()
         for gram in self.grams:
             matrix[np.ix_(self.is_diagonal, self.is_diagonal)] += weighted_gram(*gram)
@@ -149,7 +151,9 @@ class _NotPositive(Exception):
 
 @dataclass(frozen=True, eq=False)
 class IterativeFactor(Factor):
-    """What stands for the factor of an `ImplicitMatrix`. It serves steps, but cannot whiten.
+    """A factor of an `ImplicitMatrix`, whose steps need no L.
+
+    Whitening does. The first call forms the whole matrix, or is refused if that is too large.
 
     Attributes
     ----------
@@ -165,13 +169,19 @@ class IterativeFactor(Factor):
     floors: np.ndarray
     damping: float
 
-    def whiten(self, gradient: np.ndarray) -> np.ndarray:
-        """Refuse, since there is no L."""
-        raise NotAvailableError(
-            "This needs the factor of the Hessian, which a fit by conjugate gradients never forms."
-        )
+    @cached_property
+    def _direct(self) -> Factor:
+        factor = DenseHessian(self.matrix.dense()).damped_factor()
+        assert factor is not None
+        return factor
 
-    unwhiten = whiten
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        """Return L^-1 `gradient`."""
+        return self._direct.whiten(gradient)
+
+    def unwhiten(self, step: np.ndarray) -> np.ndarray:
+        """Return L^-T `step`."""
+        return self._direct.unwhiten(step)
 
     def approximation(self) -> Factor:
         """Return the preconditioner."""
@@ -209,7 +219,9 @@ class IterativeFactor(Factor):
         basis = np.reshape(units, (-1, len(gradient))).T
         if len(units) > 1:
             products = self.matrix @ basis
-            products[self.matrix.is_diagonal] += self._added[:, None] * basis[self.matrix.is_diagonal]
+            products[self.matrix.is_diagonal] += (
+                self._added[:, None] * basis[self.matrix.is_diagonal]
+            )
             values, vectors = np.linalg.eigh(basis.T @ products)
             basis = basis @ (vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12]))
         return SubspaceFactor(basis, self.damping, solved[0].is_complete)
@@ -236,11 +248,12 @@ class IterativeFactor(Factor):
         energy, left = np.sum(whitened[~marks] ** 2), residual @ residual
         enough, is_complete = share * left, False
         for _ in range(_MAX_ITERATIONS):
-            if left <= enough and (energy > tolerance or residual**2 @ slack <= _PROVEN * tolerance):
+            if left <= enough and (
+                energy > tolerance or residual**2 @ slack <= _PROVEN * tolerance
+            ):
                 is_complete = True
                 break
             product = self._schur_product(direction)
-            COUNT[0] += 1
             if not (curvature := direction @ product) > 0:
                 raise _NotPositive(-curvature / (direction @ direction))
             length = left / curvature
@@ -252,4 +265,3 @@ class IterativeFactor(Factor):
             direction += residual
         whitened[marks] = solution
         return _Solved(self.preconditioner.unwhiten(whitened), energy, is_complete)
-COUNT=[0]

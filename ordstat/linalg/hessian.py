@@ -36,6 +36,10 @@ class Factor(ABC):
         """Return H^-1 `gradient`."""
         return self.unwhiten(self.whiten(gradient))
 
+    def approximation(self) -> "Factor":
+        """Return a factor that whitens cheaply, where roughly is enough."""
+        return self
+
     def for_step(
         self, gradient: np.ndarray, rows: np.ndarray, value: float, tolerance: float
     ) -> "Factor":

@@ -44,3 +44,10 @@ def weighted_gram(columns: Columns, weights: np.ndarray | None) -> np.ndarray:
         negative = np.flatnonzero(weights < 0)
         gram -= weighted_gram(columns.take(negative, axis=1), -weights[negative])
     return gram
+
+
+def weighted_squares(columns: Columns, weights: np.ndarray) -> np.ndarray:
+    """Return the diagonal of :func:`weighted_gram`."""
+    if isinstance(columns, SplitColumns):
+        return columns.squared() @ weights
+    return np.einsum("ij,ij,j->i", columns, columns, weights)

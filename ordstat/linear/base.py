@@ -37,10 +37,12 @@ class LinearModel(Storable, LikelihoodModel):
         if rows is None:
             super().__init__(np.empty(0), np.empty((0, 0)))
             self.endog = self.exog = None
-        else:
-            super().__init__(rows.response, rows.matrices["exog"])
-            self.endog, self.exog = rows.response.view(), rows.matrices["exog"].view()
-            self.endog.flags.writeable = self.exog.flags.writeable = False
+        elif isinstance(exog := rows.matrices["exog"], np.ndarray):
+            super().__init__(rows.response, exog)
+            self.endog, self.exog = _read_only(rows.response), _read_only(exog)
+        else:  # statsmodels would write sparse columns out.
+            super().__init__(rows.response, np.empty((len(exog), 0)))
+            self.endog, self.exog = _read_only(rows.response), exog
 
     def _handle_data(self, endog: np.ndarray, exog: np.ndarray, *_: Any, **__: Any) -> _Data:
         return _Data(self.definition, endog, exog)
@@ -78,6 +80,12 @@ class LinearModel(Storable, LikelihoodModel):
     def free_features(self) -> list[str]:
         """The names of the freed columns, in column order."""
         return [self.definition.names.columns[j] for j in self.definition.layout.freed]
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def show_step(bar: tqdm, value: float) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ordstat.families import Family, Likelihood
 from ordstat.families.base import crosses
 from ordstat.inference.estimand import Estimand
+from ordstat.linalg.columns import to_dense
 from ordstat.margins.curves import Curves
 from ordstat.margins.estimability import Changes, Estimability
 from ordstat.objective.blocks import Block
@@ -41,9 +42,12 @@ class LinearPredictor:
 
     def location(self, block: Block) -> np.ndarray:
         """Return the slopes times the columns, plus the offset: one row, or one for each cut."""
-        slopes = self.layout.effective(self.params)[: None if self.layout.freed else 1]
-        location = slopes @ block.exog[self.layout.columns]
-        location[:, np.isnan(block.exog[:1]).any(axis=0)] = np.nan
+        layout, (shared, freed, _) = self.layout, self.layout.selectors
+        location = self.params[None, layout.blocks.shared] @ block.exog[shared]
+        if layout.freed:
+            by_cut = self.params[layout.blocks.freed].reshape(-1, layout.n_cuts).T
+            location = location + by_cut @ block.exog[freed]
+        location[:, np.isnan(to_dense(block.exog[:1])).any(axis=0)] = np.nan
         return location if block.offset is None else location + block.offset
 
 

@@ -12,6 +12,7 @@ from ordstat.data.levels import Levels
 from ordstat.data.training import TrainingData
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.end_categories import EndCategory, is_informative, level_counts
+from ordstat.estimation.matrix_free import has_many_dense, implicit_columns
 from ordstat.estimation.pilot import pilot_shares
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
@@ -242,7 +243,9 @@ def build_problem(
         blocks = blocks.where(partial(is_informative, end_categories))
     if (shares := pilot_shares(blocks.n_rows, spec.n_free, counts)) is not None:
         blocks.plan_sample(shares)
-    moments, names = measure_moments(blocks, counts), names_of(training_data)
+    exog = blocks.whole.exog if isinstance(blocks, MemoryBlocks) else np.empty((0, 0))
+    marginal = has_many_dense(exog) and implicit_columns(spec, exog) is not None
+    moments, names = measure_moments(blocks, counts, marginal), names_of(training_data)
     return Problem(
         spec, blocks, counts, moments, names, weight_unit(training_data), training_data.design
     )

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ordstat.covariance.base import CovarianceEstimator
+from ordstat.covariance.resampling import Resampling
 from ordstat.data.frames import is_dask
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
@@ -20,7 +21,7 @@ from ordstat.io.disclosure import refuse_disclosure
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
 from ordstat.linear.base import LinearModel, show_step
-from ordstat.linear.refits import Refits, estimates_of
+from ordstat.linear.refits import Refits, estimates_of, without_gram
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, define, specify
 from ordstat.objective.blocks import MemoryBlocks
@@ -152,7 +153,11 @@ class GeneralizedOrdinalModel(LinearModel):
                     zip(_ROW_OPTIONS, (offset, freq_weights, sampling_weights), strict=True)
                 )
                 reading = ReadOptions(
-                    missing, class_order, extras=extras, check_order=free_features is None
+                    missing,
+                    class_order,
+                    extras=extras,
+                    check_order=free_features is None,
+                    takes_wide=True,
                 )
                 data = read_arrays(endog, exog, reading, exog_scale)
             self.definition = specify(data, options, free_features, constraints)
@@ -203,6 +208,7 @@ class GeneralizedOrdinalModel(LinearModel):
             options.pop("class_order", None),
             extras=extras,
             check_order=options.get("free_features") is None,
+            takes_wide=True,
         )
         read = read_formula
         if is_dask(data):
@@ -545,6 +551,10 @@ def _results(
     disp: bool,
 ) -> GeneralizedOrdinalResults:
     fit_checks.require_reportable(fit)
-    refits = Refits(model.definition, estimates_of(fit, estimator, disp), estimator, fit=fit)
+    if fit.problem.is_matrix_free and not isinstance(estimator, Resampling):
+        estimates = without_gram(estimates_of(fit, None), model.definition, estimator)
+    else:
+        estimates = estimates_of(fit, estimator, disp)
+    refits = Refits(model.definition, estimates, estimator, fit=fit)
     fit_checks.warn_about(model.definition, fit)
     return GeneralizedOrdinalResults(model, refits, use_t)

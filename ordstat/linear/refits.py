@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,17 +18,19 @@ from ordstat.inference.uncertainty import (
     estimate_covariance,
     ratio_design_effects,
 )
+from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linear.definition import Definition
 from ordstat.objective.layout import Layout
+from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
 from ordstat.threads import serial_blas
 
 
-def estimates_of(fit: Fit, estimator: CovarianceEstimator, disp: bool = False) -> Estimates:
-    """Measure a fit's uncertainty, and keep what it found."""
+def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = False) -> Estimates:
+    """Measure a fit's uncertainty, if there is an `estimator`, and keep what it found."""
     covariance, reason = None, ""
     try:
-        covariance = estimate_covariance(fit, estimator, disp)
+        covariance = estimator and estimate_covariance(fit, estimator, disp)
     except NotAvailableError as error:
         reason = str(error)
     spec, solution = fit.problem.spec, fit.solution
@@ -42,8 +45,30 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator, disp: bool = False) -
         crossing_rate=fit.crossing_rate,
         binds=bool(len(fit.binding)),
         why_no_covariance=reason,
-        comparison_covariance=covariance and comparison_covariance(fit, estimator),
+        comparison_covariance=estimator and covariance and comparison_covariance(fit, estimator),
     )
+
+
+def without_gram(
+    estimates: Estimates, definition: Definition, estimator: CovarianceEstimator
+) -> Estimates:
+    """Give a matrix-free fit its covariance when that is first asked for, or say why not."""
+    size = definition.layout.size
+    if size <= MAX_DENSE_PARAMETERS:
+        return DeferredEstimates(estimates, partial(_measured, estimates, definition, estimator))
+    reason = (
+        f"Standard errors need a matrix over all {size:,} parameters, and the limit is "
+        f'{MAX_DENSE_PARAMETERS:,}. Fit with cov_type="bootstrap", or use fewer columns.'
+    )
+    return replace(estimates, why_no_covariance=reason)
+
+
+@serial_blas()
+def _measured(
+    estimates: Estimates, definition: Definition, estimator: CovarianceEstimator
+) -> Estimates:
+    fit = solve(definition.problem("A standard error"), start=estimates.params)
+    return estimates_of(fit, estimator)
 
 
 @dataclass(eq=False)
@@ -136,6 +161,7 @@ class Refits:
         steps: list[Callable] = [self.uncrossed, self.llnull, self.monotone_tests]
         if self.definition.has_likelihood and not self.definition.spec.penalty:
             steps.append(self.model_design_effects)
+        steps.append(lambda: self.estimates.covariance)
         for step in steps:
             with contextlib.suppress(NotAvailableError, SizeError):
                 step()

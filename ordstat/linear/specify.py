@@ -1,6 +1,6 @@
 """From the training data and the user's options to the definition of what is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
 from ordstat.data.training import TrainingData
 from ordstat.estimation.cells import Cells
 from ordstat.estimation.end_categories import EndCategory, remove_end_categories
+from ordstat.estimation.matrix_free import gram_needed_by, implicit_columns
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
 from ordstat.exceptions import (
@@ -32,6 +33,8 @@ from ordstat.objective.penalty import Penalty
 from ordstat.options import choose, flag, listing, non_negative
 
 MAX_MONOTONE_TERMS = 8
+# Enough for the default of scikit-learn's HashingVectorizer, 2**20, and some further columns.
+MAX_WIDE_COLUMNS = 1_100_000
 MAX_HINGE_TERMS = 50_000_000
 MAX_BIAS_REDUCED_LEVELS = 100
 
@@ -76,11 +79,9 @@ def specify(
     """Settle which columns are shared, freed and omitted, refusing what cannot be done."""
     assert data.levels is not None
     design, levels, options = data.design, data.levels, dict(options)
-    monotone = tuple(
-        tuple(columns)
-        for term, columns in design.columns_of_terms().items()
-        if term in design.factors and design.factors[term].monotone
-    )
+    ordered = [name for name, factor in design.coded_factors.items() if factor.monotone]
+    by_term = design.columns_of_terms() if ordered else {}
+    monotone = tuple(tuple(columns) for term, columns in by_term.items() if term in ordered)
     steps = {column for term in monotone for column in term}
     freed, patterns = read_free_features(design, free_features, steps, lambda: levels.cut_names)
     scale = range(len(data.designs["scale"].names) if "scale" in data.designs else 0)
@@ -163,15 +164,16 @@ def without_redundant(problem: Problem, last: set[int] | None = None) -> Problem
     A penalty determines their slopes, so it keeps them.
     """
     spec, layout, moments = problem.spec, problem.spec.layout, problem.moments
-    kept = set(layout.columns)
-    if not spec.penalty:
-        order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
-        kept = set(moments.exog.independent_columns(order))
+    if moments.scale is not None:
+        layout = replace(layout, scale=tuple(moments.scale.independent_columns()))
+    if spec.penalty:
+        return problem if layout is spec.layout else problem.changed(layout=layout)
+    order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
+    kept = set(moments.exog.independent_columns(order))
     layout = replace(
         layout,
         shared=tuple(column for column in layout.shared if column in kept),
         freed=tuple(column for column in layout.freed if column in kept),
-        scale=tuple(moments.scale.independent_columns()) if moments.scale else (),
     )
     if layout == spec.layout:
         return problem
@@ -181,17 +183,42 @@ def without_redundant(problem: Problem, last: set[int] | None = None) -> Problem
 
 def omitted_names(layout: Layout, names: Names) -> list[str]:
     """Return the names of the columns that the layout leaves out."""
-    kept = set(layout.columns)
-    return [name for j, name in enumerate(names.columns) if j not in kept] + [
+    omitted: Sequence[int] = ()
+    if len(layout.columns) < len(names.columns):
+        omitted = np.setdiff1d(np.arange(len(names.columns)), layout.columns).tolist()
+    return [names.columns[j] for j in omitted] + [
         f"scale[{name}]" for j, name in enumerate(names.scale) if j not in layout.scale
     ]
 
 
-def _count_eliminated(data: TrainingData, layout: Layout) -> int:
-    """Count the shared dummies of the largest term, whose block of the Hessian is diagonal."""
-    if data.rows is None or not data.design.dummy_sets:
+def _count_eliminated(data: TrainingData, spec: Specification) -> int:
+    """Count the shared columns whose block of the Hessian is diagonal, or is never formed."""
+    if data.rows is None or len(spec.layout.shared) < 2:
         return 0
-    return int(exclusive_marks(data.rows.matrices["exog"].T)[layout.selectors[0]].sum())
+    exog = data.rows.matrices["exog"].T
+    if (marks := implicit_columns(spec, exog)) is not None:
+        return int(marks.sum())
+    return (
+        int(exclusive_marks(exog)[spec.layout.selectors[0]].sum()) if data.design.dummy_sets else 0
+    )
+
+
+def _refuse_too_wide(spec: Specification, n_columns: int) -> None:
+    """Raise if `n_columns` of a Gram matrix are too many, or all the columns are."""
+    if len(spec.layout.columns) > MAX_WIDE_COLUMNS:
+        raise SizeError(
+            f"exog has {len(spec.layout.columns):,} columns; the limit is {MAX_WIDE_COLUMNS:,}. "
+            "Drop the rarest, or hash them into fewer."
+        )
+    if n_columns <= MAX_COLUMNS:
+        return
+    if not spec.penalty:
+        remedy = " without a penalty. Penalise the slopes, as with alpha=1"
+    elif option := gram_needed_by(spec):
+        remedy = f" with {option}. Do without that, or use fewer columns"
+    else:
+        remedy = ". Use fewer columns, or free fewer"
+    raise SizeError(f"exog has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}{remedy}.")
 
 
 def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
@@ -201,10 +228,8 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
             f"There are {len(layout.columns):,} columns but only {n_rows:,} rows, so the slopes "
             "are not determined. Penalise them, as with alpha=1, or use fewer columns."
         )
-    if (
-        n_columns := len(layout.columns) - (n_eliminated := _count_eliminated(data, layout))
-    ) > MAX_COLUMNS:
-        raise SizeError(f"exog has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    n_eliminated = _count_eliminated(data, spec)
+    _refuse_too_wide(spec, len(layout.columns) - n_eliminated)
     size = layout.size - n_eliminated
     if layout.n_cuts >= family.max_levels:
         raise SizeError(
@@ -219,10 +244,10 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
         refuse_too_many(layout.size, "A threshold structure", layout.n_cuts)
     if n_eliminated and (size > MAX_DENSE_PARAMETERS or size * n_eliminated > MAX_BORDER_CELLS):
         raise SizeError(
-            f"The model has {n_eliminated:,} dummies in its largest term, and {size:,} other "
+            f"The model has {n_eliminated:,} sparse or wide columns, and {size:,} other "
             f"parameters with {layout.n_cuts + 1:,} levels. The limits are "
             f"{MAX_DENSE_PARAMETERS:,} others, and {MAX_BORDER_CELLS:,} for the product. Merge "
-            "levels or categories."
+            "levels or categories, or free fewer columns."
         )
     n_terms = n_rows * (2 if family.adjacent else layout.n_cuts)
     limit = MAX_HINGE_TERMS if not family.is_smooth else np.inf if family.adjacent else MAX_CELLS

@@ -47,6 +47,9 @@ class Coordinates:
         Marks the shared columns that are sparse, if any is.
     subspace : Subspace, optional
         The reported parameters that `free` reaches, under patterns or constraints.
+    is_matrix_free : bool
+        Whether a Hessian knows the block of the marked columns only by its products. They may
+        then be dense ones too.
     """
 
     layout: Layout
@@ -55,6 +58,7 @@ class Coordinates:
     free: ParameterMap = ParameterMap()
     is_sparse: np.ndarray | None = None
     subspace: Subspace | None = None
+    is_matrix_free: bool = False
 
     def within(self, subspace: Subspace) -> "Coordinates":
         """Return the coordinates whose points are the parameters in a subspace."""

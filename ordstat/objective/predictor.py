@@ -14,7 +14,8 @@ from ordstat.families.coupling import AllPairs, Coupling, hessian_times
 from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.linalg.bordered import BorderedMatrix
 from ordstat.linalg.columns import Columns, SplitColumns, stack
-from ordstat.linalg.products import inner, weighted_gram
+from ordstat.linalg.conjugate_gradients import Gram, ImplicitMatrix
+from ordstat.linalg.products import inner, weighted_gram, weighted_squares
 from ordstat.objective.blocks import Block
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.cuts import AdjacentCuts, AllCuts
@@ -30,6 +31,7 @@ class Predictor:
         self, block: Block, coordinates: Coordinates, coefficients: np.ndarray, adjacent: bool
     ) -> None:
         self.layout = layout = coordinates.layout
+        self.implicit = coordinates.is_sparse if coordinates.is_matrix_free else None
         self.shared, self.freed, self.scale = coordinates.columns(block)
         self.cuts = AllCuts(layout.n_cuts)
         if adjacent:
@@ -76,7 +78,7 @@ class Predictor:
     def _keeping(self, shared: np.ndarray | slice) -> Self:
         """Return the same predictor, with derivatives for only some of the shared columns."""
         other = copy.copy(self)
-        other.shared = self.shared[shared]
+        other.shared, other.implicit = self.shared[shared], None
         other.layout = replace(self.layout, shared=tuple(range(len(other.shared))))
         return other
 
@@ -130,8 +132,10 @@ class Predictor:
         Without the gradient `by_t`, the curvature of `t` itself is left out, as it is from an
         expected Hessian.
         """
+        if self.implicit is not None:
+            return self._bordered_hessian(self.implicit, by_t, curvature, coupling)
         if isinstance(self.shared, SplitColumns) and self.shared.is_exclusive.any():
-            return self._bordered_hessian(by_t, curvature, coupling)
+            return self._bordered_hessian(self.shared.is_exclusive, by_t, curvature, coupling)
         layout, p = self.layout, len(self.shared)
         hessian = ArrowMatrix.zeros(layout.n_common, layout.n_cuts, 1 + len(self.freed))
         if self.precision is not None:
@@ -158,25 +162,32 @@ class Predictor:
         return hessian
 
     def _bordered_hessian(
-        self, by_t: np.ndarray | None, curvature: np.ndarray, coupling: Coupling
+        self, marks: np.ndarray, by_t: np.ndarray | None, curvature: np.ndarray, coupling: Coupling
     ) -> BorderedMatrix:
-        """Return the Hessian, with the exclusive columns' block as a diagonal.
+        """Return the Hessian, with the marked columns' block as a diagonal, or else implicit.
 
         Such a column shifts all of a row's cuts alike, to which the coupling is indifferent.
         """
-        marks = self.shared.is_exclusive  # type: ignore[union-attr]
-        own, others = self.shared[marks], self._keeping(~marks)
+        own, others = self.shared if marks.all() else self.shared[marks], self._keeping(~marks)
         rest, by_scale = others.hessian(by_t, curvature, coupling), np.empty((0, len(own)))
         if self.precision is not None:
             mixed = curvature * self._finite_t + (0 if by_t is None else by_t)
-            by_scale = own.totals_of(-self.scale * (self.precision * _sum_cuts(mixed)))
+            by_scale = inner(-self.scale * (self.precision * _sum_cuts(mixed)), own)
             curvature = curvature * self.precision**2
         weights = _sum_cuts(curvature)
         by_cut = [self.cuts.cross(curvature * column, own) for column in (1.0, *self.freed)]
-        by_shared = (own * weights).totals_of(others.shared)
+        weighted = others.shared * weights
+        by_shared = (
+            own.totals_of(weighted) if isinstance(weighted, SplitColumns) else inner(weighted, own)
+        )
         border = stack([by_shared, by_scale, np.stack(by_cut, axis=1).reshape(-1, len(own))])
         is_diagonal = np.pad(marks, (0, self.layout.size - len(marks)))
-        return BorderedMatrix(is_diagonal, own.squared() @ weights, border, rest)
+        squares = weighted_squares(own, weights)
+        if self.implicit is None:
+            return BorderedMatrix(is_diagonal, squares, border, rest)
+        return ImplicitMatrix(
+            is_diagonal, 0 * squares, border, rest, (Gram(own, weights),), squares
+        )
 
     def _fill_scale(
         self,

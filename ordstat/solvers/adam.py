@@ -116,7 +116,7 @@ def adam(
         factor = constraints.factor(origin.hessian + reference * regularization, point)
         if factor is None:
             break
-        run = _Round(descended, origin, factor, constraints, step_scale)
+        run = _Round(descended, origin, factor.approximation(), constraints, step_scale)
         for _ in range(min(_ROUND_LENGTH, settings.maxiter - len(history))):
             run.step(settings.learning_rate)
             actual = run.here if smoothed is None else function(run.here.point, 0)
