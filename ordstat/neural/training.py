@@ -258,7 +258,11 @@ def train(
 
 
 def _initial_ensemble(
-    architecture: Architecture, fan_ins: list[float], n_members: int, null_logits: np.ndarray, rng: np.random.Generator
+    architecture: Architecture,
+    fan_ins: list[float],
+    n_members: int,
+    null_logits: np.ndarray,
+    rng: np.random.Generator,
 ) -> Ensemble:
     """Draw random hidden layers, under an output layer that predicts the levels' shares."""
     parameters = np.zeros((n_members, architecture.n_parameters), np.float32)
