@@ -7,6 +7,7 @@ families cannot cross, so their binary models are fitted together, by freeing ev
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,13 @@ from ordstat.options import listing
 
 _TITLE = "Brant test of equal slopes"
 _SCORE_FORM = "This is the score form, taken at the fit with equal slopes"
+
+
+class _Slopes(NamedTuple):
+    """Each binary model's parameters in turn, and a square root of their joint covariance."""
+
+    params: np.ndarray
+    root: np.ndarray
 
 
 def brant_test(
@@ -198,7 +206,9 @@ def _wald_form(
         return wald_test(differences, covariance, reference)
 
     notes = covariance_notes(estimator, reference)
-    return _tabulate(problem, test, notes, models.params, cut_names)
+    return _tabulate(
+        problem, test, notes, _Slopes(models.params, covariance.full_root()), cut_names
+    )
 
 
 def _joint_wald_form(
@@ -220,24 +230,34 @@ def _joint_wald_form(
         return wald_test(differences, covariance, reference)
 
     notes = covariance_notes(estimator, reference)
-    return _tabulate(problem, test, notes, _by_cut(layout, fit.params), cut_names)
+    slopes = _by_cut(layout, fit.params, covariance.full_root())
+    return _tabulate(problem, test, notes, slopes, cut_names)
 
 
-def _by_cut(layout: Layout, params: np.ndarray) -> np.ndarray:
+def _by_cut(layout: Layout, params: np.ndarray, root: np.ndarray) -> _Slopes:
     """Arrange a joint model's parameters as those of a binary model for each cut."""
-    scale = np.tile(params[layout.blocks.scale], (layout.n_cuts, 1))
-    return np.column_stack([layout.effective(params), scale, params[layout.blocks.cuts]])
+    places = np.arange(layout.size, dtype=float)
+    scale = np.tile(places[layout.blocks.scale], (layout.n_cuts, 1))
+    order = np.column_stack([layout.effective(places), scale, places[layout.blocks.cuts]])
+    order = order.ravel().astype(int)
+    return _Slopes(params[order], root[order])
 
 
-def _joint_step(fit: Fit) -> np.ndarray | None:
+def _joint_step(fit: Fit, estimator: CovarianceEstimator, reference: Reference) -> _Slopes | None:
     """Take one scoring step from the fit with equal slopes, with every column freed."""
     narrow = fit.problem.spec.layout
     wide = fit.problem.freeing(narrow.columns)
     point = wide.coordinates.locate(wide.spec.layout.embed(fit.params, narrow))
-    if (factor := wide.objective.information(point).factor()) is None:
+    information, size = wide.objective.information(point), len(point)
+    if (factor := information.factor()) is None:
         return None
-    point -= factor.solve(wide.objective(point, 1).gradient)
-    return _by_cut(wide.spec.layout, wide.coordinates.report(point))
+    scores = partial(wide.objective.row_loss.row_gradients, point)
+    equations = EstimatingEquations(wide.blocks, scores, size, len(fit.solution.point))
+    gradient, bread = wide.objective(point, 1).gradient, factor.unwhiten(np.eye(size))
+    meat = SummedScores.of(gradient, information.dense(), equations, estimator, reference).meat
+    moves = bread if meat is None else bread @ square_root(bread.T @ meat @ bread)
+    params = wide.coordinates.report(point - factor.solve(gradient))
+    return _by_cut(wide.spec.layout, params, wide.coordinates.report_directions(point, moves))
 
 
 def _score_form(
@@ -256,7 +276,7 @@ def _score_form(
     if (has_scale := problem.spec.layout.scale) or not problem.spec.family.can_cross:
         # With one scale for all cuts, too, the scores are those of the joint model.
         joint = score_tests_of_freeing(fit, problem.spec.layout.columns, estimator, reference)
-        table = None if has_scale else _joint_step(fit)
+        table = None if has_scale else _joint_step(fit, estimator, reference)
         return _tabulate(problem, joint, [note, *notes], table, cut_names)
     starts = [np.append(fit.params[blocks.effects], cut) for cut in fit.params[blocks.cuts]]
     models = _BinaryModels(binary, [binary.coordinates.locate(start) for start in starts])
@@ -270,7 +290,10 @@ def _score_form(
         differences = models.differences(columns)
         return summed.test(row_space(differences @ root)[0] @ differences @ step_by_score)
 
-    stepped = models.params + step_by_score @ gradient
+    spread = root
+    if summed.meat is not None:
+        spread = models.report(bread @ square_root(bread.T @ summed.meat @ bread))
+    stepped = _Slopes(models.params + step_by_score @ gradient, spread)
     return _tabulate(problem, test, [note, *notes], stepped, cut_names)
 
 
@@ -287,17 +310,19 @@ def _equal_slopes_fit(problem: Problem) -> Fit:
 
 
 def _tabulate(
-    problem: Problem, test: Callable, notes: list[str], params: np.ndarray | None, cuts: list[str]
+    problem: Problem, test: Callable, notes: list[str], slopes: _Slopes | None, cuts: list[str]
 ) -> EqualSlopesTest:
-    layout, names, binary_fits = problem.spec.layout, problem.names, None
-    if params is not None:
+    layout, names, binary_fits, root = problem.spec.layout, problem.names, None, None
+    if slopes is not None:
+        root = slopes.root.reshape(len(cuts), -1, slopes.root.shape[1])[:, : len(layout.columns)]
         labels = [names.columns[column] for column in layout.columns]
         labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
-        by_cut = params.reshape(len(cuts), -1)
-        table = np.column_stack([-by_cut[:, -1], by_cut[:, :-1]])
-        binary_fits = pd.DataFrame(table, cuts, ["Intercept", *labels])
+        by_cut = slopes.params.reshape(len(cuts), -1)
+        values = np.column_stack([-by_cut[:, -1], by_cut[:, :-1]])
+        binary_fits = pd.DataFrame(values, cuts, ["Intercept", *labels])
     df_each = layout.n_cuts - 1
-    return tabulate(_TITLE, test, layout.columns, layout.freed, names, df_each, notes, binary_fits)
+    table = tabulate(_TITLE, test, layout.columns, layout.freed, names, df_each, notes, binary_fits)
+    return replace(table, slopes_root=root)
 
 
 def _split(cut: int, block: Block) -> Block:

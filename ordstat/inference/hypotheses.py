@@ -96,6 +96,8 @@ class EqualSlopesTest:
         The test over the model's freed columns together, and over its shared ones.
     binary_fits : DataFrame or None
         For Brant's test, the intercept and slopes of each binary model, a row for each cut.
+    slopes_root : ndarray or None
+        A square root of those slopes' joint covariance, with first axes for the cut and the column.
     notes : list of str
         Which covariance, distribution and form the tests use.
     """
@@ -110,6 +112,7 @@ class EqualSlopesTest:
     shared: ChiSquareTest | None
     notes: list[str]
     binary_fits: pd.DataFrame | None = None
+    slopes_root: np.ndarray | None = None
 
     def summary(self) -> Summary:
         """Tabulate the tests.
