@@ -150,6 +150,7 @@ def remove_end_categories(
     spec, remaining = problem.spec, problem
     found: list[EndCategory] = []
     fixed = {*spec.layout.freed, *(column for term in spec.monotone for column in term)}
+    fixed |= set() if spec.constraints is None else spec.constraints.columns
     for depth in itertools.count() if problem.cells else ():
         blocks, n_before = remaining.blocks, len(found)
         candidates = [

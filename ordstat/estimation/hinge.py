@@ -166,7 +166,7 @@ def centre_cuts(problem: Problem, solution: Solution, constraints: Constraints) 
     """Move each cut point to the middle of the stretch over which the objective is flat."""
     layout = problem.spec.layout
     if (
-        problem.spec.structure is not None
+        problem.coordinates.free.basis is not None
         or layout.scale
         or not isinstance(problem.blocks, MemoryBlocks)
     ):

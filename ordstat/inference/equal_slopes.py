@@ -13,6 +13,7 @@ from ordstat.inference.hypotheses import (
     ratio_test,
     tabulate,
 )
+from ordstat.inference.penalized_ratio import penalized_gain_over
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_tests_of_freeing
 from ordstat.inference.uncertainty import at_mean_scale, ratio_design_effects
@@ -85,9 +86,13 @@ def _ratio_of_freeing(
     problem, inner = wide.problem, narrow.problem.spec
     columns = sorted({*problem.spec.layout.freed} - {*inner.layout.freed})
     contrasts = at_mean_scale(wide, problem.spec.layout.equal_slope_contrasts(columns))
-    df = problem.spec.n_free - inner.n_free
-    gain = (narrow.solution.value - wide.solution.value) / problem.weight_unit
-    return ratio_test(gain, ratio_design_effects(wide, estimator, contrasts, df), reference)
+    if not (df := problem.spec.n_free - inner.n_free):
+        raise NotAvailableError("the constraints already make its slopes equal")
+    gain = narrow.solution.value - wide.solution.value
+    if inner.bias_reduction:
+        gain = penalized_gain_over(wide, narrow)
+    effects = ratio_design_effects(wide, estimator, contrasts, df)
+    return ratio_test(gain / problem.weight_unit, effects, reference)
 
 
 def parallel_test(
@@ -100,6 +105,11 @@ def parallel_test(
     notes = notes + covariance_notes(estimator.linearized(), reference)
     if kind == "lr" and not isinstance(estimator, ModelBased):
         notes.append("The p-values have Rao and Scott's correction.")
+
+    if any(column in spec.patterns for column in layout.columns):
+        notes.append("A column with a pattern is tested against that pattern.")
+    if spec.constraints is not None and not spec.constraints.columns <= freed:
+        notes.append("While a shared column is freed, its constraints hold for its mean slope.")
 
     # One pass over the rows serves the score tests of all the shared columns.
     shared = tuple(column for column in spec.freeable if column not in freed)

@@ -66,14 +66,42 @@ def score_tests_of_freeing(
     observed information of a sparse table is far too noisy away from its own optimum. A
     difference that the fit can imitate, as a scale term can a freed dummy's, does not count.
     """
+    wide = fit.problem.freeing({*fit.problem.spec.layout.freed, *columns})
+    if wide.spec.has_equalities:  # The directions of several columns need not be each one's own.
+        return lambda some: _score_test_under_equalities(fit, some, estimator, reference)
+    summed = _efficient_scores(fit, wide, _differences(wide, columns), estimator, reference)
+    identity = np.eye(len(summed.total)).reshape(len(columns), -1, len(summed.total))
+    position = {column: j for j, column in enumerate(columns)}
+    return lambda some: summed.test(np.vstack([identity[position[column]] for column in some]))
+
+
+def _score_test_under_equalities(
+    fit: Fit, columns: Sequence[int], estimator: CovarianceEstimator, reference: Reference
+) -> ChiSquareTest:
+    """Test every direction that the freed model has and the fit lacks."""
     narrow = fit.problem
     wide = narrow.freeing({*narrow.spec.layout.freed, *columns})
+    if not wide.spec.has_equalities:
+        return score_tests_of_freeing(fit, columns, estimator, reference)(columns)
+    if wide.spec.n_free == narrow.spec.n_free:
+        raise NotAvailableError("the constraints already make its slopes equal")
+    own = wide.spec.layout.embed(narrow.subspace.basis, narrow.spec.layout)
+    others = np.linalg.qr(wide.coordinates.directions_of(own), "complete")[0][:, own.shape[1] :]
+    moves = wide.coordinates.moves_at_mean_scale(others)
+    return _efficient_scores(fit, wide, moves, estimator, reference).test(np.eye(moves.shape[1]))
+
+
+def _efficient_scores(
+    fit: Fit, wide: Problem, moves: np.ndarray, estimator: CovarianceEstimator, reference: Reference
+) -> SummedScores:
+    """Return the scores along `moves`, less their regression on the fit's own scores."""
+    narrow = fit.problem
     embed = partial(wide.spec.layout.embed, source=narrow.spec.layout)
     coordinates, objective = wide.coordinates, wide.objective
     point = coordinates.locate(embed(fit.params))
     own = narrow.coordinates.moves_at_mean_scale(np.eye(narrow.coordinates.size))
     fitted = coordinates.directions_of(embed(own))
-    tested = coordinates.directions_of(_differences(wide, columns))
+    tested = coordinates.directions_of(moves)
 
     information = objective.information(point).dense()
     tested /= np.sqrt(np.abs((tested * (information @ tested)).sum(axis=0)).clip(1e-300))
@@ -82,16 +110,13 @@ def score_tests_of_freeing(
         raise NotAvailableError("the information matrix is singular there")
     efficient = (tested - fitted @ factor.solve(fitted.T @ information @ tested)).T
     scores = partial(_combined, efficient, partial(objective.row_loss.row_gradients, point))
-    summed = SummedScores.of(
+    return SummedScores.of(
         efficient @ objective(point, 1).gradient,
         efficient @ information @ efficient.T,
         EstimatingEquations(wide.blocks, scores, len(point), fitted.shape[1]),
         estimator,
         reference,
     )
-    identity = np.eye(len(efficient)).reshape(len(columns), -1, len(efficient))
-    position = {column: j for j, column in enumerate(columns)}
-    return lambda some: summed.test(np.vstack([identity[position[column]] for column in some]))
 
 
 def _differences(problem: Problem, columns: Sequence[int]) -> np.ndarray:

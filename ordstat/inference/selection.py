@@ -12,6 +12,7 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.covariance.matrix import Covariance
 from ordstat.estimation.fitting import Fit
 from ordstat.estimation.problem import Problem
+from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.equal_slopes import refit_freeing, smallest_cell, why_not_wald
 from ordstat.inference.estimand import Estimand
@@ -39,6 +40,17 @@ class Decision(NamedTuple):
     df: int
     free: bool
     note: str
+
+
+def selectable(spec: Specification) -> list[int]:
+    """Return the columns that may be freed or shared: those that no constraint names."""
+    named = set() if spec.constraints is None else spec.constraints.columns
+    return [column for column in spec.freeable if column not in named]
+
+
+def always_freed(spec: Specification) -> set[int]:
+    """Return the freed columns that may not be shared."""
+    return {*spec.layout.freed} - {*selectable(spec)}
 
 
 def select_freed(
@@ -74,7 +86,7 @@ def _backward(
     while True:
         step = len(trace) + 1
         try:
-            fit = refit_freeing(problem, fit, frozenset().union(*terms.values()))
+            fit = refit_freeing(problem, fit, always_freed(problem.spec).union(*terms.values()))
         except SeparationError as error:
             named = {j for j, name in enumerate(problem.names.columns) if name in error.columns}
             culprit = next((term for term in terms if named.intersection(terms[term])), None)
@@ -157,7 +169,7 @@ def _forward(
 
     This never fits the model that frees everything, whose Wald tests need much data.
     """
-    fit, trace = refit_freeing(problem, None, ()), list[Decision]()
+    fit, trace = refit_freeing(problem, None, always_freed(problem.spec)), list[Decision]()
     while terms:
         shared = [column for columns in terms.values() for column in columns]
         test = score_tests_of_freeing(fit, shared, estimator, reference)

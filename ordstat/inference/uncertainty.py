@@ -9,10 +9,10 @@ from scipy import linalg
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.resampling import Resampling
-from ordstat.estimation.fitting import Fit
+from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.reweighting import Refitter
-from ordstat.exceptions import NotAvailableError
+from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
 from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.limits import refuse_too_many
@@ -105,7 +105,36 @@ def estimate_covariance(
 ) -> Covariance:
     """Return the covariance of the reported parameters, or raise `NotAvailableError`."""
     estimate = ConstrainedEstimate(fit, held)
-    return covariance_with_small_categories(estimate, fit.problem, estimator, disp)
+    covariance = covariance_with_small_categories(estimate, fit.problem, estimator, disp)
+    if isinstance(estimator, ModelBased):
+        return covariance
+    if fit.problem.spec.bias_reduction and _is_separated(fit):
+        covariance = _at_least_model_based(covariance, estimate)
+    if (subspace := fit.problem.coordinates.subspace) is not None:
+        # Replicates of a fixed parameter differ from their mean by rounding.
+        return Covariance(subspace.snap_moves(covariance.full_root()), notes=covariance.notes)
+    return covariance
+
+
+def _is_separated(fit: Fit) -> bool:
+    try:
+        solve(fit.problem.changed(bias_reduction=False), start=fit.params)
+    except SeparationError:
+        return True
+    return False
+
+
+def _at_least_model_based(covariance: Covariance, estimate: ConstrainedEstimate) -> Covariance:
+    """Raise a covariance to the model-based one, in each direction in which it is less.
+
+    Rows that are split perfectly have hardly any residual, and every resample splits them alike.
+    """
+    model = estimate.report(estimate.bread()) * np.sqrt(estimate.fit.problem.weight_unit)
+    errors = np.linalg.norm(model, axis=1, keepdims=True).clip(1e-300)
+    relative = np.linalg.lstsq(model / errors, covariance.full_root() / errors, rcond=1e-13)[0]
+    values, vectors = np.linalg.eigh(relative @ relative.T)
+    note = "The data are separated, so no standard error is let fall below the model-based one."
+    return Covariance(model @ vectors * np.sqrt(values.clip(1)), notes=(*covariance.notes, note))
 
 
 def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covariance | None:
@@ -123,7 +152,7 @@ def comparison_covariance(fit: Fit, estimator: CovarianceEstimator) -> Covarianc
     if fit.factor is None or fit.factor.damping:
         return None
     is_held = np.array([label == FOUND and not is_numeric for label in constraints.labels])
-    is_held &= constraints.rows @ fit.solution.point < fit.tie
+    is_held &= constraints.room(fit.solution.point) < fit.tie
     return estimate_covariance(fit, estimator, held=constraints.rows[is_held])
 
 

@@ -36,6 +36,11 @@ def read_solver(
     method = choose("method", method, METHODS)
     if learning_rate is not None and method != "adam":
         raise ValueError(f"learning_rate is for Adam, and has no meaning for method={method!r}.")
+    if spec.bias_reduction and method != "newton":
+        raise NotAvailableError(
+            f"method={method!r} minimises a function, and bias_reduction=True solves equations "
+            "that need not have one. Use the default method."
+        )
     if not METHODS[method].suits(spec.family):
         raise ValueError(
             f"method={method!r} is for the hinge margin. For this loss the exact solver, with or "

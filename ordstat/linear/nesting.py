@@ -7,7 +7,6 @@ from ordstat.linalg import rank
 from ordstat.linear.definition import Definition
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
-from ordstat.objective.parameter_map import ParameterMap
 from ordstat.options import listing
 from ordstat.threads import serial_blas
 
@@ -69,8 +68,13 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
         return f"their losses are {outer.loss} and {inner.loss}"
     if outer.link != inner.link:
         return f"their links are {outer.link} and {inner.link}"
-    if outer.structure is not None and (
-        inner.structure is None or inner.n_free_cuts > outer.n_free_cuts
+    if outer.bias_reduction != inner.bias_reduction:
+        return "only one of them has bias_reduction=True"
+    has_equalities = outer.has_equalities or inner.has_equalities
+    if (
+        outer.structure is not None
+        and not has_equalities
+        and (inner.structure is None or inner.n_free_cuts > outer.n_free_cuts)
     ):
         return f"{inner.threshold_structure} cut points need not be {outer.threshold_structure}"
     if wide.offset is not None or narrow.offset is not None:
@@ -91,7 +95,32 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
             labels = names.scale if kind == "scale" else names.columns
             if lacking := [labels[j] for j in np.array(columns)[found.is_outside]]:
                 return f"the larger model {verb} {listing(lacking)}"
+    if has_equalities and (names := _broken_equalities(full, restricted, wide, narrow)):
+        return f"the smaller one need not meet the larger one's constraints on {listing(names)}"
     return _order_obstacle(full, restricted, wide, narrow) if outer.monotone else None
+
+
+def _broken_equalities(
+    full: Definition, restricted: Definition, wide: Block, narrow: Block
+) -> list[str]:
+    """Name the parameters of `full` that `restricted` can take out of their subspace."""
+    outer, inner = (each.whole_problem(_PURPOSE) for each in (full, restricted))
+    shift, moves = _embedding(outer.spec.layout, inner.spec.layout, wide, narrow)
+    origin, moves = shift + moves @ inner.subspace.origin, moves @ inner.subspace.basis
+    snapped = np.column_stack([outer.subspace.snap(origin), outer.subspace.snap_moves(moves)])
+    given, units = np.column_stack([origin, moves]), outer.units[:, None]
+    sizes = np.abs(given * units).max(axis=0)
+    sizes[0] += 1
+    is_broken = (np.abs(given - snapped) * units > 1e-8 * sizes).any(axis=1)
+    if outer.spec.constraints and outer.spec.constraints.fixes_unit and inner.spec.layout.scale:
+        # Moving the scale columns' origin multiplies every slope and cut point.
+        scale = _combine(
+            *(_columns(b, p.spec.layout, "scale") for b, p in ((wide, outer), (narrow, inner)))
+        )
+        if (np.abs(scale.intercepts) > 1e-8 * inner.units[inner.spec.layout.blocks.scale]).any():
+            is_broken |= outer.subspace.origin != 0
+    table = Definition(full.training_data, outer.spec, outer.spec.layout).parameter_table
+    return [table.names[j] for j in np.flatnonzero(is_broken)]
 
 
 def _order_obstacle(
@@ -111,20 +140,17 @@ def _order_obstacle(
     return None
 
 
-@serial_blas()
-def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
-    """Return rows that are constant on the full model's parameters as the restricted one's move.
-
-    Both models' parameters are taken where their scale columns are at their means.
-    """
-    wide, narrow = same_rows(full, restricted)
-    informative = np.flatnonzero(full.informs(wide))
-    wide, narrow = wide.rows(informative), narrow.rows(informative)
-    outer, inner = full.layout, restricted.whole_layout
-    moves, cuts = np.zeros((outer.size, inner.size)), np.arange(outer.size)[outer.blocks.cuts]
+def _embedding(
+    outer: Layout, inner: Layout, wide: Block, narrow: Block
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `shift` and `moves`, where ``shift + moves @ params`` are the outer parameters."""
+    moves, cuts = np.zeros((outer.size, inner.size + 1)), np.arange(outer.size)[outer.blocks.cuts]
     moves[outer.blocks.cuts, inner.blocks.cuts] = np.eye(outer.n_cuts)
-    location = _combine(wide.exog[outer.columns], narrow.exog[inner.columns])
-    for j, targets in enumerate(inner.slope_positions.values()):
+    # The difference of the offsets is one more column, with a slope of 1.
+    first, second = (np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow))
+    columns = np.vstack([narrow.exog[inner.columns], second - first])
+    location = _combine(wide.exog[outer.columns], columns)
+    for j, targets in enumerate([*inner.slope_positions.values(), [inner.size]]):
         moves[cuts, targets] = -location.intercepts[j]
         for sources, loading in zip(
             outer.slope_positions.values(), location.loadings[:, j], strict=True
@@ -134,11 +160,28 @@ def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
     if inner.scale:
         scale = _combine(_columns(wide, outer, "scale"), _columns(narrow, inner, "scale"))
         moves[outer.blocks.scale, inner.blocks.scale] = scale.loadings
-    free = ParameterMap.of_structure(inner, restricted.spec.structure)
-    moves = free.contract(inner.from_reported(moves.T)).T
-    units = np.ones(outer.size)
-    for column, positions in outer.slope_positions.items():
-        units[positions] = wide.exog[column].std()
-    units[outer.blocks.scale] = _columns(wide, outer, "scale").std(axis=1)
-    moves *= units[:, None]
+    return moves[:, -1], moves[:, :-1]
+
+
+@serial_blas()
+def embed(
+    full: Definition, restricted: Definition, params: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Write the restricted model's parameters, and their free moves, as the full model's."""
+    shift, moves = _embedding(full.layout, restricted.layout, *same_rows(full, restricted))
+    return shift + moves @ params, moves @ restricted.problem(_PURPOSE).subspace.basis
+
+
+@serial_blas()
+def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
+    """Return rows that are constant on the full model's parameters as the restricted one's move.
+
+    Both models' parameters are taken where their scale columns are at their means.
+    """
+    wide, narrow = same_rows(full, restricted)
+    informative = np.flatnonzero(full.informs(wide))
+    wide, narrow = wide.rows(informative), narrow.rows(informative)
+    moves = _embedding(full.layout, restricted.whole_layout, wide, narrow)[1]
+    units = full.problem(_PURPOSE).units
+    moves = units[:, None] * moves @ restricted.whole_problem(_PURPOSE).subspace.basis
     return linalg.null_space((moves / linalg.norm(moves, axis=0).clip(1e-300)).T, 1e-9).T * units

@@ -10,9 +10,11 @@ from statsmodels.stats.contrast import ContrastResults
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.sandwich import Robust
 from ordstat.data.training import TrainingData
+from ordstat.estimation.null_model import estimated_effects, has_nested_null
 from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
 from ordstat.inference import brant, equal_slopes
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test, ratio_test
+from ordstat.inference.penalized_ratio import penalized_gain, penalized_profiles
 from ordstat.inference.profile import profile_intervals
 from ordstat.inference.restrictions import selecting
 from ordstat.inference.uncertainty import at_mean_scale
@@ -136,7 +138,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         deviance = self.reference.critical_value(alpha) ** 2 * weight_unit(self.training_data)
         finite = np.searchsorted(table.estimated, [j for j in positions if j not in table.infinite])
         effects = [self.refits.design_effects(selecting([j], size), 1)[0] for j in finite]
-        limits = iter(profile_intervals(fit, finite.tolist(), deviance * np.array(effects)))
+        deviances = deviance * np.array(effects) * ~np.isin(finite, definition.spec.fixed)
+        profile = penalized_profiles if definition.spec.bias_reduction else profile_intervals
+        limits = iter(profile(fit, finite.tolist(), deviances))
         categories = definition.infinite_slopes
         return np.array(
             [
@@ -188,7 +192,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
     @property
     def llnull(self) -> float:
-        """The log-likelihood of the model with only cut points and offset."""
+        """The log-likelihood of the model with only cut points, offset and any fixed slopes."""
         return self.refits.llnull()
 
     @property
@@ -215,6 +219,10 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model, on the same terms as `aic`."""
         self.definition.require_likelihood_ratio("The likelihood-ratio test")
+        if not has_nested_null(self.definition.spec):
+            raise NotAvailableError(
+                "The constraints do not let the slopes all be zero, so there is no such test."
+            )
         null_deviance = -2 * self.llnull / weight_unit(self.training_data)
         return max(null_deviance - self._deviance(), 0.0) if self.df_model else 0.0
 
@@ -249,7 +257,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         """
         statistics = {"nobs": self.nobs, "llf": self.llf, "llnull": self.llnull}
         r2 = diagnostics.pseudo_r2(self.definition, self.estimates.params, self.llf, self.llnull)
-        if not self.definition.spec.penalty:
+        if not self.definition.spec.penalty and has_nested_null(self.definition.spec):
             statistics |= {"llr": self.llr, "llr_df": self.df_model, "llr_pvalue": self.llr_pvalue}
         statistics |= summary.information_criteria(self) | r2
         if len(self.levels) <= MAX_TABLE_LEVELS:
@@ -301,7 +309,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     def brant_test(self, form: str | None = None) -> EqualSlopesTest:
         """Test equal slopes by comparing the separate binary models at each cut.
 
-        It covers every column, shared or freed, and follows the fit's covariance.
+        It covers every column, shared or freed, and follows the fit's covariance. The binary
+        models have no patterns, constraints or bias reduction.
 
         Parameters
         ----------
@@ -346,6 +355,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             # The threshold loss needed its sandwich; the binary fits are likelihoods and don't.
             estimator = ModelBased()
         problem = definition.problem("Brant's test")
+        if definition.spec.has_equalities or definition.spec.bias_reduction:
+            problem = problem.changed(patterns={}, constraints=None, bias_reduction=False)
         return brant.brant_test(problem, estimator, self.reference, self.levels.cut_names, form)
 
     @serial_blas()
@@ -412,6 +423,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         the restrictions' covariance over their model-based covariance. If `use_t`, that sum is
         divided by the mean of a chi-square on `df_inference` degrees of freedom.
 
+        With bias reduction the gain is that in the penalised log-likelihood, and the hypothesis
+        is fitted with the larger model's penalty.
+
         References
         ----------
         Rao, J. N. K. and Scott, A. J. (1984). On chi-squared tests for multiway contingency
@@ -449,7 +463,12 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             warn(equal_slopes.REFITTED, CrossingWarning)
         full = self.refits.uncrossed()
         gain = (restricted.refits.uncrossed().loss - full.loss) / weight_unit(self.training_data)
-        if gain < -1e-4:
+        if self.definition.spec.bias_reduction:
+            inner = nesting.embed(
+                self.definition, restricted.definition, restricted.estimates.params
+            )
+            gain = penalized_gain(self.refits.exact_fit(), *inner) / weight_unit(self.training_data)
+        elif gain < -1e-4:
             raise ValueError("The restricted model fits better, so the models are not nested.")
         effects = np.ones(round(restricted.df_resid - self.df_resid))
         if not is_model_based:
@@ -539,15 +558,16 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return Summary(title or self._title, [Table.facts(self._facts()), *tables], notes)
 
     def _facts(self) -> dict[str, str]:
-        facts, layout, reference = summary.facts(self), self.definition.layout, self.reference
+        facts, spec, reference = summary.facts(self), self.definition.spec, self.reference
         if not self.df_model or self.definition.spec.penalty or not self.definition.has_likelihood:
             return facts
         try:
             if isinstance(self.cov_estimator, ModelBased):
                 test = ChiSquareTest(self.llr, self.llr_pvalue, self.df_model)
-                return facts | {"LR test": describe_test(test, reference)}
+                name = "Penalised LR test" if spec.bias_reduction else "LR test"
+                return facts | {name: describe_test(test, reference)}
             table = self.parameter_table
-            rows = selecting(table.estimated[layout.blocks.effects], table.size)
+            rows = selecting(table.estimated[estimated_effects(spec)], table.size)
             test = self._joint_test(self.refits.uncrossed(), reference, rows)
             return facts | {"Wald test": describe_test(test, reference)}
         except NotAvailableError as error:

@@ -60,6 +60,10 @@ def tables_by_kind(
     frames = {title: frame.iloc[where] for title, where in shown.items() if where}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
+    if patterned := _patterned(spec):
+        frames["Patterns: slope at cut k = b + g*c[k]"] = _patterns(
+            results, definition, patterned, alpha
+        )
     tables = [
         coefficient_table(title, each, alpha, letter=results.reference.letter)
         for title, each in frames.items()
@@ -94,7 +98,18 @@ def model_facts(definition: Definition) -> dict[str, str]:
     if omitted := [n for n in omitted_names(spec.layout, definition.names) if n not in reported]:
         where = ", apart from the rows at an end level" if definition.end_categories else ""
         lines["Omitted"] = f"{listing(omitted, 20, str)} (constant or collinear{where})"
+    if patterned := _patterned(spec):
+        texts = {j: listing(spec.patterns[j].tolist(), 12, "{:g}".format) for j in patterned}
+        lines["Patterns c"] = "; ".join(f"{definition.names.columns[j]}: {texts[j]}" for j in texts)
+    if spec.constraints is not None:
+        lines["Constraints"] = listing(spec.constraints.labels, 20, str)
+    if spec.bias_reduction:
+        lines["Estimator"] = "mean bias reduction (Firth's adjusted score)"
     return lines
+
+
+def _patterned(spec: Specification) -> list[int]:
+    return [column for column in spec.layout.freed if column in spec.patterns]
 
 
 def solver_facts(results: ThresholdResults, solver: str) -> dict[str, str]:
@@ -147,9 +162,35 @@ def _spacing(results: ThresholdResults, spec: Specification, alpha: float) -> pd
     else:
         upper = range((layout.n_cuts + 1) // 2, layout.n_cuts)
         rows |= {f"centre to {names[cut]}": cuts[cut] - rows["centre"] for cut in upper}
-    figures = Estimand.linear(np.array(list(rows.values())), estimates.params)
-    errors = figures.errors(estimates.covariance)
-    return results.reference.table(figures.value, errors, list(rows), alpha)
+    return _combinations(results, rows, alpha)
+
+
+def _patterns(
+    results: ThresholdResults, definition: Definition, columns: list[int], alpha: float
+) -> pd.DataFrame:
+    """Return the two parameters of each column whose slopes have a pattern."""
+    spec, rows = definition.spec, {}
+    for column in columns:
+        pattern, name = spec.patterns[column], definition.names.columns[column]
+        slopes = selecting(spec.layout.slope_positions[column], len(results.estimates.params))
+        low, high = (
+            np.abs(pattern).argmin(),
+            np.abs(pattern - pattern[np.abs(pattern).argmin()]).argmax(),
+        )
+        change = (slopes[high] - slopes[low]) / (pattern[high] - pattern[low])
+        rows |= {f"{name}: b": slopes[low] - pattern[low] * change, f"{name}: g": change}
+    return _combinations(results, rows, alpha)
+
+
+def _combinations(
+    results: ThresholdResults, rows: dict[str, np.ndarray], alpha: float
+) -> pd.DataFrame:
+    """Tabulate combinations of the parameters. One that constraints fix has no test."""
+    figures = Estimand.linear(np.array(list(rows.values())), results.estimates.params)
+    errors = figures.errors(results.estimates.covariance)
+    return results.reference.table(
+        figures.value, np.where(errors > 0, errors, np.nan), list(rows), alpha
+    )
 
 
 def _monotone_tables(results: "Results") -> list[Table]:
@@ -181,6 +222,10 @@ def caveats(results: ThresholdResults, definition: Definition) -> list[str]:
     estimates, notes = results.estimates, []
     if definition.end_categories:
         notes.append(describe_infinite_slopes(definition))
+    if len(fixed := definition.spec.fixed):
+        table = definition.parameter_table
+        names = listing([table.names[j] for j in table.estimated[fixed]], 20, str)
+        notes.append(f"Fixed by the constraints, and so without a test: {names}.")
     if estimates.crossing_rate:
         notes.append(
             f"Cumulative curves cross in {crossing_rows(results)}, which flatters the fit. "

@@ -55,4 +55,11 @@ class Estimates:
         if self.covariance is None:
             return np.full(len(self.params), np.nan)
         variances = self.covariance.variances
-        return np.sqrt(np.where(variances > 0, variances, np.nan) if self.binds else variances)
+        return np.sqrt(np.where(variances > 0, variances, np.nan))
+
+    @property
+    def is_fixed(self) -> np.ndarray:
+        """Marks the parameters that constraints leave no variance."""
+        if self.covariance is None:
+            return np.zeros(len(self.params), bool)
+        return self.covariance.variances == 0

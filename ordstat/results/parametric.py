@@ -253,7 +253,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
         where = table.positions("cols", cols)
         if choose("method", method, ("wald", "profile")) == "profile" and where:
             limits = self._profile_intervals(where, alpha)
-            if np.isnan(limits).any():
+            if np.isnan(limits[table.widen(self.estimates.is_fixed, 0)[where] == 0]).any():
                 warn("Some profile limits could not be found, and are NaN.", ConvergenceWarning)
         else:
             reach = self.reference.critical_value(alpha) * np.asarray(self.bse)
@@ -475,8 +475,8 @@ class ParametricResults(LikelihoodModelResults, ABC):
 
         Notes
         -----
-        Each test is that of :meth:`wald_test`, on the term's finite parameters. An ``mo()`` term
-        has the test of ``monotone_effects`` instead.
+        Each test is that of :meth:`wald_test`, on the term's parameters that are neither infinite
+        nor fixed. An ``mo()`` term has the test of ``monotone_effects`` instead.
 
         References
         ----------
@@ -492,8 +492,9 @@ class ParametricResults(LikelihoodModelResults, ABC):
                 raise ValueError(
                     f"combine_terms has {word!r}, but the terms are {listing(list(terms))}."
                 )
+        is_tested = table.widen(estimates.is_fixed, 1) == 0
         restrictions: dict[str, tuple] = {
-            name: (selecting([j for j in where if j not in table.infinite], table.size), 0.0)
+            name: (selecting([j for j in where if is_tested[j]], table.size), 0.0)
             for name, where in groups.items()
         }
         for name, given in extra_constraints or ():
