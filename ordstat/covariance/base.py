@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
+from ordstat.covariance.elimination import Elimination
+from ordstat.linalg.columns import Columns
 from ordstat.covariance.matrix import Covariance
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 
@@ -23,12 +25,20 @@ class EstimatingEquations(NamedTuple):
         Gives each row's `size` unweighted terms, as a column. It has to hold no rows itself.
     n_fitted : int
         The number of parameters that small-sample corrections count.
+    is_eliminated : ndarray of bool, optional
+        Marks the categories of a term that has too many for a dense sum of products.
     """
 
     blocks: Blocks
-    scores: Callable[[Block], np.ndarray]
+    scores: Callable[[Block], Columns]
     size: int
     n_fitted: int
+    is_eliminated: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        """At most how many numbers a row's scores take."""
+        return self.size if self.is_eliminated is None else 1 + np.count_nonzero(~self.is_eliminated)
 
 
 class MEstimate(ABC):
@@ -55,8 +65,14 @@ class MEstimate(ABC):
     def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
         """Return the parameters on reweighted rows, or None if those don't determine them all."""
 
+    def elimination(self) -> Elimination | None:
+        """Return what takes the place of the bread, if a term has many categories."""
+        return None
+
     def model_based(self) -> Covariance:
         """Return the covariance that holds if the model is right and the rows are independent."""
+        if elimination := self.elimination():
+            return elimination.model_based()
         return Covariance(self.report(self.bread()))
 
 

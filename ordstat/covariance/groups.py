@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ordstat.linalg.columns import Columns, SplitColumns, row_width
 from ordstat.covariance.base import EstimatingEquations
 from ordstat.objective.blocks import Block, Blocks
 
@@ -42,10 +43,10 @@ class Groups:
         codes = None if self.codes is None else self.codes[-1:]
         return Groups(self.counts[-1:], codes, self.blocks and self.blocks.transformed(_last_codes))
 
-    def totals(self, equations: EstimatingEquations) -> tuple[np.ndarray, ...]:
+    def totals(self, equations: EstimatingEquations) -> tuple[Columns, ...]:
         """Return, for each grouping, the weighted scores summed in a column for each group."""
         add_up = partial(_add_by_group, equations.scores, self.counts)
-        return self.attach(equations.blocks).total(add_up, equations.size, max(self.counts))
+        return self.attach(equations.blocks).total(add_up, equations.width, max(self.counts))
 
 
 def _last_codes(block: Block) -> Block:
@@ -56,6 +57,8 @@ def _last_codes(block: Block) -> Block:
 def _add_by_group(scores: Callable, counts: tuple[int, ...], block: Block) -> tuple:
     assert block.groups is not None
     weighted = block.weigh(scores(block))
+    if isinstance(weighted, SplitColumns):
+        return tuple(SplitColumns.of_codes(*each).totals_of(weighted) for each in zip(block.groups, counts, strict=True))
     return tuple(
         np.array([np.bincount(codes, row, count) for row in weighted])
         for codes, count in zip(block.groups, counts, strict=True)

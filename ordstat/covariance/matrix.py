@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from ordstat.covariance.own import OwnCovariance
+from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 from ordstat.limits import refuse_too_many
 
 
@@ -18,12 +20,15 @@ class Covariance:
     """The matrix ``root @ root.T``, plus the inverse of ``L @ L.T`` on the cut points.
 
     L is lower bidiagonal, and `chain` is its band. With it, nothing of size levels by levels
-    exists until it is asked for. `notes` say what a reader of the errors has to be told.
+    exists until it is asked for. Likewise a term with many categories adds its `own` covariance,
+    in place of a matrix of categories by categories. `notes` say what a reader of the errors has
+    to be told.
     """
 
     root: np.ndarray
     chain: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    own: OwnCovariance | None = None
 
     @cached_property
     def variances(self) -> np.ndarray:
@@ -35,7 +40,20 @@ class Covariance:
             recurrence = np.array([np.ones(len(pivots)), -((links / pivots) ** 2)])
             own = lapack.dtbtrs(recurrence, pivots**-2.0, uplo="L", trans="T")[0]
             variances[-len(pivots) :] += own
+        if self.own is not None:
+            variances[self.own.positions] += self.own.variances
+            variances[variances < 0] = np.nan  # as two-way clustering can make them
         return variances
+
+    def variances_of(self, jacobian: Columns) -> np.ndarray:
+        """Return the variances of many figures, given the gradient of each as a column."""
+        variances = ((self.root.T @ jacobian) ** 2).sum(axis=0)
+        if self.chain is not None and jacobian.shape[1]:
+            of_cuts = to_dense(jacobian[len(self.root) - self.chain.shape[1] :])
+            variances += (lapack.dtbtrs(self.chain, of_cuts, uplo="L")[0] ** 2).sum(axis=0)
+        if self.own is not None:
+            variances += self.own.variances_of(jacobian[self.own.positions])
+        return np.where(variances < 0, np.nan, variances)
 
     def project(self, rows: np.ndarray) -> np.ndarray:
         """Return a square root of the covariance of ``rows @ params``."""
@@ -43,13 +61,38 @@ class Covariance:
         if self.chain is not None and len(rows):
             cuts = lapack.dtbtrs(self.chain, rows[:, -self.chain.shape[1] :].T, uplo="L")[0]
             root = np.hstack([root, cuts.T])
+        if self.own is not None and (of_own := np.nan_to_num(rows[:, self.own.positions])).any():
+            root = _root_of_sum(root, self.own.of(of_own.T))
         # What a constraint holds fixed is left with only rounding error.
-        root[np.linalg.norm(root, axis=1) < 1e-13 * (np.abs(rows) @ np.sqrt(self.variances))] = 0
+        root[np.linalg.norm(root, axis=1) < 1e-13 * (np.abs(rows) @ np.fmax(self.variances, 0) ** 0.5)] = 0
         return root
 
     def full_root(self) -> np.ndarray:
         """Return a square root of the whole matrix."""
-        if self.chain is None:
+        if self.chain is None and self.own is None:
             return self.root
         refuse_too_many(len(self.root), "The full covariance")
         return self.project(np.eye(len(self.root)))
+
+    def matrix(self) -> np.ndarray:
+        """Return the whole matrix."""
+        refuse_too_many(len(self.root), "The full covariance")
+        root = self.full_root() if self.own is None else self.root
+        matrix = root @ root.T
+        if self.own is not None:
+            positions = self.own.positions
+            each = SplitColumns.of_codes(np.arange(len(positions)), len(positions))
+            matrix[np.ix_(positions, positions)] += self.own.of(each)
+        return matrix
+
+
+def _root_of_sum(root: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return a root of ``root @ root.T + matrix``, without any negative eigenvalues."""
+    known = np.nan_to_num(root)
+    sizes = np.sqrt(np.abs(matrix.diagonal()) + (known**2).sum(axis=1))[:, None].clip(1e-150)
+    values, vectors = np.linalg.eigh(matrix / sizes / sizes.T)
+    if values[0] < -1e-8:  # Two-way clustering can take away from the root's part.
+        values, vectors = np.linalg.eigh((matrix + known @ known.T) / sizes / sizes.T)
+        root = 0 * root[:, :1]
+    kept = values > 1e-14 * len(values)
+    return np.hstack([root, sizes * vectors[:, kept] * np.sqrt(values[kept])])

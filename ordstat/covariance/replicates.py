@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ordstat.linalg.outer_sum import outer_sum
+from typing import Any
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.resampling import Resampling
@@ -119,16 +121,16 @@ class LinearizedReplicates(_FromWeights, Sandwich):
         """The sampling units, as far as the weights show them."""
         return self.weights.units
 
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+    def meat(self, equations: EstimatingEquations) -> Any:
         """Return M."""
         factors = self.weights.factors
         assert factors is not None
         rows = Groups.of([np.arange(factors.shape[1])]).attach(equations.blocks)
         totals = rows.total(
-            partial(_totals, equations.scores, factors), equations.size + len(factors)
+            partial(_totals, equations.scores, factors), equations.width + len(factors)
         )
         deviations = self.weights.deviations(*totals)
-        return deviations.T @ deviations
+        return outer_sum(deviations.T, None, equations.is_eliminated)
 
 
 def _totals(scores: Callable, factors: np.ndarray, block: Block) -> tuple:

@@ -12,6 +12,10 @@ from typing import Self
 
 import numpy as np
 
+from ordstat.linalg.outer_sum import outer_sum
+import functools
+import operator
+from typing import Any
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.matrix import Covariance
@@ -24,8 +28,8 @@ class Sandwich(CovarianceEstimator):
     """An estimator that needs only the rows' scores and the Hessian."""
 
     @abstractmethod
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
-        """Return M."""
+    def meat(self, equations: EstimatingEquations) -> Any:
+        """Return M, as `outer_sum` would."""
 
     def centred_meat(self, equations: EstimatingEquations, total: np.ndarray) -> np.ndarray:
         """Return M in the form that the adjusted F needs, where the scores' `total` is not zero."""
@@ -33,6 +37,8 @@ class Sandwich(CovarianceEstimator):
 
     def estimate(self, fit: MEstimate, disp: bool = False) -> Covariance:
         """Return the covariance of a fit's reported parameters."""
+        if elimination := fit.elimination():
+            return elimination.sandwich(self.meat(fit.equations), square_root)
         bread = fit.bread()
         root = square_root(bread.T @ self.meat(fit.equations) @ bread)
         return Covariance(fit.report(bread @ root))
@@ -55,11 +61,11 @@ class Robust(Sandwich):
         """A phrase for a summary."""
         return f"sandwich ({self.name})"
 
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+    def meat(self, equations: EstimatingEquations) -> Any:
         """Return M."""
-        products = partial(row_products, equations.scores, None)
-        meat = equations.blocks.total(products, equations.size)
-        return meat * self.nobs / (self.nobs - equations.n_fitted) if self.is_corrected else meat
+        products = partial(row_products, equations.scores, equations.is_eliminated, None)
+        meat = equations.blocks.total(products, equations.width)
+        return meat * (self.nobs / (self.nobs - equations.n_fitted)) if self.is_corrected else meat
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,7 @@ class Cluster(Sandwich):
             'small. Prefer cov_type="jackknife".'
         ]
 
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+    def meat(self, equations: EstimatingEquations) -> Any:
         """Return M."""
         counts = np.array(self.groups.counts)
         factors = np.array([1.0, 1.0, -1.0])[: len(counts)]
@@ -129,7 +135,8 @@ class Cluster(Sandwich):
         if self.use_correction:
             factors *= (self.nobs - 1) / (self.nobs - equations.n_fitted)
         totals = self.groups.totals(equations)
-        return np.sum([f * (each @ each.T) for f, each in zip(factors, totals, strict=True)], 0)
+        sums = (outer_sum(each, None, equations.is_eliminated) for each in totals)
+        return functools.reduce(operator.add, map(operator.mul, sums, factors.tolist()))
 
     def centred_meat(self, equations: EstimatingEquations, total: np.ndarray) -> np.ndarray:
         """Return M from the clusters' totals about their mean."""
@@ -141,13 +148,13 @@ class Cluster(Sandwich):
         return replace(self, groups=Groups(self.groups.counts))
 
 
-def row_products(scores: Callable, by_stratum: np.ndarray | None, block: Block) -> np.ndarray:
+def row_products(scores: Callable, marks: np.ndarray | None, by_stratum: np.ndarray | None, block: Block) -> Any:
     """Return ``sum(f v^2 g g')``, with each row's term times any factor of its stratum."""
     # A frequency weight repeats a row's product; a sampling weight enters it twice.
     weights = block.weights if block.sampling is None else block.weigh(block.sampling)
     if by_stratum is not None and block.groups is not None:
         weights = by_stratum[block.groups[0]] * (1.0 if weights is None else weights)
-    return weighted_gram(scores(block), weights)
+    return outer_sum(scores(block), weights, marks)
 
 
 def square_root(matrix: np.ndarray) -> np.ndarray:

@@ -7,6 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from ordstat.linalg.outer_sum import outer_sum
+from ordstat.linalg.columns import to_dense
+from typing import Any
 from ordstat.covariance.base import EstimatingEquations
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.resampling import Resampling
@@ -111,21 +114,23 @@ class Survey(Sandwich):
         """The factor by which the other strata stand in for those with one unit."""
         return 1 / (1 - self.is_single.mean()) if self.single_unit == "average" else 1.0
 
-    def meat(self, equations: EstimatingEquations) -> np.ndarray:
+    def meat(self, equations: EstimatingEquations) -> Any:
         """Return M."""
         units, shares = self.units_per_stratum, self.variance_shares
         has_several = units > 1
         factors = np.divide(shares * units, units - 1, out=np.zeros(len(units)), where=has_several)
         by_stratum, *by_unit = self.groups.totals(equations)
+        marks = equations.is_eliminated
         if by_unit:
-            products = weighted_gram(by_unit[0], factors[self.stratum_of_unit])
+            products = outer_sum(by_unit[0], factors[self.stratum_of_unit], marks)
         else:
             rows = self.groups.attach(equations.blocks)
-            products = rows.total(partial(row_products, equations.scores, factors), equations.size)
-        meat = products - weighted_gram(by_stratum, factors / units)
-        if not has_several.all():
-            centred = by_stratum - by_stratum.sum(axis=1, keepdims=True) / units.sum()
-            meat += weighted_gram(centred, shares * ~has_several)
+            products = rows.total(partial(row_products, equations.scores, marks, factors), equations.width)
+        meat = products - outer_sum(by_stratum, factors / units, marks)
+        if (is_single := ~has_several & (shares > 0)).any():
+            mean = by_stratum @ np.full((len(units), 1), 1 / units.sum())
+            centred = to_dense(by_stratum[:, is_single], "Centring single units") - mean
+            meat += outer_sum(centred, shares[is_single], marks)
         return meat * self.inflation
 
     def without_rows(self) -> Self:

@@ -1,5 +1,7 @@
 """The records of estimates and of covariance estimators, which any parametric model has."""
 
+from ordstat.covariance.own import OwnCovariance
+from scipy import sparse
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.matrix import Covariance
@@ -18,9 +20,11 @@ def write_estimates(estimates: Estimates) -> Record:
         "params": estimates.params,
         "cov_root": covariance and covariance.root,
         "cov_chain": covariance and covariance.chain,
+        "cov_own": _write_own(covariance and covariance.own),
         "cov_notes": list(covariance.notes) if covariance else [],
         "cov_error": None if covariance else estimates.why_no_covariance,
         "comparison_root": comparison and comparison.root,
+        "comparison_own": _write_own(comparison and comparison.own),
         "objective": estimates.objective,
         "loss": estimates.loss,
         "crossing_rate": estimates.crossing_rate,
@@ -38,9 +42,9 @@ def read_estimates(record: Record) -> Estimates:
         params=record["params"],
         covariance=None
         if root is None
-        else Covariance(root, record["cov_chain"], tuple(record["cov_notes"])),
+        else Covariance(root, record["cov_chain"], tuple(record["cov_notes"]), _read_own(record.get("cov_own"))),
         why_no_covariance=record["cov_error"] or "",
-        comparison_covariance=None if comparison is None else Covariance(comparison),
+        comparison_covariance=None if comparison is None else Covariance(comparison, own=_read_own(record.get("comparison_own"))),
         objective=record["objective"],
         loss=record["loss"],
         crossing_rate=record["crossing_rate"],
@@ -48,6 +52,30 @@ def read_estimates(record: Record) -> Estimates:
         method=record["method"],
         converged=record["converged"],
         history=record["history"],
+    )
+
+
+def _write_own(own: OwnCovariance | None) -> Record | None:
+    if own is None:
+        return None
+    return {
+        "positions": own.positions,
+        "diagonal": own.diagonal,
+        "links": write_sparse(own.links),
+        "weights": own.weights,
+        "explained": own.explained,
+    }
+
+
+def _read_own(record: Record | None) -> OwnCovariance | None:
+    if record is None:
+        return None
+    return OwnCovariance(
+        positions=record["positions"],
+        diagonal=record["diagonal"],
+        links=read_sparse(record["links"]),
+        weights=record["weights"],
+        explained=record["explained"],
     )
 
 
