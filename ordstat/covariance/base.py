@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from ordstat.covariance.elimination import Elimination
-from ordstat.linalg.columns import Columns
 from ordstat.covariance.matrix import Covariance
+from ordstat.linalg.columns import Columns
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ class EstimatingEquations(NamedTuple):
     @property
     def width(self) -> int:
         """At most how many numbers a row's scores take."""
-        return self.size if self.is_eliminated is None else 1 + np.count_nonzero(~self.is_eliminated)
+        return (
+            self.size if self.is_eliminated is None else 1 + np.count_nonzero(~self.is_eliminated)
+        )
 
 
 class MEstimate(ABC):

@@ -73,7 +73,10 @@ class Elimination:
         among_others, with_own = np.empty((size, size)), np.empty((len(self.units), size))
         for some, steps in self._steps(np.eye(size)):
             whitened = self.factor.whiten(meat @ steps)
-            among_others[:, some], with_own[:, some] = self.face.T @ whitened[~marks], whitened[marks]
+            among_others[:, some], with_own[:, some] = (
+                self.face.T @ whitened[~marks],
+                whitened[marks],
+            )
         others = square_root(among_others)
         # Its columns are orthogonal, so this regresses the categories' entries on them.
         with_own = with_own @ (others / (others**2).sum(axis=0))

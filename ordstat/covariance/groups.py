@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.linalg.columns import Columns, SplitColumns, row_width
 from ordstat.covariance.base import EstimatingEquations
+from ordstat.linalg.columns import Columns, SplitColumns
 from ordstat.objective.blocks import Block, Blocks
 
 
@@ -58,7 +58,10 @@ def _add_by_group(scores: Callable, counts: tuple[int, ...], block: Block) -> tu
     assert block.groups is not None
     weighted = block.weigh(scores(block))
     if isinstance(weighted, SplitColumns):
-        return tuple(SplitColumns.of_codes(*each).totals_of(weighted) for each in zip(block.groups, counts, strict=True))
+        return tuple(
+            SplitColumns.of_codes(*each).totals_of(weighted)
+            for each in zip(block.groups, counts, strict=True)
+        )
     return tuple(
         np.array([np.bincount(codes, row, count) for row in weighted])
         for codes, count in zip(block.groups, counts, strict=True)

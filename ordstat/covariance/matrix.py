@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ordstat.covariance.own import OwnCovariance
-from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 from ordstat.limits import refuse_too_many
+from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,10 @@ class Covariance:
         if self.own is not None and (of_own := np.nan_to_num(rows[:, self.own.positions])).any():
             root = _root_of_sum(root, self.own.of(of_own.T))
         # What a constraint holds fixed is left with only rounding error.
-        root[np.linalg.norm(root, axis=1) < 1e-13 * (np.abs(rows) @ np.fmax(self.variances, 0) ** 0.5)] = 0
+        root[
+            np.linalg.norm(root, axis=1)
+            < 1e-13 * (np.abs(rows) @ np.fmax(self.variances, 0) ** 0.5)
+        ] = 0
         return root
 
     def full_root(self) -> np.ndarray:

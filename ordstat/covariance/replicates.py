@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ordstat.linalg.outer_sum import outer_sum
-from typing import Any
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.resampling import Resampling
 from ordstat.covariance.sandwich import Sandwich
+from ordstat.linalg.outer_sum import outer_sum
 from ordstat.linalg.products import inner
 from ordstat.objective.blocks import Block
 

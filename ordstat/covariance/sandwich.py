@@ -4,23 +4,21 @@ Below, row i has the score g[i], the frequency weight f[i] and the sampling weig
 T[c] is the sum of ``f[i] v[i] g[i]`` over group c.
 """
 
+import functools
+import operator
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ordstat.linalg.outer_sum import outer_sum
-import functools
-import operator
-from typing import Any
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.matrix import Covariance
 from ordstat.exceptions import CovarianceWarning, warn
-from ordstat.linalg.products import weighted_gram
+from ordstat.linalg.outer_sum import outer_sum
 from ordstat.objective.blocks import Block
 
 
@@ -148,7 +146,9 @@ class Cluster(Sandwich):
         return replace(self, groups=Groups(self.groups.counts))
 
 
-def row_products(scores: Callable, marks: np.ndarray | None, by_stratum: np.ndarray | None, block: Block) -> Any:
+def row_products(
+    scores: Callable, marks: np.ndarray | None, by_stratum: np.ndarray | None, block: Block
+) -> Any:
     """Return ``sum(f v^2 g g')``, with each row's term times any factor of its stratum."""
     # A frequency weight repeats a row's product; a sampling weight enters it twice.
     weights = block.weights if block.sampling is None else block.weigh(block.sampling)

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ordstat.linalg.outer_sum import outer_sum
-from ordstat.linalg.columns import to_dense
-from typing import Any
 from ordstat.covariance.base import EstimatingEquations
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.resampling import Resampling
 from ordstat.covariance.sandwich import Sandwich, row_products
-from ordstat.linalg.products import weighted_gram
+from ordstat.linalg.columns import to_dense
+from ordstat.linalg.outer_sum import outer_sum
 from ordstat.objective.blocks import Block
 
 # What each choice does with a stratum that has one unit, in the words of a summary's note.
@@ -125,7 +123,9 @@ class Survey(Sandwich):
             products = outer_sum(by_unit[0], factors[self.stratum_of_unit], marks)
         else:
             rows = self.groups.attach(equations.blocks)
-            products = rows.total(partial(row_products, equations.scores, marks, factors), equations.width)
+            products = rows.total(
+                partial(row_products, equations.scores, marks, factors), equations.width
+            )
         meat = products - outer_sum(by_stratum, factors / units, marks)
         if (is_single := ~has_several & (shares > 0)).any():
             mean = by_stratum @ np.full((len(units), 1), 1 / units.sum())

@@ -10,7 +10,6 @@ from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.methods import NEAR
 from ordstat.estimation.problem import Problem
 from ordstat.exceptions import SeparationError
-from ordstat.linalg.rank import independent_columns
 from ordstat.objective.blocks import Block, MemoryBlocks
 
 # The squared error that a replicate may keep, over its squared distance from the fit.
@@ -102,7 +101,7 @@ def _has_full_rank(problem: Problem, block: Block) -> bool:
     spec, moments = problem.spec, measure_moments(MemoryBlocks(block), problem.counts)
     slopes = [] if spec.penalty else list(spec.layout.columns)
     return all(
-        len(independent_columns(each.root[:, kept], each.mean[kept])) == len(kept)
+        len(each.independent_columns(kept)) == len(kept)
         for each, kept in ((moments.exog, slopes), (moments.scale, list(spec.layout.scale)))
         if each is not None and kept
     )

@@ -18,7 +18,9 @@ def is_long(covariance: Covariance, positions: np.ndarray) -> bool:
     if covariance.own is None:
         return False
     n_own = np.isin(positions, covariance.own.positions).sum()
-    return n_own > max(_FEW, min(len(covariance.own.weights), MAX_DENSE_PARAMETERS - len(positions) + n_own))
+    return n_own > max(
+        _FEW, min(len(covariance.own.weights), MAX_DENSE_PARAMETERS - len(positions) + n_own)
+    )
 
 
 def long_wald_statistic(covariance: Covariance, positions: np.ndarray, values: np.ndarray) -> float:
@@ -43,13 +45,17 @@ def long_wald_statistic(covariance: Covariance, positions: np.ndarray, values: n
             f"{MAX_DENSE_PARAMETERS:,}"
         )
     inverse = np.divide(1, own.diagonal[which], out=np.zeros(len(which)), where=~is_zero)
-    of_others = np.pad(covariance.root[others].T, ((0, len(weights) - covariance.root.shape[1]), (0, 0)))
+    of_others = np.pad(
+        covariance.root[others].T, ((0, len(weights) - covariance.root.shape[1]), (0, 0))
+    )
     units = errors[np.append(first[is_zero], others)]
     roots, of_own = np.sqrt(np.abs(weights)), values[is_own]
     with np.errstate(all="ignore"):
         held = roots[:, None] * np.hstack([to_dense(vectors[:, is_zero]), of_others]) / units
         targets = np.append(of_own[is_zero], values[~is_own]) / units
-    among = weighted_gram(vectors, inverse) * np.outer(roots, roots) + np.diag(np.copysign(1, weights))
+    among = weighted_gram(vectors, inverse) * np.outer(roots, roots) + np.diag(
+        np.copysign(1, weights)
+    )
     system = np.block([[among, held], [held.T, np.zeros((len(units), len(units)))]])
     right = np.append(roots * (vectors @ (inverse * of_own)), targets)
     # The small system's entries grow with the number of categories, so its rows are scaled.

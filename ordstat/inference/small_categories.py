@@ -6,20 +6,19 @@ Its errors then collapse, and tests of its term nearly always reject. Along thos
 covariance is taken from the model instead, which leaves every other slope's error as it was.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import linalg
 
-from dataclasses import replace
-from ordstat.covariance.own import OwnCovariance
-from ordstat.covariance.elimination import Elimination
-from ordstat.inference.restrictions import selecting
 from ordstat.covariance.base import CovarianceEstimator, MEstimate, ModelBased
+from ordstat.covariance.elimination import Elimination
 from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.own import OwnCovariance
 from ordstat.estimation.cells import Cells
 from ordstat.estimation.problem import Problem
-from ordstat.linalg import rank
+from ordstat.inference.restrictions import selecting
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
 
@@ -134,7 +133,9 @@ def _with_many_categories(
     places[np.array(problem.spec.layout.shared)[positions]] = np.arange(len(positions))
     own_effects, all_moves, all_effects = np.full(len(positions), np.nan), [], []
     for cells, which, effects in small:
-        found = places[np.append(-1, cells.columns)[which]] if cells.coding is None else 0 * which - 1
+        found = (
+            places[np.append(-1, cells.columns)[which]] if cells.coding is None else 0 * which - 1
+        )
         own_effects[found[found >= 0]] = effects[found >= 0]
         all_moves.append(_shifts(problem, cells, which[found < 0])[is_other])
         all_effects.append(effects[found < 0])
@@ -163,5 +164,7 @@ def _shifts(problem: Problem, cells: Cells, which: np.ndarray) -> np.ndarray:
         loadings += moments.loadings(layout.columns).T @ of_omitted
     moves, loadings = np.zeros((layout.size, len(which))), loadings[layout.columns]
     moves[layout.positions_by_cut] = loadings
-    moves[layout.blocks.cuts] = moments.mean[layout.columns] @ loadings - cells.shares(moments)[which]
+    moves[layout.blocks.cuts] = (
+        moments.mean[layout.columns] @ loadings - cells.shares(moments)[which]
+    )
     return moves

@@ -17,9 +17,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordstat.exceptions import StorageError
 from ordstat.io.archive import Arrays
+from ordstat.linalg.columns import SplitColumns, SplitMatrix
 
 Record = dict[str, Any]
 
@@ -116,6 +118,15 @@ def _tagged(value: Any, field: str) -> tuple[str, Any]:
             return "dict", [list(pair) for pair in value.items()]
         case np.ndarray() if value.ndim == 1:
             return "objects", list(value)
+        case sparse.csr_array():
+            return "csr", [value.data, value.indices, value.indptr, value.shape]
+        case SplitMatrix(T=columns):
+            return "split", [
+                columns.dense,
+                columns.sparse.T,
+                columns.is_sparse,
+                columns.is_exclusive,
+            ]
         case pd.Index():
             return "index", _index_parts(value)
         case pd.Series():
@@ -194,6 +205,8 @@ def _index(parts: list) -> pd.Index:
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
+    "csr": lambda parts: sparse.csr_array(tuple(parts[:3]), parts[3]),
+    "split": lambda parts: SplitColumns(parts[0], parts[1].T, *parts[2:]).T,
     "tuple": tuple,
     "set": set,
     "dict": dict,

@@ -7,7 +7,7 @@ import numpy as np
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SpecificationWarning, warn
-from ordstat.inference.restrictions import read_restrictions
+from ordstat.inference.restrictions import read_restrictions, selecting
 from ordstat.linalg import rank
 from ordstat.objective.layout import Layout
 from ordstat.objective.subspace import Equalities, InfeasibleError, Subspace
@@ -62,10 +62,11 @@ def keeps_meaning(remaining: Problem, whole: Layout) -> bool:
     moments, lost = remaining.moments.exog, sorted({*whole.columns} - {*kept})
     if not constraints.columns.isdisjoint(lost):
         return False
-    root, mean = moments.root, moments.mean
-    found = rank.combine(root[:, kept], mean[kept], root[:, lost], mean[lost])
-    loadings = (found.loadings.T * moments.spread[kept])[:, np.isin(kept, [*constraints.columns])]
-    parts = np.append(loadings, found.intercepts * constraints.names_cuts)
+    omitted, named = np.setdiff1d(np.arange(len(moments.mean)), kept), [*constraints.columns]
+    loadings = moments.loadings(kept)[np.searchsorted(omitted, lost)]
+    intercepts = moments.mean[lost] - loadings @ moments.mean
+    of_named = loadings @ (selecting(named, len(moments.mean)) * moments.spread).T
+    parts = np.append(of_named, intercepts * constraints.names_cuts)
     return bool(np.abs(parts).max() < rank.COLLINEAR)
 
 

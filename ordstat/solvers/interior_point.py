@@ -104,7 +104,7 @@ class _System:
         self._curvature = 1 / (self._ratio[floor] + self._ratio[slant])
         self._smooth = hinges.smooth(point)
         self._slack_error = rows @ point - primal[limit]
-        matrix = hinges.gram(hinges.weights * self._curvature) + self._smooth.hessian
+        matrix = self._smooth.hessian + hinges.gram(hinges.weights * self._curvature)
         if len(rows):
             barrier = row_weight * (rows.T / self._ratio[limit]) @ rows
             matrix = DenseHessian(matrix.dense() + barrier)

@@ -1,10 +1,9 @@
 """The records of estimates and of covariance estimators, which any parametric model has."""
 
-from ordstat.covariance.own import OwnCovariance
-from scipy import sparse
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.groups import Groups
 from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.own import OwnCovariance
 from ordstat.covariance.replicates import LinearizedReplicates, Replicates, ReplicateWeights
 from ordstat.covariance.resampling import Bootstrap, Jackknife
 from ordstat.covariance.sandwich import Cluster, Robust
@@ -42,9 +41,13 @@ def read_estimates(record: Record) -> Estimates:
         params=record["params"],
         covariance=None
         if root is None
-        else Covariance(root, record["cov_chain"], tuple(record["cov_notes"]), _read_own(record.get("cov_own"))),
+        else Covariance(
+            root, record["cov_chain"], tuple(record["cov_notes"]), _read_own(record.get("cov_own"))
+        ),
         why_no_covariance=record["cov_error"] or "",
-        comparison_covariance=None if comparison is None else Covariance(comparison, own=_read_own(record.get("comparison_own"))),
+        comparison_covariance=None
+        if comparison is None
+        else Covariance(comparison, own=_read_own(record.get("comparison_own"))),
         objective=record["objective"],
         loss=record["loss"],
         crossing_rate=record["crossing_rate"],
@@ -61,7 +64,7 @@ def _write_own(own: OwnCovariance | None) -> Record | None:
     return {
         "positions": own.positions,
         "diagonal": own.diagonal,
-        "links": write_sparse(own.links),
+        "links": own.links,
         "weights": own.weights,
         "explained": own.explained,
     }
@@ -73,7 +76,7 @@ def _read_own(record: Record | None) -> OwnCovariance | None:
     return OwnCovariance(
         positions=record["positions"],
         diagonal=record["diagonal"],
-        links=read_sparse(record["links"]),
+        links=record["links"],
         weights=record["weights"],
         explained=record["explained"],
     )
