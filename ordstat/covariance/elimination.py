@@ -56,7 +56,7 @@ class Elimination:
             yield some, self.factor.unwhiten(merge(marks, of_own, moves))
 
     def root(self, others: np.ndarray | None = None, own: np.ndarray | None = None) -> np.ndarray:
-        """Return how the reported parameters move with whitened moves, by default each on the face."""
+        """Return the reported parameters' moves for whitened ones; by default, for the face's."""
         others = np.eye(self.face.shape[1]) if others is None else others
         root = np.empty((len(self.factor.is_diagonal), others.shape[1]))
         for some, steps in self._steps(others, own):

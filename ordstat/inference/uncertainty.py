@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
+from ordstat.covariance.elimination import Elimination
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.resampling import Resampling
 from ordstat.estimation.fitting import Fit, solve
@@ -17,6 +18,7 @@ from ordstat.inference.hypotheses import design_effects
 from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.limits import refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
+from ordstat.linalg.bordered import BorderedCholesky
 from ordstat.linalg.hessian import Factor
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.solvers.constraints import FOUND
@@ -42,7 +44,9 @@ class ConstrainedEstimate(MEstimate):
         """The gradient of the loss."""
         problem, point = self.fit.problem, self.fit.solution.point
         scores = partial(problem.objective.row_loss.row_gradients, point)
-        return EstimatingEquations(problem.blocks, scores, len(point), len(point))
+        factor = self.fit.factor
+        marks = factor.is_diagonal if isinstance(factor, BorderedCholesky) else None
+        return EstimatingEquations(problem.blocks, scores, len(point), len(point), marks)
 
     def _factor(self) -> Factor:
         fit, family = self.fit, self.fit.problem.spec.family
@@ -59,7 +63,22 @@ class ConstrainedEstimate(MEstimate):
         """Return a root of the inverse Hessian on the face that the binding constraints define."""
         factor, size = self._factor(), len(self.fit.solution.point)
         refuse_too_many(size, "This covariance")
-        return root_on_face(factor, self.fit.binding if self.held is None else self.held)
+        return root_on_face(factor, self._binding)
+
+    @property
+    def _binding(self) -> np.ndarray:
+        return self.fit.binding if self.held is None else self.held
+
+    def elimination(self) -> Elimination | None:
+        """Return what takes the place of the bread, if a term has many categories."""
+        fit, factor = self.fit, self.fit.factor
+        if not isinstance(factor, BorderedCholesky):
+            return None
+        marks = self._factor().is_diagonal  # type: ignore[attr-defined]
+        growth = fit.problem.coordinates.scale_factors(fit.params)[marks]
+        # No inequality involves a shared dummy.
+        face = _face(factor.rest, self._binding[:, ~marks])
+        return Elimination(factor, face, self.report, growth / factor.roots)
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         """Return how the reported parameters move along some directions."""
@@ -89,10 +108,15 @@ class ConstrainedEstimate(MEstimate):
 
 def root_on_face(factor: Factor, binding: np.ndarray) -> np.ndarray:
     """Return a root of the inverse Hessian, for moves that keep the `binding` rows at zero."""
+    return factor.unwhiten(_face(factor, binding))
+
+
+def _face(factor: Factor, binding: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of those moves, in whitened coordinates."""
     if not len(binding):
-        return factor.unwhiten(np.eye(binding.shape[1]))
+        return np.eye(binding.shape[1])
     normals = factor.whiten(binding.T)
-    return factor.unwhiten(linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9))
+    return linalg.null_space((normals / linalg.norm(normals, axis=0)).T, 1e-9)
 
 
 def frees_numeric_column(problem: Problem) -> bool:
