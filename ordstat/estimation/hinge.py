@@ -96,8 +96,7 @@ def fit_hinge(
     problem is therefore solved on the rows near a kink, with the others as one linear term
     (Portnoy and Koenker, 1997). That is the exact solution if none of those has passed a kink.
     """
-    assert isinstance(problem.blocks, MemoryBlocks)
-    whole = problem.blocks.whole
+    whole = _rows(problem).whole
     solve = partial(_solve, constraints, tolerance, maxiter, progress)
     n_near, most = max(_NEAR_FOR_EACH_PARAMETER * len(start), whole.n_rows // 50), whole.n_rows // 4
     if n_near > most:
@@ -116,6 +115,11 @@ def fit_hinge(
             if not has_passed[~is_near].any():
                 return solution
         n_near = 2 * len(near)
+
+
+def _rows(problem: Problem) -> MemoryBlocks:
+    assert isinstance(problem.blocks, MemoryBlocks)
+    return problem.blocks.distinct
 
 
 def _solve(
@@ -145,7 +149,6 @@ def _smoothed_optimum(problem: Problem, point: np.ndarray, constraints: Constrai
 
 def _excess(problem: Problem, point: np.ndarray) -> np.ndarray:
     """Return how far each term is past its kink, in the shape of the predictor."""
-    assert isinstance(problem.blocks, MemoryBlocks)
     family, n_cuts = problem.spec.family, problem.spec.layout.n_cuts
 
     def of_block(block: Block) -> np.ndarray:
@@ -153,12 +156,12 @@ def _excess(problem: Problem, point: np.ndarray) -> np.ndarray:
         t = problem.objective.row_loss.predictor(point, block, family.adjacent).t
         return 1 + family.signs(n_cuts, block.levels) * t
 
-    return problem.blocks.collect(of_block, 0 if family.adjacent else 4 * n_cuts)
+    return _rows(problem).collect(of_block, 0 if family.adjacent else 4 * n_cuts)
 
 
 def _loss_of(problem: Problem, is_counted: np.ndarray, point: np.ndarray) -> Evaluation:
     """Return the loss of some rows and its gradient, without the penalty."""
-    blocks = problem.blocks.transformed(lambda block: block.reweighted(1.0 * is_counted))
+    blocks = _rows(problem).transformed(lambda block: block.reweighted(1.0 * is_counted))
     return Objective(problem.objective.row_loss, blocks)(point, 1)
 
 
@@ -171,7 +174,7 @@ def centre_cuts(problem: Problem, solution: Solution, constraints: Constraints) 
         or not isinstance(problem.blocks, MemoryBlocks)
     ):
         return solution
-    terms = HingeTerms(problem, problem.blocks.whole)
+    terms = HingeTerms(problem, _rows(problem).whole)
     kinks = -terms.signs * (terms.apply(solution.point) + terms.constant)
     # Cuts tied by their constraint can only move together.
     group_of_cut = np.append(0, np.cumsum(gaps_at_means(problem, solution.point) > TIE))

@@ -42,6 +42,8 @@ def pilot_start(
     # It would miss rare sparse columns, and is of use only with a factor of its Hessian.
     if shares is None or problem.moments.exog.is_sparse.any() or problem.is_matrix_free:
         return None
+    if problem.blocks.distinct.n_rows < 4 * shares.min() * problem.blocks.n_rows:
+        return None
     pilot = replace(problem, blocks=_calibrated(problem, problem.blocks.sample(shares)))
     starts = [first_start(pilot, 2), *([] if problem.spec.is_convex else further_starts(pilot))]
     # Its weights stand for all the rows, so this is a small part of its own sampling error.

@@ -106,7 +106,7 @@ class Problem:
     def objective(self) -> Objective:
         """The function to minimise."""
         row_loss = RowLoss(self.spec.family, self.coordinates)
-        return Objective(row_loss, self.blocks, self.spec.penalty)
+        return Objective(row_loss, self.blocks.distinct, self.spec.penalty)
 
     @cached_property
     def robust_moments(self) -> tuple[np.ndarray, np.ndarray]:

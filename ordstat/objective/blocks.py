@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ordstat.linalg.columns import Columns, SplitColumns, row_width
+from ordstat.objective.repeats import find_repeats
 from ordstat.threads import row_slices, thread_map
 
 Result = TypeVar("Result")
@@ -111,6 +112,11 @@ class Blocks(ABC):
     def sample(self, shares: np.ndarray) -> "Blocks":
         """Return a repeatable subsample, as :func:`thin` draws it."""
 
+    @property
+    def distinct(self) -> "Blocks":
+        """Rows with the same weighted sum of any loss, and perhaps many fewer."""
+        return self
+
     def plan_sample(self, shares: np.ndarray) -> None:  # noqa: B027
         """Say which subsample will be wanted, so that the next :meth:`total` can draw it."""
 
@@ -142,6 +148,24 @@ class MemoryBlocks(Blocks):
     def sample(self, shares: np.ndarray) -> "MemoryBlocks":
         """Return a repeatable subsample."""
         return MemoryBlocks(thin(self.whole, shares))
+
+    @property
+    def distinct(self) -> "MemoryBlocks":
+        """Each distinct row once, with the total weight of its repeats, if there are many."""
+        return self._merged or self
+
+    @functools.cached_property
+    def _merged(self) -> "MemoryBlocks | None":
+        whole = self.whole
+        if not isinstance(whole.exog, np.ndarray):
+            return None
+        others = [part for part in (whole.levels, whole.offset) if part is not None]
+        others += [] if whole.scale is None else list(whole.scale)
+        if (found := find_repeats(whole.exog, others)) is None:
+            return None
+        examples, numbers = found
+        merged = Block(whole.exog, whole.scale, whole.levels, whole.offset).rows(examples)
+        return MemoryBlocks(merged.reweighted(1.0 * np.bincount(numbers, whole.weights)))
 
     def collect(self, function: Callable[[Block], np.ndarray], width: int = 0) -> np.ndarray:
         """Join the results of a function that gives values for each row, along the last axis."""

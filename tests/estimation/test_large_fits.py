@@ -8,6 +8,7 @@ from ordstat import GeneralizedOrdinalModel
 from ordstat.estimation import hinge, pilot
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.inference import selection
+from ordstat.objective import repeats
 
 
 def simulate(n_rows, n_columns=3, seed=0):
@@ -86,3 +87,31 @@ def test_autofit_decides_without_refits_as_it_does_with_them(cov_type, monkeypat
     assert_allclose(quick.selection_trace.statistic, exact.selection_trace.statistic, atol=0.05)
     assert_allclose(quick.params, exact.params, rtol=1e-8)
     assert "x1" in quick.free_features
+
+
+@pytest.mark.parametrize(
+    ("options", "fitting"),
+    [
+        ({}, {"cov_type": "HC1"}),
+        ({"free_features": [1], "link": "probit"}, {}),
+        ({"loss": "all_threshold", "margin": "hinge"}, {}),
+    ],
+)
+def test_repeated_rows_are_fitted_once_with_the_same_result(options, fitting, monkeypatch):
+    y, x, weights = simulate(15_000)
+    x, other = x.round(), (np.arange(len(y)) % 2)[:, None]
+    extras = {"offset": other[:, 0]} if options else {"exog_scale": other}
+    model = GeneralizedOrdinalModel(y, x, freq_weights=weights, **extras, **options)
+    assert model.definition.problem("").objective.blocks.n_rows < 1_000
+    merged = model.fit(**fitting)
+    monkeypatch.setattr(repeats, "_FROM_ROWS", np.inf)
+    plain = GeneralizedOrdinalModel(y, x, freq_weights=weights, **extras, **options).fit(**fitting)
+    assert_allclose(merged.params, plain.params, atol=1e-7)
+    assert_allclose(merged.estimates.errors, plain.estimates.errors, rtol=1e-6)
+
+
+def test_rows_that_differ_only_beside_a_huge_column_are_not_merged():
+    random = np.random.default_rng(0)
+    matrix = np.array([1e20 * random.integers(1, 4, 20_000), random.integers(2, size=20_000)])
+    assert repeats.find_repeats(matrix, []) is None
+    assert len(repeats.find_repeats(matrix / [[1e20], [1]], [])[0]) == 6
