@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import linalg, optimize
 
+from ordstat.linalg.columns import Matrix, dense_part
+
 _MAX_ROWS = 4_000
 _MAX_COLUMNS = 20
 _MAX_LEVELS = 12
@@ -15,15 +17,15 @@ _MIN_SEPARATION = 0.25
 _MAX_SECOND_DIRECTION = 0.2
 
 
-def suggest_order(codes: np.ndarray, exog: np.ndarray) -> list[int] | None:
+def suggest_order(codes: np.ndarray, exog: Matrix) -> list[int] | None:
     """Return the order that the data show, if they overwhelmingly contradict that of the codes.
 
     Parameters
     ----------
     codes : ndarray of int, shape (n_rows,)
         Each row's level, as 0, 1, 2, ... in the order to check.
-    exog : ndarray of shape (n_rows, n_columns)
-        The predictors, as finite floats.
+    exog : ndarray or SplitMatrix, of shape (n_rows, n_columns)
+        The predictors, as finite floats. Sparse columns are not looked at.
 
     Returns
     -------
@@ -53,7 +55,7 @@ def suggest_order(codes: np.ndarray, exog: np.ndarray) -> list[int] | None:
     [1, 0, 2]
     """
     step = -(-len(codes) // _MAX_ROWS) or 1
-    codes, exog = codes[::step], exog[::step]
+    codes, exog = codes[::step], dense_part(exog.T).T[::step]
     counts = np.bincount(codes)
     (levels,) = (counts >= _MIN_LEVEL_ROWS).nonzero()
     if len(levels) < 3 or len(counts) > _MAX_LEVELS or not exog.shape[1]:

@@ -366,7 +366,5 @@ class Reader:
             has_strays = plausibility.warn_of_stray_codes(name, levels.labels, cases)
             # What acts on the spread puts the two ends of a sound scale together.
             if self._options.check_order and not has_strays and "scale" not in matrices:
-                exog = matrices["exog"]
-                exog = exog if isinstance(exog, np.ndarray) else exog.T.dense.T
-                plausibility.warn_of_contradicted_order(name, levels, codes, exog)
+                plausibility.warn_of_contradicted_order(name, levels, codes, matrices["exog"])
         return levels, codes

@@ -15,8 +15,10 @@ import pandas as pd
 
 from ordstat.data.columns import Labels
 from ordstat.data.expression import Expression
+from ordstat.data.matrix_design import MatrixDesign
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import StorageError
+from ordstat.linalg.columns import dense_part
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.options import listing
 
@@ -33,6 +35,7 @@ def refuse_disclosure(
     has_freed_columns: bool = False,
     n_clusters: int | None = None,
     coded_columns: Mapping[int, list] | None = None,
+    is_wide: bool = False,
 ) -> None:
     """Raise if a model would still tell about an individual once its rows are gone.
 
@@ -46,6 +49,9 @@ def refuse_disclosure(
         The fewest clusters that a covariance was estimated from.
     coded_columns : dict of int to list, optional
         The labels that the model keeps for columns whose distinct values it takes as levels.
+    is_wide : bool, default False
+        Whether the columns are too many for a Gram matrix. The model must then keep no
+        covariance, and only each column's own coefficient is judged.
 
     Raises
     ------
@@ -64,7 +70,7 @@ def refuse_disclosure(
             "another cov_type."
         )
     if not reasons and blocks is not None:  # last, since it costs as much as a step of the fit
-        reasons += _leverage_reasons(training, blocks)
+        reasons += (_rare_column_reasons if is_wide else _leverage_reasons)(training, blocks)
     if reasons:
         raise StorageError(f"remove_data would leave data on individuals. {reasons[0]}")
 
@@ -121,6 +127,8 @@ def _count_by_level(n_levels: int, block: Block) -> tuple[np.ndarray, np.ndarray
 
 def _formula_reasons(training: TrainingData) -> Iterator[str]:
     for design in training.designs.values():
+        if isinstance(design, MatrixDesign):
+            continue
         for name, template in design.variables.items():
             yield from _id_reasons(training, name, [] if template is None else template.labels)
         for name, factor in design.factors.items():
@@ -220,6 +228,24 @@ def _coded_column_reasons(training: TrainingData, columns: Mapping[int, list]) -
                     f"{name!r} has a level with one row, whose label and position are that row's "
                     "own. Merge its rare levels."
                 )
+
+
+def _rare_column_reasons(training: TrainingData, blocks: Blocks) -> Iterator[str]:
+    """Find a column that is zero but for one observation, whose residual its slope then is."""
+    if len(single := np.flatnonzero(blocks.total(_count_entries) == 1)):
+        yield (
+            f"{len(single):,} column(s), such as {training.design.names[single[0]]!r}, are zero in "
+            "all rows but one, and their coefficients tell that row's outcome. Leave such columns "
+            "out, as a text vectoriser does with min_df=2."
+        )
+
+
+def _count_entries(block: Block) -> np.ndarray:
+    exog, sizes = block.exog, _n_observations(block)
+    of_dense = (dense_part(exog) != 0) @ sizes
+    if isinstance(exog, np.ndarray):
+        return of_dense
+    return exog.join(of_dense, exog.sparse.astype(bool) @ sizes)
 
 
 def _leverage_reasons(training: TrainingData, blocks: Blocks) -> Iterator[str]:

@@ -149,7 +149,7 @@ class Storable:
         # Modules cannot be copied, and a Dask fit's rows stay where they are.
         shared = [self.training_data.partitions]
         for design in self.training_data.designs.values():
-            for factor in design.factors.values():
+            for factor in design.coded_factors.values():
                 captured = factor.expression.captured.values()
                 shared += [value for value in captured if isinstance(value, ModuleType)]
         memo.update({id(value): value for value in shared})

@@ -10,6 +10,7 @@ import pandas as pd
 from ordstat import prediction
 from ordstat.distribution import OrdinalDistribution
 from ordstat.io.storable import Storable
+from ordstat.linalg.columns import Matrix, to_dense
 from ordstat.neural.heads import HEADS
 from ordstat.neural.inputs import Scaling
 from ordstat.neural.network import Ensemble
@@ -192,9 +193,9 @@ class NeuralOrdinalResults(Storable, OutcomeResults):
         """
         return HEADS[self.head].probabilities(self._logits(block.exog.T))
 
-    def _logits(self, matrix: np.ndarray) -> np.ndarray:
+    def _logits(self, matrix: Matrix) -> np.ndarray:
         logits = self.ensemble.logits(self.scaling.apply(matrix))
-        logits[:, np.isnan(matrix[:, :1]).any(axis=1)] = np.nan
+        logits[:, np.isnan(to_dense(matrix.T[:1])).any(axis=0)] = np.nan
         return logits
 
     def summary(self) -> Summary:

@@ -65,7 +65,8 @@ class Layout:
 
     def freeing(self, columns: Iterable[int]) -> "Layout":
         """Return the layout in which exactly these columns are freed."""
-        freed = set(columns)
+        if (freed := set(columns)) == set(self.freed):
+            return self
         shared = tuple(column for column in self.columns if column not in freed)
         return replace(self, shared=shared, freed=tuple(sorted(freed)))
 

@@ -61,10 +61,10 @@ class ThresholdResults(ParametricResults):
         positions, cuts = self._slopes_by_column(*SLOPE_KINDS), self.levels.cut_names
         order = {name: j for j, name in enumerate(self.training_data.design.names)}
         columns = sorted(positions, key=lambda name: order.get(name, len(order)))
-        table = np.empty((len(cuts), len(columns)))
-        for j, column in enumerate(columns):
-            table[:, j] = values[positions[column]]
-        return pd.DataFrame(table, cuts, columns)
+        # A shared column's one position serves every cut.
+        where = np.array([positions[column][0] for column in columns], int)
+        is_freed = np.array([len(positions[column]) > 1 for column in columns], bool)
+        return pd.DataFrame(values[where + np.outer(range(len(cuts)), is_freed)], cuts, columns)
 
     @property
     def effective_coefficients(self) -> pd.DataFrame:

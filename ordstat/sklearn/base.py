@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -26,11 +27,13 @@ def validate_features(estimator: BaseEstimator, X: Any, *, reset: bool, **checks
     if not reset:
         check_is_fitted(estimator)
     is_frame = hasattr(X, "columns")
+    if get_tags(estimator).input_tags.sparse:
+        checks["accept_sparse"] = "csr"
     X = validate_data(estimator, X, reset=reset, skip_check_array=is_frame, **checks)
     # Without feature names scikit-learn matches by position, where the model would try names.
-    return (
-        np.asarray(X) if is_frame and not (reset or hasattr(estimator, "feature_names_in_")) else X
-    )
+    if not is_frame or reset or hasattr(estimator, "feature_names_in_"):
+        return X
+    return table.sparse_numbers() if (table := Table(X)).is_sparse else np.asarray(X)
 
 
 def refuse_missing(predicted: np.ndarray) -> np.ndarray:
@@ -67,6 +70,11 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         """Return the model's own name for the point prediction."""
         return choose("prediction", self.prediction, ("median", "mode"))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def __sklearn_clone__(self) -> Self:
         # Every tool that renumbers the labels fits a clone, so an original can trust its y.
         clone: Self = super().__sklearn_clone__()
@@ -78,7 +86,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features. A DataFrame may have text and categorical columns.
         y : array_like of shape (n_samples,)
             Numbers, or the labels that `class_order` lists.
@@ -122,7 +130,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features.
 
         Returns
@@ -144,7 +152,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features.
 
         Returns
@@ -160,7 +168,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features.
 
         Returns
@@ -178,7 +186,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features.
 
         Returns
@@ -199,7 +207,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array_like or DataFrame of shape (n_samples, n_features)
+        X : array_like, sparse matrix or DataFrame, of shape (n_samples, n_features)
             The features.
         y : array_like of shape (n_samples,)
             The true labels.

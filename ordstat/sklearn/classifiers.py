@@ -138,7 +138,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         if self._has_probabilities():
             return super()._support(X)
         predictor = self._predict(X, "linpred")
-        margins = predictor.reshape(len(predictor), -1) - self.results_.thresholds.to_numpy()
+        cuts = self.results_.estimates.params[self.results_.definition.layout.blocks.cuts]
+        margins = predictor.reshape(len(predictor), -1) - cuts
         # In falling order, the running sum peaks at the number of cuts passed, which is the label.
         falling = np.sort(margins, axis=1)[:, ::-1]
         totals = np.pad(falling.cumsum(axis=1), ((0, 0), (1, 0)))
@@ -166,8 +167,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             learning_rate=self.learning_rate,
         )
         self.n_iter_ = results.mle_retvals["iterations"]
-        slopes = results.effective_coefficients.reindex(columns=model.training_data.design.names)
-        self.coef_ = slopes.fillna(0).to_numpy()
+        self.coef_ = _slopes(results)
         return results
 
     def _predictor(self) -> Any:
@@ -177,6 +177,17 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             return results
         definition = replace(results.definition, aliases={})
         return type(results)(results.model, replace(results.refits, definition=definition))
+
+
+def _slopes(results: Any) -> np.ndarray:
+    """Return a row for each cut and a column for each of the design's, zero for an omitted one."""
+    definition, names = results.definition, results.definition.names.columns
+    slopes = np.zeros((definition.layout.n_cuts, len(names)))
+    slopes[:, definition.layout.columns] = definition.layout.effective(results.estimates.params)
+    if infinite := {each.name: each.slope for each in definition.end_categories}:
+        where = [j for j, name in enumerate(names) if name in infinite]
+        slopes[:, where] = [infinite[names[j]] for j in where]
+    return slopes
 
 
 class NeuralOrdinalClassifier(BaseOrdinalClassifier):
