@@ -1,7 +1,7 @@
 """Solving for the slopes, and presenting the groups to a covariance estimator as its rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,8 @@ from ordstat.fixed_effects.within import WithinColumns
 from ordstat.inference.small_categories import with_model_based
 from ordstat.linalg.dense import DenseHessian
 from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.parameter_map import ParameterMap
+from ordstat.objective.subspace import Equalities, Subspace
 from ordstat.options import choose, listing
 from ordstat.results.estimates import Estimates
 from ordstat.solvers.common import Evaluation, Solution
@@ -43,6 +45,13 @@ class Problem:
     ----------
     panel : Panel
         The informative groups.
+
+    Attributes
+    ----------
+    subspace : Subspace or None
+        The slopes that any constraints allow.
+    free : ParameterMap
+        From a solver's point to the slopes of the orthonormal columns.
     """
 
     def __init__(self, panel: Panel) -> None:
@@ -52,6 +61,26 @@ class Problem:
         self.weights = panel.weights / self.weight_unit
         # A row at distance r can pass for an optimum until its loss has fallen below 1 / r.
         self._tolerance = min(_TOLERANCE, 1e-3 / np.abs(self.columns.values).max())
+        self.subspace: Subspace | None = None
+        self.free = ParameterMap()
+
+    def constrain(self, constraints: Equalities) -> None:
+        """Allow only some slopes from now on.
+
+        Parameters
+        ----------
+        constraints : Equalities
+            On the slopes of the columns that are kept.
+        """
+        root, span = self.columns.root, Subspace.spanned_by([np.eye(len(self.columns.root))])
+        self.subspace = span.where(constraints.rows, constraints.values, self.columns.units)
+        self.free = ParameterMap.through(root @ self.subspace.origin, root @ self.subspace.basis)
+
+    def _loss(self, weights: np.ndarray, point: np.ndarray, order: int) -> Evaluation:
+        _, value, gradient, hessian = self.likelihood(weights, self.free.expand(point), order)
+        return Evaluation(
+            point, value, self.free.contract(gradient), self.free.contract_hessian(hessian)
+        )
 
     def evaluate(self, params: np.ndarray, order: int) -> Evaluation:
         """Compute the loss in the caller's units and weights.
@@ -81,7 +110,7 @@ class Problem:
         weights : ndarray
             The weight of each group.
         start : ndarray
-            In orthonormal coordinates.
+            A point of `free`.
         maxiter : int, default 100
             The most steps.
 
@@ -90,7 +119,7 @@ class Problem:
         Solution
             In the same coordinates.
         """
-        loss, free = partial(self.likelihood, weights), Constraints(np.empty((0, len(start))))
+        loss, free = partial(self._loss, weights), Constraints(np.empty((0, len(start))))
         with np.errstate(all="ignore"):
             return newton(loss, loss(start, 2), free, self._tolerance, maxiter)
 
@@ -119,19 +148,20 @@ class ConditionalFit(MEstimate):
         self, problem: Problem, names: Sequence[str], start: np.ndarray, maxiter: int
     ) -> None:
         self._problem, self._names = problem, names
-        weights, size = problem.weights, len(start)
-        self._solution = problem.solve(weights, problem.columns.root @ start, maxiter)
-        terms = problem.likelihood.terms(weights, self._solution.point, 2)
-        factor = DenseHessian(terms.hessian).damped_factor()
+        weights, free = problem.weights, problem.free
+        self._solution = problem.solve(weights, free.nearest(problem.columns.root @ start), maxiter)
+        terms = problem.likelihood.terms(weights, free.expand(self._solution.point), 2)
+        factor = free.contract_hessian(DenseHessian(terms.hessian)).damped_factor()
+        size, scores = len(self._solution.point), free.contract(terms.gradients)
         self._bread = None if factor is None or factor.damping else factor.unwhiten(np.eye(size))
         is_informed = self._bread is not None and np.abs(self._bread).max() < _SUSPICIOUS
         if not (self._solution.converged and is_informed):
             _raise_if_separated(problem, names)
-        self.params = self.report(self._solution.point)
+        self.params = self._slopes(self._solution.point)
         # A "row" is a group, and its one column is its position, by which its score is found.
         groups = Block(np.arange(len(weights))[None], weights=weights, sampling=weights)
         self.equations = EstimatingEquations(
-            MemoryBlocks(groups), lambda block: terms.gradients[:, block.exog[0]], size, size
+            MemoryBlocks(groups), lambda block: scores[:, block.exog[0]], size, size
         )
 
     def bread(self) -> np.ndarray:
@@ -146,19 +176,28 @@ class ConditionalFit(MEstimate):
         return self._bread
 
     def report(self, directions: np.ndarray) -> np.ndarray:
-        """Convert from orthonormal coordinates to slopes.
+        """Convert moves of the solver's point to moves of the slopes.
 
         Parameters
         ----------
         directions : ndarray
-            A point, or a direction in each column.
+            A direction in each column.
 
         Returns
         -------
         ndarray
-            Of the same shape.
+            With a row for each slope.
         """
-        return linalg.solve_triangular(self._problem.columns.root, directions, check_finite=False)
+        problem, subspace = self._problem, self._problem.subspace
+        moves = problem.free.expand_directions(directions)
+        moves = linalg.solve_triangular(problem.columns.root, moves, check_finite=False)
+        return moves if subspace is None else subspace.snap_moves(moves)
+
+    def _slopes(self, point: np.ndarray) -> np.ndarray:
+        problem, subspace = self._problem, self._problem.subspace
+        working = problem.free.expand(point)
+        slopes = linalg.solve_triangular(problem.columns.root, working, check_finite=False)
+        return slopes if subspace is None else subspace.snap(slopes)
 
     def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
         """Fit a replicate.
@@ -178,7 +217,7 @@ class ConditionalFit(MEstimate):
         if not solution.converged or solution.factor is None or solution.factor.damping:
             return None
         relative_errors = solution.factor.whiten(np.linalg.inv(self.bread()).T)
-        return self.report(solution.point) if np.abs(relative_errors).max() < _UNINFORMED else None
+        return self._slopes(solution.point) if np.abs(relative_errors).max() < _UNINFORMED else None
 
     def estimates(self, estimator: CovarianceEstimator, disp: bool) -> Estimates:
         """Measure the uncertainty, and keep what outlives the rows.
@@ -210,6 +249,8 @@ class ConditionalFit(MEstimate):
     def _covariance(self, estimator: CovarianceEstimator, disp: bool) -> Covariance:
         """A sandwich sees no noise in a column that changes in one cluster, so bound it instead."""
         problem, covariance = self._problem, estimator.estimate(self, disp)
+        if problem.subspace is not None:
+            covariance = replace(covariance, root=problem.subspace.snap_moves(covariance.root))
         clusters = estimator.linearized().clusters_of_rows
         if clusters is None or clusters.codes is None:
             return covariance
@@ -228,7 +269,12 @@ class ConditionalFit(MEstimate):
 
 
 def _raise_if_separated(problem: Problem, names: Sequence[str]) -> None:
-    if found := [names[j] for j in separating_columns(problem.panel, problem.columns.values)]:
+    columns, moves = problem.columns.values, np.eye(len(names))
+    if problem.subspace is not None:  # Only the combinations that are free can run off.
+        moves = problem.subspace.basis * problem.columns.units[:, None]
+        columns = (moves / np.abs(moves).max(axis=0)).T @ columns
+    is_found = moves[:, separating_columns(problem.panel, columns)].any(axis=1)
+    if found := [names[j] for j in np.flatnonzero(is_found)]:
         raise SeparationError(
             f"The data are separated: {listing(found)} can rank the rows of every group without "
             "contradicting the outcome, so there is no finite best slope. Leave the column out, "
@@ -293,7 +339,7 @@ def read_cov_options(
         raise ValueError("The outcome changes in only one group. Clustering needs at least two.")
     elif cov_type != "replicate" and _lacks_clusters(cov_kwds):
         cov_kwds = {**cov_kwds, "groups": panel.codes if column is None else column}
-    size = len(problem.columns.kept)
+    size = len(problem.columns.kept) if problem.subspace is None else problem.subspace.size
     groups = _FittedGroups(data, float(len(panel.order)), size, panel=panel, column=column)
     return read_estimator(groups, cov_type, cov_kwds)
 

@@ -10,10 +10,12 @@ import pandas as pd
 from ordstat.data.limits import MAX_COLUMNS
 from ordstat.data.reading import ReadOptions, caller_namespace, start_arrays, start_formula
 from ordstat.data.training import TrainingData
+from ordstat.estimation.specification import Specification
 from ordstat.exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
     CovarianceWarning,
+    NotAvailableError,
     SizeError,
     StorageError,
     warn,
@@ -24,14 +26,21 @@ from ordstat.fixed_effects.panel import Panel
 from ordstat.fixed_effects.results import FixedEffectsOrdinalResults
 from ordstat.fixed_effects.structure import Structure
 from ordstat.fixed_effects.summary import describe_omitted, describe_rare_columns
+from ordstat.inference.constraints import is_empty, read_constraints
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
+from ordstat.objective.layout import Layout
+from ordstat.objective.subspace import Equalities
 from ordstat.options import flag, listing, reject_unknown, whole_number
 from ordstat.results.parameters import Parameter, ParameterTable
 from ordstat.solvers.common import Evaluation
 from ordstat.threads import serial_blas
 
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
+_UNSUPPORTED = {
+    "free_features": "it has one slope for all cuts",
+    "bias_reduction": "conditioning on each group's outcomes already removes the bias of its effect",
+}
 
 
 class FixedEffectsOrdinalModel(Storable):
@@ -51,6 +60,8 @@ class FixedEffectsOrdinalModel(Storable):
     class_order : list or str, optional
         The outcome's labels, lowest first. Not needed for an ordered Categorical or for labels
         that are all numbers.
+    constraints : str, list of str or tuple, optional
+        Linear equalities that the slopes have to meet, written as for ``t_test``.
     offset : array_like, optional
         Added to the linear predictor.
     freq_weights : array_like, optional
@@ -103,6 +114,7 @@ class FixedEffectsOrdinalModel(Storable):
 
     training_data: TrainingData
     structure: Structure
+    equalities: Equalities | None = None
 
     def __init__(
         self,
@@ -111,13 +123,14 @@ class FixedEffectsOrdinalModel(Storable):
         groups: Any,
         *,
         class_order: Any = None,
+        constraints: Any = None,
         offset: Any = None,
         freq_weights: Any = None,
         sampling_weights: Any = None,
         missing: str = "raise",
         **unknown: Any,
     ) -> None:
-        reject_unknown(unknown, FixedEffectsOrdinalModel.__init__)
+        reject_unknown(_without_unsupported(unknown), FixedEffectsOrdinalModel.__init__)
         with serial_blas():
             data = endog
             if not isinstance(data, TrainingData):
@@ -134,6 +147,13 @@ class FixedEffectsOrdinalModel(Storable):
                 "outcome changes can inform a slope.",
                 CollinearityWarning,
             )
+        if not is_empty(constraints):
+            slopes = Specification(Layout(tuple(range(len(self.exog_names))), (), (), 0))
+            self.equalities = read_constraints(
+                constraints, slopes, self.exog_names, [*self.omitted]
+            )
+        if self.equalities is not None:
+            self._problem.constrain(self.equalities)
 
     @classmethod
     def from_formula(
@@ -179,14 +199,21 @@ class FixedEffectsOrdinalModel(Storable):
         >>> feologit("y ~ x", panel, groups="id").fit().df_inference
         2
         """
-        accepted = [*_ROW_OPTIONS, "class_order", "groups", "subset", "missing"]
-        reject_unknown([name for name in options if name not in accepted], accepted)
+        accepted = [*_ROW_OPTIONS, "class_order", "constraints", "groups", "subset", "missing"]
+        reject_unknown(
+            [name for name in _without_unsupported(options) if name not in accepted], accepted
+        )
         terms, groups = groups_of_formula(formula, groups)
         extras = {name: options.get(name) for name in _ROW_OPTIONS}
         reading = ReadOptions(missing, options.get("class_order"), extras=extras)
         with serial_blas():
             reader = start_formula(terms, data, reading, caller_namespace(eval_env), subset)
-            return cls(finish_with_groups(reader, groups, formula), None, groups)
+            return cls(
+                finish_with_groups(reader, groups, formula),
+                None,
+                groups,
+                constraints=options.get("constraints"),
+            )
 
     formula = property(lambda self: self.training_data.formula, doc="The formula, if any.")
     levels = property(lambda self: self.training_data.levels, doc="The outcome's levels.")
@@ -196,7 +223,15 @@ class FixedEffectsOrdinalModel(Storable):
 
     @cached_property
     def _problem(self) -> Problem:
-        return Problem(Panel.of(self.training_data.require_rows("The likelihood")))
+        problem = Problem(Panel.of(self.training_data.require_rows("The likelihood")))
+        if self.equalities is not None:
+            problem.constrain(self.equalities)
+        return problem
+
+    @property
+    def constraints(self) -> list[str]:
+        """The equality constraints, as text, without any that were redundant."""
+        return [] if self.equalities is None else list(self.equalities.labels)
 
     @cached_property
     def parameter_table(self) -> ParameterTable:
@@ -292,7 +327,8 @@ class FixedEffectsOrdinalModel(Storable):
             problem, column = self._problem, self.structure.group_column
             estimator = read_cov_options(data, problem, column, cov_type or "cluster", cov_kwds)
             fit = ConditionalFit(problem, table.names, start, maxiter)
-            estimates, llnull = fit.estimates(estimator, disp), self.loglike(zeros)
+            estimates = fit.estimates(estimator, disp)
+            llnull = self.loglike(np.where(estimates.is_fixed, estimates.params, 0))
         if not estimates.converged:
             warn(
                 f"Newton's method did not converge: after {len(estimates.history)} steps it has "
@@ -364,6 +400,14 @@ class FixedEffectsOrdinalModel(Storable):
             )
         self.training_data = self.training_data.without_rows()
         vars(self).pop("_problem", None)
+
+
+def _without_unsupported(options: Mapping[str, Any]) -> list[str]:
+    """Return the options' names, refusing any of the plain model's that this model lacks."""
+    for name, why in _UNSUPPORTED.items():
+        if options.get(name) is not None and options[name] is not False:
+            raise NotAvailableError(f"A fixed-effects model cannot have {name}: {why}.")
+    return [name for name in options if name not in _UNSUPPORTED]
 
 
 def _refuse_impossible(data: TrainingData) -> None:

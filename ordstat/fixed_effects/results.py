@@ -55,7 +55,7 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
     cov_estimator : CovarianceEstimator
         What gave that covariance.
     llnull : float
-        The log-likelihood with all slopes at zero.
+        The log-likelihood with all slopes at zero, apart from any that are fixed.
     use_t : bool, optional
         As in the model's ``fit``.
     """
@@ -94,7 +94,11 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
     omitted = property(
         lambda self: self.model.omitted, doc="The columns that have no slope, each with the reason."
     )
-    df_model = property(lambda self: self.parameter_table.size, doc="The number of slopes.")
+
+    @property
+    def df_model(self) -> int:
+        """The number of slopes, less any constraints."""
+        return self.parameter_table.size - len(self.model.constraints)
 
     @property
     def df_resid(self) -> int:
@@ -138,7 +142,8 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
 
     def _facts(self) -> dict[str, str]:
         try:
-            test = self._joint_test(self.estimates, self.reference, np.eye(self.df_model))
+            rows = np.eye(self.parameter_table.size)[~self.estimates.is_fixed]
+            test = self._joint_test(self.estimates, self.reference, rows)
             return summary.facts(self) | {"Wald test": describe_test(test, self.reference)}
         except NotAvailableError as error:
             return summary.facts(self) | {"Model test": str(error)}

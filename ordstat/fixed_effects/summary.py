@@ -87,6 +87,8 @@ def facts(results: "Results") -> dict[str, str]:
     }
     if model.omitted:
         lines["Omitted"] = describe_omitted(model.omitted)
+    if model.constraints:
+        lines["Constraints"] = listing(model.constraints, 20, str)
     outcome = "converged" if results.converged else "DID NOT CONVERGE"
     steps = len(results.estimates.history)
     lines["Solver"] = f"Newton, {outcome} in {steps:,} step{'' if steps == 1 else 's'}"

@@ -105,7 +105,8 @@ def starting_point(rows: MixedRows, pooled: np.ndarray) -> np.ndarray:
         variances.append(weights @ (scores**2 - own) / (weights @ expected**2))
     shares = np.clip(np.nan_to_num(variances) / family.link.spread**2, 0.02, 0.7)
     shares *= min(1, 0.7 / shares.sum())
-    growth = 1 / np.sqrt(1 - shares.sum())
+    # Constraints that set the unit leave nothing to scale up.
+    growth = 1 / np.sqrt(1 - shares.sum()) if free.origin is None else 1.0
     coefficients = growth * free.expand(pooled)
     rows.layout.split(coefficients)[1][:] /= growth
     root = np.diag(growth * family.link.spread * np.sqrt(shares))

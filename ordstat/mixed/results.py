@@ -12,6 +12,7 @@ import pandas as pd
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.data.training import TrainingData
 from ordstat.distribution import OrdinalDistribution
+from ordstat.estimation.null_model import estimated_effects
 from ordstat.exceptions import CrossingWarning, NotAvailableError, SeparationError, warn
 from ordstat.inference.equal_slopes import REFITTED
 from ordstat.inference.hypotheses import ChiSquareTest, describe_test
@@ -630,8 +631,8 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return Summary(title or self._title, [Table.facts(self._facts()), *tables], notes)
 
     def _facts(self) -> dict[str, str]:
-        facts, table, layout = summary.facts(self), self.parameter_table, self.definition.layout
-        if len(slopes := table.estimated[layout.blocks.effects]):
+        facts, table = summary.facts(self), self.parameter_table
+        if len(slopes := table.estimated[estimated_effects(self.definition.spec)]):
             try:
                 test = self._joint_test(
                     self.uncrossed(), self.reference, selecting(slopes, table.size)

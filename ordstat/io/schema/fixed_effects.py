@@ -8,6 +8,7 @@ from ordstat.io.schema.covariance import (
     write_estimates,
     write_estimator,
 )
+from ordstat.io.schema.linear import read_equalities, write_equalities
 from ordstat.io.schema.training import read_training, write_training
 from ordstat.io.storable import Schema
 from ordstat.io.values import Record
@@ -22,6 +23,7 @@ def _write_model(model: FixedEffectsOrdinalModel) -> Record:
     return {
         "training": write_training(model.training_data),
         "structure": {name: getattr(model.structure, name) for name in _STRUCTURE_FIELDS},
+        "constraints": write_equalities(model.equalities),
     }
 
 
@@ -29,6 +31,7 @@ def _read_model(record: Record) -> FixedEffectsOrdinalModel:
     model = object.__new__(FixedEffectsOrdinalModel)
     model.training_data = read_training(record["training"])
     model.structure = Structure(**{name: record["structure"][name] for name in _STRUCTURE_FIELDS})
+    model.equalities = read_equalities(record.get("constraints"))
     return model
 
 
