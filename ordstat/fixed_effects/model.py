@@ -39,7 +39,7 @@ from ordstat.threads import serial_blas
 _ROW_OPTIONS = ("offset", "freq_weights", "sampling_weights")
 _UNSUPPORTED = {
     "free_features": "it has one slope for all cuts",
-    "bias_reduction": "conditioning on each group's outcomes already removes the bias of its effect",
+    "bias_reduction": "it is defined for full likelihoods, and this one is conditional",
 }
 
 

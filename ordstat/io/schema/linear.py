@@ -42,7 +42,7 @@ def write_model(model: LinearModel) -> Record:
         "allow_crossing": spec.allow_crossing,
         "threshold_structure": spec.threshold_structure,
         "patterns": [[column, pattern] for column, pattern in spec.patterns.items()],
-        "constraints": spec.constraints and _write_constraints(spec.constraints),
+        "constraints": write_equalities(spec.constraints),
         "bias_reduction": spec.bias_reduction,
         "end_categories": [_write_end_category(each) for each in definition.end_categories],
         "aliases": {role: _write_aliases(each) for role, each in aliases.items()},
@@ -67,7 +67,7 @@ def read_definition(record: Record) -> Definition:
         allow_crossing=record["allow_crossing"],
         threshold_structure=record["threshold_structure"],
         patterns=dict(record.get("patterns", [])),
-        constraints=_read_constraints(record.get("constraints")),
+        constraints=read_equalities(record.get("constraints")),
         bias_reduction=record.get("bias_reduction", False),
     )
     aliases = record["aliases"]  # None in a file of format 1, whose rows then give them
@@ -100,7 +100,10 @@ def _read_penalty(record: Record) -> Penalty:
     )
 
 
-def _write_constraints(constraints: Equalities) -> Record:
+def write_equalities(constraints: Equalities | None) -> Record | None:
+    """Return the record of any equality constraints."""
+    if constraints is None:
+        return None
     return {
         "layout": _write_layout(constraints.layout),
         "rows": constraints.rows,
@@ -109,7 +112,8 @@ def _write_constraints(constraints: Equalities) -> Record:
     }
 
 
-def _read_constraints(record: Record | None) -> Equalities | None:
+def read_equalities(record: Record | None) -> Equalities | None:
+    """Invert :func:`write_equalities`."""
     if record is None:
         return None
     layout = _read_layout(record["layout"])
