@@ -12,7 +12,7 @@ R_PARTS = (
     "covariances",
     "survey_tests",
     "effects",
-    "continuation_ratio",
+    "families",
 )
 PARTS = (*R_PARTS, "brant", "stata", "mord", "programmes")
 

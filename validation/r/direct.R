@@ -27,6 +27,11 @@ probability_function <- function(model, data = DATA[[model$data]], infinity = In
     below <- CDF[[model$link]](predictor)
     if (identical(model$loss, "continuation_ratio")) {
       below <- 1 - t(apply(1 - below, 1, cumprod))
+    } else if (identical(model$loss, "backward_continuation_ratio")) {
+      below <- t(apply(below, 1, function(passing) rev(cumprod(rev(passing)))))
+    } else if (identical(model$loss, "adjacent_category")) {
+      odds <- exp(-t(apply(cbind(0, predictor[, 1 + seq_len(n_cuts)]), 1, cumsum)))
+      return(odds / rowSums(odds))
     }
     below[, -1, drop = FALSE] - below[, -ncol(below), drop = FALSE]
   }

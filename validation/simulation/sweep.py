@@ -12,7 +12,7 @@ import numpy as np
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import CollinearityWarning, SeparationError
-from validation.simulation.sweep_reference import LOG_TAILS, MARGINS, Case
+from validation.simulation.sweep_reference import LOG_TAILS, MARGINS, UNORDERED, Case
 
 
 def draw(seed):
@@ -53,8 +53,10 @@ def draw(seed):
         ),
         allow_crossing=bool(random.random() < 0.6),
     )
-    if is_likelihood and seed % 4 == 3:
-        return replace(case, loss="continuation_ratio", allow_crossing=True)
+    if is_likelihood and seed % 2:
+        loss = UNORDERED[seed // 2 % 3]
+        link = "logit" if loss == "adjacent_category" else case.link
+        return replace(case, loss=loss, link=link, allow_crossing=True)
     return case
 
 

@@ -23,6 +23,8 @@ LOG_TAILS = {
     "loglog": lambda t: (-np.exp(-t), _log_cloglog(-t)),
     "cauchit": lambda t: (np.log(np.arctan2(1, -t) / np.pi), np.log(np.arctan2(1, t) / np.pi)),
 }
+# The likelihoods whose cut points have no order.
+UNORDERED = ("backward_continuation_ratio", "continuation_ratio", "adjacent_category")
 MARGINS = {
     "logistic": lambda u: np.logaddexp(0, u),
     "hinge": lambda u: np.maximum(0, 1 + u),
@@ -80,12 +82,14 @@ class Case:
         distance = self.y[:, None] - 0.5 - np.arange(self.n_cuts)
         if self.loss == "continuation_ratio":
             return np.sign(distance) * (distance > -1)
+        if self.loss == "backward_continuation_ratio":
+            return np.sign(distance) * (distance < 1)
         return np.sign(distance) * ((np.abs(distance) < 1) | (self.loss == "all_threshold"))
 
     @cached_property
     def constraints(self):
         """Rows whose products with the parameters may not be negative."""
-        if self.loss == "continuation_ratio":
+        if self.loss in UNORDERED:
             return np.zeros((0, self.design.shape[2]))
         gaps = np.diff(self.design, axis=1)
         if self.freed and not self.allow_crossing:
@@ -109,17 +113,26 @@ class Case:
             padded = np.pad(t, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
             ends = np.take_along_axis(padded, self.y[:, None] + [0, 1], axis=1).T
             losses = -log_probability_between(self.link, ends)
-        elif self.loss == "continuation_ratio":
-            stops, passes = LOG_TAILS[self.link](t)
-            losses = -np.select([self.signs < 0, self.signs > 0], [stops, passes]).sum(axis=1)
+        elif self.loss == "adjacent_category":
+            losses = special.logsumexp(self._against_own_level(t), axis=1)
+        elif self.loss in UNORDERED:
+            lower, upper = LOG_TAILS[self.link](t)
+            losses = -np.select([self.signs < 0, self.signs > 0], [lower, upper]).sum(axis=1)
         else:
             losses = (np.abs(self.signs) * MARGINS[self.margin](self.signs * t)).sum(axis=1)
         value = self.weights @ losses + self.ridge @ params**2 / 2
         return value if np.isfinite(value) else 1e12
 
+    def _against_own_level(self, t):
+        """Return the adjacent-category log-odds of each level against the row's own."""
+        log_odds = -np.concatenate([0 * t[:, :1], t], axis=1).cumsum(axis=1)
+        return log_odds - log_odds[np.arange(len(t)), self.y][:, None]
+
     def is_separated(self):
         """Solve the whole linear programme for a direction that only lowers the losses."""
         gains = -(self.signs[:, :, None] * self.design)[self.signs != 0]
+        if self.loss == "adjacent_category":
+            gains = -np.concatenate(self._against_own_level(self.design))
         rows = np.vstack([gains, self.constraints])
         found = optimize.linprog(-gains.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1))
         return not self.alpha and -found.fun > 1e-6
