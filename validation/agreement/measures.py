@@ -71,6 +71,15 @@ def _freeing_tests(result: Any) -> Any:
     return result.parallel_test("lr").term_table[["statistic", "df", "pvalue"]]
 
 
+def _expected_information_errors(result: Any, _: Case) -> Any:
+    """Return the errors as VGAM has them. ordstat's score tests use this information."""
+    fit = result.refits.exact_fit()
+    problem, point = fit.problem, fit.solution.point
+    root = problem.objective.information(point).factor().unwhiten(np.eye(len(point)))
+    errors = np.linalg.norm(problem.coordinates.report_directions(point, root), axis=1)
+    return dict(zip(result.params.index, errors, strict=True))
+
+
 def _brant(result: Any, _: Case) -> Any:
     test = result.brant_test()
     return {"all": test.statistic, **test.table["statistic"]}
@@ -89,6 +98,9 @@ def _objective_at_estimates(result: Any, case: Case) -> float:
 MEASURES = {
     "estimates": Measure("estimates", lambda r, _: r.params),
     "standard_errors": Measure("standard errors", lambda r, _: r.bse, "relative"),
+    "expected_information_errors": Measure(
+        "errors from the expected information", _expected_information_errors, "relative"
+    ),
     "log_likelihood": Measure("log-likelihood", lambda r, _: r.llf),
     "probabilities": Measure("probabilities", lambda r, c: r.predict(_rows(c))),
     "crosses": Measure("whether curves cross", lambda r, _: r.crossing_rate > 0),

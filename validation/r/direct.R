@@ -26,11 +26,11 @@ probability_function <- function(model, data = DATA[[model$data]], infinity = In
       exp(drop(scale %*% params[part == 3]))
     below <- CDF[[model$link]](predictor)
     if (identical(model$loss, "continuation_ratio")) {
-      below <- 1 - t(apply(1 - below, 1, cumprod))
+      for (k in 1 + seq_len(n_cuts)) below[, k] <- 1 - (1 - below[, k - 1]) * (1 - below[, k])
     } else if (identical(model$loss, "backward_continuation_ratio")) {
-      below <- t(apply(below, 1, function(passing) rev(cumprod(rev(passing)))))
+      for (k in rev(1 + seq_len(n_cuts))) below[, k] <- below[, k] * below[, k + 1]
     } else if (identical(model$loss, "adjacent_category")) {
-      odds <- exp(-t(apply(cbind(0, predictor[, 1 + seq_len(n_cuts)]), 1, cumsum)))
+      odds <- exp(predictor[, 1 + seq_len(n_cuts)] %*% outer(1:n_cuts, 1:(n_cuts + 1), ">="))
       return(odds / rowSums(odds))
     }
     below[, -1, drop = FALSE] - below[, -ncol(below), drop = FALSE]

@@ -33,8 +33,8 @@ fit_vgam <- function(model, ...) {
   ))
 }
 
-# VGAM's own errors, which use the expected information. Under the logit link that is the observed
-# one. They are those of its last iterate but one, so it is started again from the optimum.
+# VGAM's own errors, which use the expected information. They are those of its last iterate but one,
+# so it is started again from the optimum.
 vgam_errors <- function(model, fit) {
   fit <- fit_vgam(model, coefstart = coef(fit))
   fit@coefficients[] <- sqrt(diag(VGAM::vcov(fit)))
@@ -49,7 +49,10 @@ record_vgam <- function(model) {
     estimates = params, log_likelihood = VGAM::logLik(fit),
     probabilities = unname(VGAM::fitted(fit)[rows_of(model), ])
   )
-  if (model$link == "logit") figures$standard_errors <- vgam_errors(model, fit)
+  # Only the adjacent-category model's expected information is also its observed one.
+  is_observed <- model$loss == "adjacent_category"
+  name <- if (is_observed) "standard_errors" else "expected_information_errors"
+  figures[[name]] <- vgam_errors(model, fit)
   keep(FAMILIES[[model$loss]]$name, figures, rows = rows_of(model) - 1, adam = TRUE)
 
   layout <- fit_clm(model)
