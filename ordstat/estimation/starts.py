@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.column_moments import level_scores, measure_moments
 from ordstat.estimation.ordering import build_constraints, nearest_in_order
 from ordstat.estimation.problem import Problem
-from ordstat.families import Likelihood
+from ordstat.families import LINKS, Family, Likelihood
 from ordstat.linalg.columns import dense_part, with_dense_part
 from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, Blocks
@@ -35,27 +35,34 @@ def _start(
     """
     spec, layout, moments = problem.spec, problem.spec.layout, problem.moments
     link = spec.family.link
-    slopes, inflation = np.zeros(len(moments.exog.mean)), 1.0
+    slopes, cuts = np.zeros(len(moments.exog.mean)), spec.family.start(problem.counts)
     # The steps of an mo() term start at zero, which suits either direction.
     if strength and (columns := spec.freeable):
         whitening = moments.exog.inverse_root(columns, spec.penalty.ridge(columns))
         correlations = moments.score_covariance[columns] @ whitening
         # Grouping a normal variable into K equally likely levels keeps about this share of its
         # variance: exactly 2 / pi for two levels and 0.90 for five, against 0.63 and 0.93 here.
-        correlations /= np.sqrt(1 - 1.3 / (layout.n_cuts + 1) ** 1.8)
+        kept = 1 - 1.3 / (layout.n_cuts + 1) ** 1.8
+        correlations /= np.sqrt(kept)
         if perturbation is not None:
             size = np.linalg.norm(correlations) / np.sqrt(len(columns))
             correlations += np.resize(perturbation, len(correlations)) * size
         explained = correlations @ correlations
         correlations *= np.sqrt(0.95 / max(explained, 0.95))
-        inflation = strength / np.sqrt(1 - min(explained, 0.95))
-        slopes[columns] = link.spread * inflation * (whitening @ correlations)
+        explained = min(explained, 0.95)
+        if spec.family.can_cross:
+            inflation = strength / np.sqrt(1 - explained)
+            size, cuts = link.spread * inflation, link.mean + inflation * (cuts - link.mean)
+        else:
+            slope, middles = _discriminant(spec.family, problem.counts, kept * explained)
+            size = strength * slope * np.sqrt(kept)
+            cuts += strength * slope * kept * explained * middles
+        slopes[columns] = size * (whitening @ correlations)
         if moments.offset_covariance is not None:  # the columns cancel what they can of the offset
             slopes[columns] -= whitening @ (moments.offset_covariance[columns] @ whitening)
     params = np.empty(layout.size)
     params[layout.blocks.shared] = slopes[layout.selectors[0]]
     params[layout.blocks.freed] = slopes[layout.selectors[1]].repeat(layout.n_cuts)
-    cuts = link.mean + inflation * (spec.family.start(problem.counts) - link.mean)
     params[layout.blocks.cuts] = cuts + moments.exog.mean @ slopes + (moments.offset_mean or 0.0)
     params[layout.blocks.scale] = 0
     coefficients = problem.coordinates.coefficients(params)
@@ -63,6 +70,23 @@ def _start(
     if spec.has_equalities:
         return nearest_in_order(problem, coefficients)
     return problem.coordinates.free.nearest(coefficients)
+
+
+def _discriminant(family: Family, counts: np.ndarray, explained: float) -> tuple[float, np.ndarray]:
+    """Return a slope on the least-squares prediction of the levels' scores, and each cut's middle.
+
+    A family without a latent variable compares two sets of levels at each cut. Fisher's
+    discriminant between those has the gap in their mean scores, over their variance, as its slope.
+    """
+    scores, sides = level_scores(counts), family.sides(len(counts) - 1)
+    moments = counts[:, None] * scores[:, None] ** np.arange(3)
+    sizes, sums, squares = np.moveaxis(np.array([sides < 0, sides > 0]) @ moments, 2, 0)
+    means, pooled = sums / sizes, sizes.sum(axis=0)
+    within = (squares - sums * means).sum(axis=0) / pooled
+    slopes = (means[1] - means[0]) / (1 - explained + explained * within)
+    information = sizes[0] * sizes[1] / pooled
+    slope = information @ slopes / information.sum()
+    return slope * family.link.spread / LINKS["logit"].spread, means.sum(axis=0) / 2
 
 
 def first_start(problem: Problem, order: int) -> Evaluation:

@@ -93,6 +93,8 @@ class ConstrainedEstimate(MEstimate):
         layout = fit.problem.spec.layout
         if layout.freed or not isinstance(factor, ArrowCholesky) or len(fit.binding):
             return super().model_based()
+        if len(factor.band) > 2:  # The cuts meet more than their neighbours.
+            return super().model_based()
         common = self.report(factor.unwhiten(np.eye(layout.size, layout.n_common)))
         growth = fit.problem.coordinates.scale_factors(fit.params)[layout.blocks.cuts]
         return Covariance(common, factor.band / growth)

@@ -140,8 +140,9 @@ def warn_of_crossing(rate: float) -> None:
     if rate:
         warn(
             f"The cumulative curves cross in {100 * rate:.3g}% of the training rows. "
-            'Pass allow_crossing=False, free fewer columns, or use loss="continuation_ratio", '
-            "whose probabilities are always valid.",
+            'Pass allow_crossing=False, or free fewer columns. Or use loss="adjacent_category", '
+            '"continuation_ratio" or "backward_continuation_ratio", whose probabilities are '
+            "always valid.",
             CrossingWarning,
         )
 
