@@ -53,8 +53,8 @@ def draw(seed):
         ),
         allow_crossing=bool(random.random() < 0.6),
     )
-    if is_likelihood and seed % 2:
-        loss = UNORDERED[seed // 2 % 3]
+    if is_likelihood and seed % 4 == 3:
+        loss = UNORDERED[seed // 4 % 3]
         link = "logit" if loss == "adjacent_category" else case.link
         return replace(case, loss=loss, link=link, allow_crossing=True)
     return case
