@@ -85,7 +85,10 @@ class ImplicitMatrix(BorderedMatrix):
         """Factorise the rest, or return None if that or the diagonal is not positive definite."""
         if (rest := self.rest.factor(damping)) is None:
             return None
-        border = rest.whiten(to_dense(self.border))
+        border = to_dense(self.border)
+        # LAPACK's band solver takes the columns one by one, which one product far outruns.
+        is_short = len(border) <= 100
+        border = rest.whiten(np.eye(len(border))) @ border if is_short else rest.whiten(border)
         sizes = diagonal_sizes(self.diagonal + self.squares)
         ridge = self.diagonal + damping * sizes
         pivots = ridge + self.squares - np.einsum("ij,ij->j", border, border)
