@@ -129,8 +129,13 @@ class SplitColumns:
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         return self.join(self.dense @ values, self.sparse @ values)
 
+    @cached_property
+    def _by_row(self) -> Any:
+        """The transpose of the sparse part, which shares its memory but takes time to make."""
+        return self.sparse.T
+
     def __rmatmul__(self, coefficients: np.ndarray) -> np.ndarray:
-        sums = (self.sparse.T @ coefficients.T[self.is_sparse]).T
+        sums = (self._by_row @ coefficients.T[self.is_sparse]).T
         return coefficients[..., ~self.is_sparse] @ self.dense + sums if len(self.dense) else sums
 
     def _with_entries(self, dense: np.ndarray, entries: np.ndarray) -> Self:
@@ -147,6 +152,10 @@ class SplitColumns:
 
     def squared(self) -> Self:
         """Square every entry."""
+        return self._squared
+
+    @cached_property
+    def _squared(self) -> Self:
         return self._with_entries(self.dense**2, self.sparse.data**2)
 
     def __add__(self, other: Self) -> Self:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Factor, Hessian
 from ordstat.solvers.common import Evaluation
@@ -98,7 +99,7 @@ class Constraints:
         """
         if exact := hessian.factor():
             return exact
-        if len(binding := self.binding(point)):
+        if len(point) <= MAX_DENSE_PARAMETERS and len(binding := self.binding(point)):
             dense = hessian.dense()
             sizes = np.abs(dense.diagonal())
             sizes[sizes == 0] = sizes.max() or 1.0

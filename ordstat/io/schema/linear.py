@@ -17,12 +17,13 @@ from ordstat.io.values import Record
 from ordstat.linear.base import LinearModel
 from ordstat.linear.definition import Definition
 from ordstat.linear.model import GeneralizedOrdinalModel
-from ordstat.linear.refits import Refits
+from ordstat.linear.refits import Refits, without_gram
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.estimability import Aliases
 from ordstat.objective.layout import Layout
 from ordstat.objective.penalty import Penalty
 from ordstat.objective.subspace import Equalities
+from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
 
 
@@ -158,8 +159,11 @@ def _write_results(results: GeneralizedOrdinalResults) -> Record:
     if results.model.training_data.rows is None:
         refits.learn_all()  # The rows are on Dask or have left the model, and so are not saved.
     uncrossed, tests = refits.known_uncrossed, refits.known_monotone_tests
+    estimates = results.estimates
+    is_pending = isinstance(estimates, DeferredEstimates) and estimates.is_pending
     return {
-        "estimates": write_estimates(results.estimates),
+        "estimates": write_estimates(estimates.bare if is_pending else estimates),  # type: ignore[attr-defined]
+        "is_covariance_pending": is_pending,
         "cov_estimator": write_estimator(results.cov_estimator),
         "use_t": results.use_t,
         # The next five are None until something has needed them.
@@ -183,6 +187,8 @@ def _read_results(record: Record, model: GeneralizedOrdinalModel) -> Generalized
         known_monotone_tests=tests and [MonotoneTest(*test) for test in tests],
         known_design_effects=record["design_effects"],
     )
+    if record.get("is_covariance_pending"):
+        refits.estimates = without_gram(refits.estimates, refits.definition, refits.estimator)
     results = GeneralizedOrdinalResults(model, refits, record["use_t"])
     if record["selection_trace"] is not None:
         results.selection_trace = pd.DataFrame(record["selection_trace"])
