@@ -10,7 +10,6 @@ from ordstat.families import CumulativeLink
 from ordstat.inference import concordance
 from ordstat.linear.curves import LinearCurves
 from ordstat.linear.definition import Definition, weight_unit
-from ordstat.margins.predictions import fill
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose
 from ordstat.threads import serial_blas
@@ -45,15 +44,14 @@ def count_r2(table: np.ndarray) -> dict[str, float]:
     }
 
 
-def ordinal_scores(
-    curves: LinearCurves, block: Block, sides: np.ndarray | None = None
-) -> np.ndarray:
+def ordinal_scores(curves: LinearCurves, block: Block) -> np.ndarray:
     """Return figures that order the rows as their expected positions among the levels do."""
-    if curves.layout.freed or curves.layout.scale:
-        positions = np.arange(curves.n_levels, dtype=float)
-        return fill(curves, block, sides, np.empty(block.n_rows), lambda p: p @ positions)
-    location = curves.location(block)[0]
-    return location if sides is None else np.where(sides == 0, location, np.copysign(np.inf, sides))
+    if not (curves.layout.freed or curves.layout.scale):
+        return curves.location(block)[0]
+    positions = np.arange(curves.n_levels, dtype=float)
+    parts = (block.rows(rows) for rows in block.slices(4 * curves.n_levels))
+    with np.errstate(all="ignore"):
+        return np.concatenate([positions @ curves.probabilities(part)[0] for part in parts])
 
 
 @serial_blas()
@@ -62,7 +60,9 @@ def somers_d(definition: Definition, params: np.ndarray) -> float:
     curves = definition.curves(params, "Somers' D")
     block = definition.training_data.require_rows("Somers' D").block()
     assert block.levels is not None
-    scores = ordinal_scores(curves, block, curves.estimability.sides(block))
+    scores = ordinal_scores(curves, block)
+    if (sides := curves.estimability.sides(block)) is not None:
+        scores = np.where(sides == 0, scores, np.copysign(np.inf, sides))
     return concordance.somers_d(scores, block.levels, block.weights)
 
 

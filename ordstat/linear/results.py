@@ -20,7 +20,14 @@ from ordstat.inference.restrictions import selecting
 from ordstat.inference.uncertainty import at_mean_scale
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
-from ordstat.linear import diagnostics, nesting, ordered_terms, predictions, summary
+from ordstat.linear import (
+    diagnostics,
+    goodness_of_fit,
+    nesting,
+    ordered_terms,
+    predictions,
+    summary,
+)
 from ordstat.linear.curves import LinearCurves
 from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.fit_checks import require_slopes_to_compare
@@ -399,6 +406,97 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             definition.require_likelihood_ratio("This parallel_test")
         fit = self.refits.exact_fit()
         return equal_slopes.parallel_test(fit, kind, self.cov_estimator, self.reference, notes)
+
+    def lipsitz_test(
+        self, n_groups: int = 10, kind: str | None = None
+    ) -> goodness_of_fit.GoodnessOfFitTest:
+        """Test the fit by adding indicators of groups of rows with similar predictions.
+
+        It finds a wrong shape in the predictor, such as a missing square or interaction.
+
+        Parameters
+        ----------
+        n_groups : int, default 10
+            The rows are ordered by their expected position among the levels, and split into this
+            many groups of about equal weight. Tied rows stay together, which can leave fewer.
+        kind : {"lr", "score"}, optional
+            The likelihood ratio is Lipsitz's own, and needs the model's own covariance. It is the
+            default where there are also at least 5 rows for each group and level.
+
+        Returns
+        -------
+        GoodnessOfFitTest
+            The test, and the observed and expected counts.
+
+        Notes
+        -----
+        Either statistic is referred to chi-square on one degree of freedom less than the groups,
+        and less any indicators that the model's columns already span. The score test uses the
+        expected information. Under any other covariance it gets Rao and Scott's second-order
+        correction, which serves even where the clusters are fewer than the groups.
+
+        References
+        ----------
+        Lipsitz, S. R., Fitzmaurice, G. M. and Molenberghs, G. (1996). Goodness-of-fit tests for
+        ordinal response regression models. *Applied Statistics* 45, 175-190.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> ordinal("PID ~ selfLR + age + educ", anes).fit().lipsitz_test().df
+        9
+        """
+        return goodness_of_fit.lipsitz_test(self.refits, self.reference, n_groups, kind)
+
+    def hosmer_lemeshow_test(
+        self, n_groups: int = 10, form: str = "adjusted"
+    ) -> goodness_of_fit.GoodnessOfFitTest:
+        """Test the fit by the observed and expected counts of each level, in groups of rows.
+
+        Besides a wrong shape in the predictor, it finds a wrong link and unequal slopes.
+
+        Parameters
+        ----------
+        n_groups : int, default 10
+            As in :meth:`lipsitz_test`.
+        form : {"adjusted", "classical"}
+            "classical" is Fagerland and Hosmer's test, and needs the model's own covariance.
+            "adjusted" merges thin cells, and follows the fit's terms and its covariance.
+
+        Returns
+        -------
+        GoodnessOfFitTest
+            The test, and the observed and expected counts.
+
+        Notes
+        -----
+        The statistic is Pearson's, ``sum((O - E)**2 / E)``, over g groups and c levels. The
+        classical form refers it to chi-square on ``(g - 2) (c - 1) + c - 2`` degrees of freedom.
+        The adjusted form first joins any cell with E below 1 to a neighbouring level. It then
+        takes the statistic's large-sample distribution, a sum of chi-squares weighted by the
+        eigenvalues of the covariance of ``(O - E) / sqrt(E)``, given that the parameters were
+        estimated. Under any other covariance it gets Rao and Scott's second-order correction.
+
+        References
+        ----------
+        Fagerland, M. W. and Hosmer, D. W. (2013). A goodness-of-fit test for the proportional odds
+        regression model. *Statistics in Medicine* 32, 2235-2249.
+
+        Moore, D. S. and Spruill, M. C. (1975). Unified large-sample theory of general chi-squared
+        statistics for tests of fit. *Annals of Statistics* 3, 599-616.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> result = ordinal("PID ~ selfLR + age + educ", anes).fit()
+        >>> result.hosmer_lemeshow_test(form="classical").df
+        53
+        """
+        return goodness_of_fit.hosmer_lemeshow_test(self.refits, self.reference, n_groups, form)
 
     def compare_lr_test(self, restricted: Self) -> ChiSquareTest:
         """Test a nested model against this one, by their likelihood ratio.

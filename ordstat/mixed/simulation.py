@@ -41,7 +41,7 @@ def draw(
     given_effects = LinearCurves(curves.layout, curves.family, curves.params, curves.estimability)
     draws = Draws.empty(block.n_rows, n, random)
     for number in range(n):
-        offset = 0 if block.offset is None else block.offset
+        offset = np.zeros(1) if block.offset is None else block.offset
         for codes, loading in zip(groups, loadings, strict=True):
             normals = random.standard_normal((len(loading), codes.max(initial=0) + 1))
             offset = offset + (loading * normals[:, codes]).sum(axis=0)

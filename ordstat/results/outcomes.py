@@ -26,9 +26,10 @@ ROW_OPTIONS = ("offset", "exog_scale")
 class OutcomeResults:
     """The results of a model that predicts labels. One without `curves` overrides `_draw`."""
 
-    training_data: TrainingData
-    levels: Levels
-    curves: Curves
+    # Subclasses give these as properties.
+    training_data: Any
+    levels: Any
+    curves: Any
     predict: Any
 
     def _draw(

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from validation.simulation.hypotheses import COEFFICIENTS, EQUAL_SLOPES, JOINT, MARGINS, TESTS
+from validation.simulation.hypotheses import (
+    COEFFICIENTS,
+    EQUAL_SLOPES,
+    GOODNESS_OF_FIT,
+    JOINT,
+    MARGINS,
+    TESTS,
+)
 from validation.simulation.populations import Population
 
 # The two slowest tests run on fewer designs.
@@ -14,7 +21,7 @@ EVERY = tuple(TESTS)
 USUAL = tuple(test for test in TESTS if test not in ("mo", "parallel_lr"))
 # Resampling is slow, so it gets the tests that need no fit but the main one.
 ONE_FIT = (*COEFFICIENTS, *MARGINS, "wald_test")
-BY_LINK = (*COEFFICIENTS, "wald_test", "brant_test", "parallel_score")
+BY_LINK = (*COEFFICIENTS, "wald_test", "brant_test", "parallel_score", *GOODNESS_OF_FIT)
 SLOPES = tuple(test for test in JOINT if test in USUAL)
 
 
@@ -97,7 +104,7 @@ FAMILY_CUTS = {
         (-3.3, 0.3, 3.2, -2.0, 3.2),
     ),
 }
-BY_FAMILY = ("pvalues", "conf_int", "get_margeff", *EQUAL_SLOPES)
+BY_FAMILY = ("pvalues", "conf_int", "get_margeff", *EQUAL_SLOPES, *GOODNESS_OF_FIT)
 for loss, (four, eleven, rare) in FAMILY_CUTS.items():
     for name, population, covariance in [
         ("60-rows", Population(60, four), {}),

@@ -185,4 +185,12 @@ EQUAL_SLOPES: dict[str, Test] = {
     "free_feature_test": _free_feature_test,
     "autofit": _autofit,
 }
-TESTS = COEFFICIENTS | MARGINS | JOINT | EQUAL_SLOPES
+GOODNESS_OF_FIT: dict[str, Test] = {
+    "lipsitz_test": lambda trial: _rejects(trial.main.lipsitz_test().pvalue),
+    "lipsitz_lr": lambda trial: _rejects(trial.main.lipsitz_test(kind="lr").pvalue),
+    "hosmer_lemeshow_test": lambda trial: _rejects(trial.main.hosmer_lemeshow_test().pvalue),
+    "hosmer_lemeshow_classical": lambda trial: _rejects(
+        trial.main.hosmer_lemeshow_test(form="classical").pvalue
+    ),
+}
+TESTS = COEFFICIENTS | MARGINS | JOINT | EQUAL_SLOPES | GOODNESS_OF_FIT

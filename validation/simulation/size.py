@@ -31,6 +31,7 @@ TABLES = {
     "Coefficients and margins": hypotheses.COEFFICIENTS | hypotheses.MARGINS,
     "Joint tests and likelihood ratios": hypotheses.JOINT,
     "Tests of equal slopes": hypotheses.EQUAL_SLOPES,
+    "Tests of fit": hypotheses.GOODNESS_OF_FIT,
 }
 # For each design and test, the samples that were "rejected", "accepted", "refused" or "crashed".
 Counts = dict[tuple[str, str], Counter]
