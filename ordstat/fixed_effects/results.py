@@ -120,6 +120,7 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
     classification_table = pred_table = simulate = predict
     residuals = _absent("residuals", _NO_PROBABILITIES)
     get_margeff = win_probability = _absent("effects on probabilities", _NO_PROBABILITIES)
+    lipsitz_test = hosmer_lemeshow_test = _absent("test of fit", _NO_PROBABILITIES)
     thresholds = _absent("cut points", _NO_PROBABILITIES)
     aic = bic = _absent("information criteria", _NO_LIKELIHOOD)
     llr = llr_pvalue = compare_lr_test = _absent("likelihood-ratio test", _NO_LIKELIHOOD)

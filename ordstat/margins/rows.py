@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordstat.data.columns import read_labels, read_numbers, refuse_infinite
-from ordstat.data.grouping import read_group_columns, unnamed_slope
+from ordstat.data.columns import read_numbers, refuse_infinite
+from ordstat.data.grouping import new_group_columns, unnamed_slope
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
 from ordstat.objective.blocks import Block
@@ -50,18 +50,8 @@ def read_rows(
 def _read_groups(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
     """Return the rows' groups, or None if the rows or the model lack what tells them."""
     groupings = training_data.groupings.values()
-    variables = list(dict.fromkeys(name for each in groupings for name in each.variables))
-    if given is not None:
-        columns = read_group_columns(table, given)
-        if not columns.keys() >= set(variables):
-            if len(columns) != len(variables):
-                raise ValueError(f"groups needs a column for each of {listing(variables)}.")
-            columns = dict(zip(variables, columns.values(), strict=True))
-    elif table.is_named and all(name in table for name in variables):
-        columns = {name: read_labels(repr(name), table[name]) for name in variables}
-    else:
-        return None
-    if any(each.labels is None for each in groupings):
+    columns = new_group_columns(training_data.groupings, table, given)
+    if columns is None or any(each.labels is None for each in groupings):
         return None
     return np.array([each.encode(columns) for each in groupings])
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -379,6 +379,16 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         """
         self._require_ratio()
         return self._against_pooled(self._tested())
+
+    @property
+    def lipsitz_test(self) -> NoReturn:
+        """Not available: the tests of fit are for the plain model."""
+        raise NotAvailableError(
+            "A mixed model has no Lipsitz or Hosmer-Lemeshow test, since its rows are not "
+            'independent. Test the model without random terms, fitted with cov_type="cluster".'
+        )
+
+    hosmer_lemeshow_test = lipsitz_test
 
     def _against_pooled(self, estimates: Estimates) -> ChiSquareTest:
         structure = self.definition.structure

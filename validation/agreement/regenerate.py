@@ -38,6 +38,7 @@ PARTS = {script: partial(run_r, script) for script in ("export_data", *R_PARTS)}
 PARTS |= {
     "brant": brant_direct.regenerate,
     "fixed_effects": fixed_effects.regenerate,
+    "goodness_of_fit": partial(run_r, "goodness_of_fit"),
     "mixed": mixed.regenerate,
     "mord": mord_fits.regenerate,
     "programmes": margin_programmes.regenerate,
