@@ -9,7 +9,8 @@ import numpy as np
 from scipy import linalg, special
 from scipy.linalg import lapack
 
-from ordstat.estimation.matrix_free import MarginalMoments
+from ordstat.estimation.matrix_free import MarginalMoments, has_many_dense, implicit_columns
+from ordstat.estimation.specification import Specification
 from ordstat.estimation.split_moments import SplitMoments
 from ordstat.linalg import rank
 from ordstat.linalg.columns import (
@@ -22,7 +23,7 @@ from ordstat.linalg.columns import (
 )
 from ordstat.linalg.dense import upper_root
 from ordstat.linalg.products import inner, weighted_gram, weighted_squares
-from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.coordinates import Whitening
 
 # With a Gram matrix better conditioned than this, columns are used as they are.
@@ -137,6 +138,14 @@ def level_scores(counts: np.ndarray) -> np.ndarray:
     return scores / np.sqrt(shares @ scores**2)
 
 
+def needs_only_marginals(spec: Specification, blocks: Blocks) -> bool:
+    """Tell whether a fit can do without the products of its dense columns."""
+    if spec.penalty.selects:
+        return True
+    exog = blocks.whole.exog if isinstance(blocks, MemoryBlocks) else np.empty((0, 0))
+    return has_many_dense(exog) and implicit_columns(spec, exog) is not None
+
+
 def measure_moments(blocks: Blocks, counts: np.ndarray, marginal: bool = False) -> DataMoments:
     """Take the moments in one pass, or more if the columns are nearly collinear.
 
@@ -150,8 +159,7 @@ def measure_moments(blocks: Blocks, counts: np.ndarray, marginal: bool = False) 
         raise ValueError("exog has values above 1e150, whose squares overflow. Rescale them.")
     mean, covariance = sums[:, 0] / total, sums[:, 1] / total
     if marginal:
-        spread = np.sqrt((of_sparse[0] / total - mean**2).clip(0))
-        exog: Any = MarginalMoments(total, mean, spread, *of_sparse[1:])
+        exog: Any = _marginal(blocks, total, mean, *of_sparse)
     else:
         own = mean if of_sparse is None else mean[~of_sparse[1]]
         dense = _from_gram(total, own, gram / total) or _from_rows(blocks, "exog", total, own)
@@ -188,6 +196,28 @@ def _squares(columns: Columns, weights: np.ndarray, of_all: bool) -> tuple | Non
     else:
         return None
     return squares, sparse_marks(columns), exclusive_marks(columns)
+
+
+def _marginal(
+    blocks: Blocks,
+    total: float,
+    mean: np.ndarray,
+    squares: np.ndarray,
+    is_sparse: np.ndarray,
+    is_exclusive: np.ndarray,
+) -> MarginalMoments:
+    variances = squares / total - mean**2
+    # The raw squares of a constant, or of a column far from zero, leave only rounding error.
+    if len(far := np.flatnonzero((variances < mean**2 / _CONDITION) & ~is_sparse)):
+        sums, squares = blocks.total(partial(_centred_sums, far, mean[far]))
+        mean[far] += sums / total
+        variances[far] = squares / total - (sums / total) ** 2
+    return MarginalMoments(total, mean, np.sqrt(variances.clip(0)), is_sparse, is_exclusive)
+
+
+def _centred_sums(columns: np.ndarray, mean: np.ndarray, block: Block) -> tuple:
+    centred, weights = block.exog[columns] - mean[:, None], block.weigh(np.ones(block.n_rows))
+    return centred @ weights, weighted_squares(centred, weights)
 
 
 def _with_sparse(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ordstat.estimation import hinge
 from ordstat.estimation.bias_reduction import reduce_bias
+from ordstat.estimation.elastic_net import fit_elastic_net
 from ordstat.estimation.methods import METHODS, NEAR, SolverOptions, Start, exact_method
 from ordstat.estimation.ordering import build_constraints, crossing_rate
 from ordstat.estimation.pilot import pilot_start
@@ -19,8 +20,11 @@ from ordstat.estimation.starts import (
     neighbouring_starts,
     robust_start,
 )
+from ordstat.estimation.subproblems import with_columns
+from ordstat.exceptions import SeparationError
 from ordstat.families.base import TIE
 from ordstat.linalg.hessian import Factor
+from ordstat.options import listing
 from ordstat.solvers.common import Evaluation, Solution
 from ordstat.solvers.constraints import FOUND, Constraints
 from ordstat.threads import serial_blas
@@ -53,7 +57,8 @@ class Fit:
     @cached_property
     def factor(self) -> Factor | None:
         """The factor of the Hessian at the solution, damped if it has to be."""
-        if self.solution.factor is not None or not self.problem.spec.family.is_smooth:
+        spec = self.problem.spec
+        if self.solution.factor is not None or not spec.family.is_smooth or spec.penalty.selects:
             return self.solution.factor
         point = self.solution.point
         return self.constraints.factor(self.problem.objective(point, 2).hessian, point)
@@ -100,6 +105,7 @@ def solve(
             constraints = build_constraints(problem)
             solution = reduce_bias(problem, options, start, constraints)
             return Fit(problem, solution, exact, constraints)
+        check_spared(problem)
         fits = solve_each_direction(problem, options, start)
         fit = complete = min(fits, key=lambda fit: fit.solution.value)
         if not (fit.solution.converged or (fit.is_exact and options.maxiter is None)):
@@ -107,6 +113,26 @@ def solve(
             complete = _solve_one(problem, SolverOptions(exact), None, fit.directions)
         check_separation(problem, complete.factor, complete.solution.converged, fit.directions)
     return fit
+
+
+def check_spared(problem: Problem) -> None:
+    """Raise `SeparationError` if the columns that a penalty spares have no finite slopes.
+
+    The penalty stops any direction that moves another slope, so their own fit decides.
+    """
+    spec = problem.spec
+    if not spec.penalty or spec.penalty.weights is None or spec.constraints is not None:
+        return
+    try:
+        if spared := spec.penalty.spared(spec.layout.columns):
+            solve(with_columns(problem, spared))
+    except SeparationError as error:
+        raise SeparationError(
+            f"The data are separated: {listing(error.columns)} can split some rows perfectly, and "
+            "penalty_weights spares them, so there is no finite best slope. Give them a small "
+            "positive weight, merge levels, or leave them out.",
+            error.columns,
+        ) from None
 
 
 def solve_each_direction(
@@ -122,6 +148,9 @@ def _solve_one(
 ) -> Fit:
     assert options.method is not None
     constraints, is_newton = build_constraints(problem, directions), options.method == "newton"
+    if problem.spec.penalty.selects:
+        solution = fit_elastic_net(problem, options, params, directions)
+        return Fit(problem, solution, options.method, constraints, directions)
     start = None
     if params is not None:
         given = problem.objective(problem.coordinates.locate(params), 2 if is_newton else 0)

@@ -13,13 +13,13 @@ from functools import partial
 import numpy as np
 from scipy import optimize, sparse
 
-from ordstat.estimation.column_moments import measure_moments, robust_moments
+from ordstat.estimation.column_moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.starts import without_far_rows
+from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import SeparationError
 from ordstat.limits import MAX_DENSE_PARAMETERS
-from ordstat.linalg.columns import to_dense
 from ordstat.linalg.dense import upper_root
 from ordstat.linalg.hessian import Factor
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
@@ -89,7 +89,7 @@ def _check_sparse(problem: Problem, factor: Factor | None, directions: tuple[int
         # There a lack of curvature proves nothing, and a margin that reaches zero has an optimum.
         n_cells = len(columns) * problem.blocks.n_rows
         if len(columns) <= _MAX_EXPANDED_COLUMNS and n_cells <= _MAX_EXPANDED_CELLS:
-            _Programme(_with_columns(problem, columns), directions).raise_if_separated()
+            _Programme(with_columns(problem, columns, dense=True), directions).raise_if_separated()
         return
 
     def pull(blocks: Blocks, direction: np.ndarray) -> np.ndarray:
@@ -155,7 +155,8 @@ def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], Non
                     raise _error(problem, sorted(leading), [])
             elif direction is step and not tried.issuperset(leading):
                 tried.update(ranked[:_N_SUSPECTS])
-                _Programme(_with_columns(problem, ranked[:_N_SUSPECTS]), ()).raise_if_separated()
+                suspects = with_columns(problem, ranked[:_N_SUSPECTS], dense=True)
+                _Programme(suspects, ()).raise_if_separated()
 
     return watch
 
@@ -175,24 +176,6 @@ def _separates(problem: Problem, direction: np.ndarray) -> bool:
 
     least, most = np.array(list(problem.blocks.map(extremes))).T
     return bool(least.min() > -_VIOLATION * most.max())
-
-
-def _with_columns(problem: Problem, columns: list[int]) -> Problem:
-    """Return the problem that has only these columns, which include those of any ``mo()``."""
-    columns, layout, names = sorted(columns), problem.spec.layout, problem.names
-    blocks = problem.blocks.transformed(
-        lambda block: block._replace(exog=to_dense(block.exog[columns]), scale=None)
-    )
-    freed = [position for position, column in enumerate(columns) if column in layout.freed]
-    layout = replace(layout, shared=tuple(range(len(columns))), freed=(), scale=()).freeing(freed)
-    monotone = tuple(tuple(map(columns.index, term)) for term in problem.spec.monotone)
-    return replace(
-        problem.changed(layout=layout, monotone=monotone),
-        blocks=blocks,
-        moments=measure_moments(blocks, problem.counts),
-        design=None,
-        names=replace(names, columns=[names.columns[column] for column in columns]),
-    )
 
 
 def _uninformed_columns(problem: Problem, factor: Factor) -> list[int]:

@@ -64,6 +64,10 @@ class Hessian(ABC):
     def __matmul__(self, vector: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def plus_diagonal(self, entries: np.ndarray) -> Self:
+        """Add a diagonal matrix."""
+
+    @abstractmethod
     def dense(self) -> np.ndarray:
         """Return the whole matrix."""
 

@@ -9,20 +9,28 @@ from typing import Self
 import numpy as np
 
 from ordstat.data.levels import Levels
+from ordstat.data.limits import MAX_COLUMNS
 from ordstat.data.training import TrainingData
-from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.column_moments import measure_moments, needs_only_marginals
 from ordstat.estimation.end_categories import EndCategory, is_informative, level_counts
-from ordstat.estimation.matrix_free import has_many_dense, implicit_columns
 from ordstat.estimation.pilot import pilot_shares
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
-from ordstat.exceptions import NotAvailableError
+from ordstat.estimation.subproblems import with_columns
+from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.families import Likelihood
+from ordstat.linalg.columns import exclusive_marks
 from ordstat.linear.curves import LinearCurves, LinearPredictor
 from ordstat.margins.estimability import Aliases, Estimability
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.layout import Layout
 from ordstat.results.parameters import Parameter, ParameterTable
+
+SPOILED_BY_SELECTION = (
+    "An L1 penalty selects and shrinks slopes by looking at the outcome, so no standard error, "
+    "test or interval is valid. For those, refit the selected columns without a penalty on other "
+    "rows."
+)
 
 
 @dataclass(eq=False)
@@ -111,15 +119,23 @@ class Definition:
         if aliases is None:
             kept = {"exog": self.layout.columns, "scale": self.layout.scale}
             omitting = [r for r in kept if r in designs and len(kept[r]) < len(designs[r].names)]
-            aliases = {
-                role: Aliases.of(getattr(self.problem("Prediction").moments, role), kept[role])
-                for role in omitting
-            }
+            aliases = {role: self._aliases(role, kept[role]) for role in omitting}
         return Estimability(designs, aliases, self.end_categories)
+
+    def _aliases(self, role: str, kept: Sequence[int]) -> Aliases:
+        problem, n_columns = self.problem("Prediction"), len(self.names.columns)
+        if role == "scale" or not self.spec.penalty:
+            return Aliases.of(getattr(problem.moments, role), kept)
+        # Under a penalty only spared columns are omitted, each for other spared ones.
+        spared = self.spec.penalty.spared(range(n_columns))
+        moments = with_columns(problem, spared).moments.exog
+        return Aliases.of(moments, np.flatnonzero(np.isin(spared, kept))).among(spared, n_columns)
 
     def problem(self, purpose: str) -> Problem:
         """Return the problem, or say that `purpose` needs the training rows."""
         if self.known_problem is None:
+            if error := lack_of_penalty(self.training_data, self.spec):
+                raise error
             self.known_problem = build_problem(
                 self.training_data, self.spec, purpose, self.end_categories
             )
@@ -156,10 +172,16 @@ class Definition:
     def require_likelihood_ratio(self, purpose: str) -> None:
         """Raise unless likelihood ratios are valid."""
         self.require_likelihood(purpose)
+        self.require_unselected(purpose)
         if self.spec.penalty:
             raise NotAvailableError(
                 f"{purpose} is not valid with a penalty (alpha > 0). Use a Wald test."
             )
+
+    def require_unselected(self, purpose: str) -> None:
+        """Raise under an L1 penalty, after which no test or interval is valid."""
+        if self.spec.penalty.selects:
+            raise NotAvailableError(f"{purpose} is not available. {SPOILED_BY_SELECTION}")
 
     def freeing(self, columns: Sequence[int], allow_crossing: bool) -> Self:
         """Return the definition in which exactly these columns are freed."""
@@ -226,13 +248,38 @@ def weight_unit(training_data: TrainingData) -> float:
     return float(training_data.levels.counts.sum() / training_data.nobs)
 
 
+def lack_of_penalty(training_data: TrainingData, spec: Specification) -> ValueError | None:
+    """Return the error of a model that has too many columns to be fitted without a penalty.
+
+    Such a model can be made, since it still has a regularisation path.
+    """
+    n_columns, rows = len(spec.layout.shared) + len(spec.layout.freed), training_data.rows
+    if spec.penalty or n_columns < min(training_data.n_rows, MAX_COLUMNS):
+        return None
+    remedy = "Penalise the slopes, as with alpha=1 or regularization_path(), or use fewer columns."
+    if n_columns >= training_data.n_rows:
+        return ValueError(
+            f"There are {n_columns:,} columns but only {training_data.n_rows:,} rows, so the "
+            f"slopes are not determined. {remedy}"
+        )
+    if rows is not None:
+        marks = exclusive_marks(rows.matrices["exog"].T)
+        n_columns -= np.count_nonzero(marks[spec.layout.selectors[0]])
+    if n_columns <= MAX_COLUMNS:
+        return None
+    return SizeError(
+        f"exog has {n_columns:,} columns; the limit is {MAX_COLUMNS:,} without a penalty. {remedy}"
+    )
+
+
 def build_problem(
     training_data: TrainingData,
     spec: Specification,
     purpose: str,
     end_categories: Sequence[EndCategory] = (),
+    marginal: bool = False,
 ) -> Problem:
-    """Return the problem of a specification whose columns are settled."""
+    """Return a specification's problem. If `marginal`, no products of two columns are taken."""
     assert training_data.levels is not None
     blocks: Blocks = training_data.partitions or MemoryBlocks(
         training_data.require_rows(purpose).block()
@@ -243,8 +290,7 @@ def build_problem(
         blocks = blocks.where(partial(is_informative, end_categories))
     if (shares := pilot_shares(blocks.n_rows, spec.n_free, counts)) is not None:
         blocks.plan_sample(shares)
-    exog = blocks.whole.exog if isinstance(blocks, MemoryBlocks) else np.empty((0, 0))
-    marginal = has_many_dense(exog) and implicit_columns(spec, exog) is not None
+    marginal = marginal or needs_only_marginals(spec, blocks)
     moments, names = measure_moments(blocks, counts, marginal), names_of(training_data)
     return Problem(
         spec, blocks, counts, moments, names, weight_unit(training_data), training_data.design

@@ -21,6 +21,8 @@ from ordstat.io.disclosure import refuse_disclosure
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
 from ordstat.linear.base import LinearModel, show_step
+from ordstat.linear.path import RegularizationPath, regularization_path
+from ordstat.linear.penalty_options import check_selection_options, read_penalty
 from ordstat.linear.refits import Refits, estimates_of, without_gram
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, define, specify
@@ -67,8 +69,18 @@ class GeneralizedOrdinalModel(LinearModel):
         Solve Firth's adjusted score equations in place of the likelihood's. The estimates have
         less bias in small samples, and are finite under separation. Curves then never cross.
     alpha : float, optional
-        Adds ``alpha / 2`` times the squared slopes, in the columns' own units, to the summed
-        loss. By default 0 for a likelihood and 1 for a threshold loss.
+        The strength of the penalty on the slopes, which is added to the summed loss. By default
+        0 for a likelihood, but 1 for a threshold loss or with any of the next three options.
+    l1_ratio : float, default 0
+        The penalty's share on the slopes' sizes rather than their squares: 0 is a ridge and 1 the
+        lasso. Above 0 it sets some slopes to zero, makes some freed columns' slopes equal, and
+        leaves no standard errors or tests.
+    penalty_weights : dict or array_like, optional
+        Multiples of the penalty, by default 1: by term or column, as in ``{"arm": 0}``, which
+        spares a term, or one for each column.
+    standardize : bool, default False
+        Penalise each slope per standard deviation of its column, rather than in the column's own
+        unit. Slopes are reported in their own units either way.
     allow_crossing : bool, default True
         If false, no training row's cumulative curves may cross.
     exog_scale : array_like or DataFrame, optional
@@ -96,6 +108,13 @@ class GeneralizedOrdinalModel(LinearModel):
     where x holds the shared columns, z the freed ones, s the scale columns and o the offset.
     The cumulative link model has :math:`P(y \le k) = F(t_k)`, and the continuation-ratio model
     :math:`P(y = k \mid y \ge k) = F(t_k)`.
+
+    With weights v, the penalty on shared slopes is
+
+    .. math:: \alpha \sum_j v_j (r |\beta_j| + (1 - r) \beta_j^2 / 2),
+
+    where r is `l1_ratio`. A freed column pays for the square of each slope, and for the least
+    value of :math:`|b| + \sum_k |\gamma_k - b|` over b.
 
     References
     ----------
@@ -133,6 +152,9 @@ class GeneralizedOrdinalModel(LinearModel):
         constraints: Any = None,
         bias_reduction: bool = False,
         alpha: float | None = None,
+        l1_ratio: float = 0.0,
+        penalty_weights: Any = None,
+        standardize: bool = False,
         allow_crossing: bool = True,
         exog_scale: Any = None,
         threshold_structure: str = "flexible",
@@ -144,7 +166,7 @@ class GeneralizedOrdinalModel(LinearModel):
     ) -> None:
         reject_unknown(unknown, GeneralizedOrdinalModel.__init__)
         options = check_options(
-            link, loss, margin, alpha, allow_crossing, threshold_structure, bias_reduction
+            link, loss, margin, allow_crossing, threshold_structure, bias_reduction
         )
         with serial_blas():
             data = endog
@@ -160,6 +182,9 @@ class GeneralizedOrdinalModel(LinearModel):
                     takes_wide=True,
                 )
                 data = read_arrays(endog, exog, reading, exog_scale)
+            options["penalty"] = read_penalty(
+                data, options["loss"], alpha, l1_ratio, penalty_weights, standardize
+            )
             self.definition = specify(data, options, free_features, constraints)
 
     @classmethod
@@ -301,6 +326,8 @@ class GeneralizedOrdinalModel(LinearModel):
         reject_unknown(unknown, self.fit)
         problem = self.definition.problem("Fitting")
         options = fit_checks.read_solver(problem.spec, method, maxiter, tol, learning_rate)
+        if problem.spec.penalty.selects:
+            check_selection_options(options.method, cov_type, cov_kwds)
         estimator = fit_checks.read_cov_options(self.definition, cov_type, cov_kwds)
         use_t = use_t if use_t is None else flag("use_t", use_t)
         with serial_blas():
@@ -370,6 +397,7 @@ class GeneralizedOrdinalModel(LinearModel):
         definition, data, level = self.definition, self.training_data, proportion("level", level)
         by = choose("by", by, ("term", "column"))
         data.require_rows("autofit")
+        definition.require_unselected("autofit")
         fit_checks.require_slopes_to_compare(definition.spec, "autofit")
         if definition.layout.freed:  # Once it is shared, a freed category can be at an end level.
             shared = definition.freeing((), self.allow_crossing).whole_problem("autofit")
@@ -392,6 +420,98 @@ class GeneralizedOrdinalModel(LinearModel):
         results = _results(model, fit, estimator, use_t, disp=False)
         results.selection_trace = trace
         return results
+
+    @serial_blas()
+    def regularization_path(
+        self,
+        alphas: Any = None,
+        n_alphas: int = 100,
+        cv: Any = None,
+        groups: Any = None,
+        standardize: bool = True,
+        random_state: Any = 0,
+        *,
+        alpha_min_ratio: float | None = None,
+        disp: bool = False,
+        **unknown: Any,
+    ) -> RegularizationPath:
+        """Fit the model at many strengths of its penalty, and choose one by cross-validation.
+
+        The penalty has the model's `l1_ratio` and `penalty_weights`, so by default it is a ridge.
+        The model's own `alpha` and `standardize` play no part.
+
+        Parameters
+        ----------
+        alphas : array_like, optional
+            The strengths, on the summed loss. By default they fall by a constant factor from one
+            that selects nothing or, for a ridge, leaves the slopes near zero.
+        n_alphas : int, default 100
+            The number of default values.
+        cv : int, array_like or splitter, optional
+            A number of folds, which are stratified by level; a fold label for each row, or the
+            name of such a column; a scikit-learn splitter; or pairs of training and test
+            positions. By default nothing is cross-validated.
+        groups : str or array_like, optional
+            A column name or labels. The rows of one group are held out together.
+        standardize : bool, default True
+            Penalise each slope per standard deviation of its column, as measured on the rows
+            being fitted. Slopes are reported in their own units either way.
+        random_state : int or Generator, default 0
+            For dealing the rows or groups into a number of folds.
+        alpha_min_ratio : float, optional
+            The smallest default value over the largest. By default 1e-6 for a ridge, and
+            otherwise `l1_ratio` times 0.001, or times 0.01 with no more rows than columns.
+        disp : bool, default False
+            Show progress.
+        **unknown
+            Refused, with the nearest known keyword.
+
+        Returns
+        -------
+        RegularizationPath
+            The parameters at each alpha, and with `cv` the held-out loss and the chosen fits.
+
+        Warns
+        -----
+        RegularizationWarning
+            If the best model is empty, or lies at an end of the path.
+
+        Notes
+        -----
+        A fold's fit takes alpha times its share of the rows' weight, so that it is shrunk as
+        much as the fit to all the rows. glmnet's lambda is alpha over the number of rows.
+
+        References
+        ----------
+        Friedman, J., Hastie, T. and Tibshirani, R. (2010). Regularization paths for generalized
+        linear models via coordinate descent. *Journal of Statistical Software* 33(1), 1-22.
+
+        Wurm, M. J., Rathouz, P. J. and Hanlon, B. M. (2021). Regularized ordinal regression and
+        the ordinalNet R package. *Journal of Statistical Software* 99(6), 1-42.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> formula = "PID ~ selfLR + ClinLR + TVnews + popul"
+        >>> model = GeneralizedOrdinalModel.from_formula(formula, anes, l1_ratio=1)
+        >>> model.regularization_path(n_alphas=20, cv=5).best_1se.selected_features
+        ['selfLR', 'ClinLR']
+        """
+        if shaping := [name for name in ("l1_ratio", "penalty_weights") if name in unknown]:
+            raise TypeError(f"{shaping[0]} defines the objective, so pass it to the model.")
+        reject_unknown(unknown, self.regularization_path)
+        return regularization_path(
+            self,
+            alphas=alphas,
+            n_alphas=n_alphas,
+            alpha_min_ratio=alpha_min_ratio,
+            cv=cv,
+            groups=groups,
+            standardize=flag("standardize", standardize),
+            random_state=random_state,
+            disp=flag("disp", disp),
+        )
 
     def _row_loss(self, params: Any) -> tuple[RowLoss, np.ndarray]:
         definition = self.definition
@@ -551,7 +671,8 @@ def _results(
     disp: bool,
 ) -> GeneralizedOrdinalResults:
     fit_checks.require_reportable(fit)
-    if fit.problem.is_matrix_free and not isinstance(estimator, Resampling):
+    needs_gram = not (isinstance(estimator, Resampling) or fit.problem.spec.penalty.selects)
+    if fit.problem.is_matrix_free and needs_gram:
         estimates = without_gram(estimates_of(fit, None), model.definition, estimator)
     else:
         estimates = estimates_of(fit, estimator, disp)

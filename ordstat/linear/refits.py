@@ -19,7 +19,7 @@ from ordstat.inference.uncertainty import (
     ratio_design_effects,
 )
 from ordstat.limits import MAX_DENSE_PARAMETERS
-from ordstat.linear.definition import Definition
+from ordstat.linear.definition import SPOILED_BY_SELECTION, Definition
 from ordstat.objective.layout import Layout
 from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
@@ -29,6 +29,8 @@ from ordstat.threads import serial_blas
 def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = False) -> Estimates:
     """Measure a fit's uncertainty, if there is an `estimator`, and keep what it found."""
     covariance, reason = None, ""
+    if fit.problem.spec.penalty.selects:
+        estimator, reason = None, SPOILED_BY_SELECTION
     try:
         covariance = estimator and estimate_covariance(fit, estimator, disp)
     except NotAvailableError as error:
@@ -96,6 +98,7 @@ class Refits:
 
     def exact_fit(self) -> Fit:
         """Return the optimum to full accuracy, with no crossing."""
+        self.definition.require_unselected("A test that refits the model")
         fit = self.fit
         if fit is None or not (fit.is_exact and fit.solution.converged) or fit.crossing_rate:
             problem = self.definition.problem("A test that refits the model")
@@ -151,6 +154,8 @@ class Refits:
     @serial_blas()
     def monotone_tests(self) -> list[MonotoneTest]:
         """Return each ``mo()`` term's test."""
+        if self.definition.spec.penalty.selects:
+            return [MonotoneTest()] * len(self.definition.spec.monotone)
         if self.known_monotone_tests is None and self.definition.spec.monotone:
             reference = Reference.of(self.estimator.df, self.definition.df_resid)
             self.known_monotone_tests = monotone_tests(self.exact_fit(), self.estimator, reference)

@@ -15,6 +15,7 @@ from ordstat.estimation.end_categories import EndCategory, remove_end_categories
 from ordstat.estimation.matrix_free import gram_needed_by, implicit_columns
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.specification import Names, Specification
+from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import (
     CollinearityWarning,
     NotAvailableError,
@@ -26,11 +27,12 @@ from ordstat.families import FAMILIES, LINKS, MARGINS, Likelihood
 from ordstat.limits import MAX_BORDER_CELLS, MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.columns import exclusive_marks
 from ordstat.linear.constraints import is_empty, keeps_meaning, read_constraints
-from ordstat.linear.definition import Definition, build_problem, weight_unit
+from ordstat.linear.definition import Definition, build_problem, lack_of_penalty
 from ordstat.linear.free_features import read_free_features
+from ordstat.linear.penalty_options import refuse_unsupported_selection, standardized
 from ordstat.objective.layout import THRESHOLD_STRUCTURES, Layout
 from ordstat.objective.penalty import Penalty
-from ordstat.options import choose, flag, listing, non_negative
+from ordstat.options import choose, flag, listing
 
 MAX_MONOTONE_TERMS = 8
 # Enough for the default of scikit-learn's HashingVectorizer, 2**20, and some further columns.
@@ -43,7 +45,6 @@ def check_options(
     link: str,
     loss: str,
     margin: str,
-    alpha: Any,
     allow_crossing: Any,
     threshold_structure: str,
     bias_reduction: Any,
@@ -64,7 +65,6 @@ def check_options(
         )
     return options | {
         "loss": loss,
-        "alpha": FAMILIES[loss].default_alpha if alpha is None else non_negative("alpha", alpha),
         "allow_crossing": flag("allow_crossing", allow_crossing),
         "bias_reduction": flag("bias_reduction", bias_reduction),
         "threshold_structure": choose(
@@ -78,24 +78,16 @@ def specify(
 ) -> Definition:
     """Settle which columns are shared, freed and omitted, refusing what cannot be done."""
     assert data.levels is not None
-    design, levels, options = data.design, data.levels, dict(options)
-    ordered = [name for name, factor in design.coded_factors.items() if factor.monotone]
-    by_term = design.columns_of_terms() if ordered else {}
-    monotone = tuple(tuple(columns) for term, columns in by_term.items() if term in ordered)
+    design, levels, monotone = data.design, data.levels, _monotone_terms(data.design)
     steps = {column for term in monotone for column in term}
     freed, patterns = read_free_features(design, free_features, steps, lambda: levels.cut_names)
     scale = range(len(data.designs["scale"].names) if "scale" in data.designs else 0)
     layout = Layout(tuple(range(len(design.names))), (), tuple(scale), len(data.levels.fitted) - 1)
-    penalty = Penalty(options.pop("alpha"), weight_unit(data))
-    spec = Specification(
-        layout.freeing(freed), penalty=penalty, monotone=monotone, patterns=patterns, **options
-    )
-    if spec.bias_reduction:
-        spec = _for_bias_reduction(data, spec)
-    if patterns or not is_empty(constraints):
-        _refuse_equalities(spec)
-    _refuse_impossible(data, spec)
-    problem = build_problem(data, spec, "Fitting")
+    spec = Specification(layout.freeing(freed), monotone=monotone, patterns=patterns, **options)
+    spec = _checked(data, spec, has_equalities=bool(patterns) or not is_empty(constraints))
+    if lack_of_penalty(data, spec):
+        return Definition(data, _constrained(data, spec, constraints, []), spec.layout)
+    problem = standardized(build_problem(data, spec, "Fitting"))
     _warn_of_far_scale(problem)
     problem = without_redundant(problem)
     if omitted := omitted_names(problem.spec.layout, problem.names):
@@ -105,11 +97,59 @@ def specify(
             CollinearityWarning,
         )
     if not is_empty(constraints):
-        names = Definition(data, problem.spec, problem.spec.layout).parameter_table.names
-        read = read_constraints(constraints, problem.spec, names, omitted)
-        problem = problem.changed(constraints=read)
+        problem = replace(problem, spec=_constrained(data, problem.spec, constraints, omitted))
     _warn_of_small_categories(problem, data.nobs)
     return define(data, problem)
+
+
+def penalized_problem(definition: Definition, standardize: bool) -> Problem:
+    """Return a model's problem for a path: with alpha = 1, and only marginal moments.
+
+    Columns that were omitted, or had infinite slopes, for want of a penalty come back.
+    """
+    data, spec = definition.training_data, definition.whole_spec
+    n_columns, weights = len(data.design.names), spec.penalty.weights
+    if not n_columns or (weights is not None and not weights.any()):
+        raise ValueError("A regularization path needs at least one penalised column.")
+    freed_terms = {data.design.terms[j] for j in spec.layout.freed}
+    lost = np.setdiff1d(np.arange(n_columns), spec.layout.columns).tolist()
+    freed = [*spec.layout.freed, *(j for j in lost if data.design.terms[j] in freed_terms)]
+    spec = replace(
+        spec,
+        layout=replace(spec.layout, shared=tuple(range(n_columns)), freed=()).freeing(freed),
+        monotone=_monotone_terms(data.design),
+        penalty=replace(spec.penalty, alpha=1.0, units=np.ones(n_columns) if standardize else None),
+    )
+    spec = _checked(data, spec, spec.has_equalities)
+    problem = build_problem(data, spec, "A regularization path", marginal=True)
+    return without_redundant(standardized(problem))
+
+
+def _monotone_terms(design: Design) -> tuple[tuple[int, ...], ...]:
+    ordered = [name for name, factor in design.coded_factors.items() if factor.monotone]
+    by_term = design.columns_of_terms() if ordered else {}
+    return tuple(tuple(columns) for term, columns in by_term.items() if term in ordered)
+
+
+def _checked(data: TrainingData, spec: Specification, has_equalities: bool) -> Specification:
+    """Refuse what cannot be done, even with a penalty."""
+    if spec.bias_reduction:
+        spec = _for_bias_reduction(data, spec)
+    if has_equalities:
+        _refuse_equalities(spec)
+    refuse_unsupported_selection(spec)
+    is_lacking = lack_of_penalty(data, spec)
+    _refuse_impossible(data, replace(spec, penalty=Penalty(1.0)) if is_lacking else spec)
+    return spec
+
+
+def _constrained(
+    data: TrainingData, spec: Specification, constraints: Any, omitted: list[str]
+) -> Specification:
+    if is_empty(constraints):
+        return spec
+    names = Definition(data, spec, spec.layout).parameter_table.names
+    return replace(spec, constraints=read_constraints(constraints, spec, names, omitted))
 
 
 def define(data: TrainingData, problem: Problem, spared: str | None = None) -> Definition:
@@ -161,15 +201,19 @@ def _with_new_base(
 def without_redundant(problem: Problem, last: set[int] | None = None) -> Problem:
     """Omit constant and collinear columns, later ones and those in `last` before others.
 
-    A penalty determines their slopes, so it keeps them.
+    A penalty determines their slopes, so then only the columns that it spares are compared.
     """
     spec, layout, moments = problem.spec, problem.spec.layout, problem.moments
     if moments.scale is not None:
         layout = replace(layout, scale=tuple(moments.scale.independent_columns()))
-    if spec.penalty:
+    if not spec.penalty:
+        order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
+        kept = set(moments.exog.independent_columns(order))
+    elif spared := spec.penalty.spared(layout.columns):
+        independent = with_columns(problem, spared).moments.exog.independent_columns()
+        kept = set(layout.columns).difference(np.delete(spared, independent).tolist())
+    else:
         return problem if layout is spec.layout else problem.changed(layout=layout)
-    order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
-    kept = set(moments.exog.independent_columns(order))
     layout = replace(
         layout,
         shared=tuple(column for column in layout.shared if column in kept),
@@ -212,9 +256,7 @@ def _refuse_too_wide(spec: Specification, n_columns: int) -> None:
         )
     if n_columns <= MAX_COLUMNS:
         return
-    if not spec.penalty:
-        remedy = " without a penalty. Penalise the slopes, as with alpha=1"
-    elif option := gram_needed_by(spec):
+    if option := gram_needed_by(spec):
         remedy = f" with {option}. Do without that, or use fewer columns"
     else:
         remedy = ". Use fewer columns, or free fewer"
@@ -223,11 +265,6 @@ def _refuse_too_wide(spec: Specification, n_columns: int) -> None:
 
 def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
     layout, family, n_rows = spec.layout, spec.family, data.n_rows
-    if len(layout.columns) >= n_rows and not spec.penalty:
-        raise ValueError(
-            f"There are {len(layout.columns):,} columns but only {n_rows:,} rows, so the slopes "
-            "are not determined. Penalise them, as with alpha=1, or use fewer columns."
-        )
     n_eliminated = _count_eliminated(data, spec)
     _refuse_too_wide(spec, len(layout.columns) - n_eliminated)
     size = layout.size - n_eliminated

@@ -1,0 +1,39 @@
+"""Problems that have only some of another's columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.problem import Problem
+from ordstat.linalg.columns import to_dense
+from ordstat.objective.blocks import Block
+from ordstat.objective.layout import Layout
+from ordstat.objective.penalty import Penalty
+
+
+def with_columns(problem: Problem, columns: Sequence[int], dense: bool = False) -> Problem:
+    """Return the problem with only these columns, renumbered in order, and no scale or penalty."""
+    spec, names, columns = problem.spec, problem.names, sorted(columns)
+    numbers = {column: number for number, column in enumerate(columns)}
+    blocks = problem.blocks.transformed(partial(_only, columns, dense))
+    layout = Layout(tuple(numbers.values()), (), (), spec.layout.n_cuts)
+    steps = (tuple(numbers[j] for j in term if j in numbers) for term in spec.monotone)
+    own = problem.changed(
+        layout=layout.freeing(numbers[j] for j in spec.layout.freed if j in numbers),
+        penalty=Penalty(),
+        monotone=tuple(filter(None, steps)),
+        patterns={numbers[j]: each for j, each in spec.patterns.items() if j in numbers},
+    )
+    return replace(
+        own,
+        blocks=blocks,
+        moments=measure_moments(blocks, problem.counts),
+        design=None,
+        names=replace(names, columns=[names.columns[column] for column in columns]),
+    )
+
+
+def _only(columns: list[int], dense: bool, block: Block) -> Block:
+    exog = block.exog[columns]
+    return block._replace(exog=to_dense(exog) if dense else exog, scale=None)
