@@ -46,6 +46,12 @@ class Aliases:
         tolerances = 1e3 * rank.negligible_spread(moments.spread[omitted], mean[omitted])
         return cls(omitted, mean[omitted] - loadings @ mean, loadings, tolerances)
 
+    def among(self, columns: Sequence[int], n_columns: int) -> "Aliases":
+        """Return the aliases of a larger matrix, of which this one is those `columns`."""
+        places = sparse.eye_array(n_columns, format="csr")[columns]
+        omitted = np.asarray(columns)[self.omitted]
+        return Aliases(omitted, self.intercepts, self.loadings @ places, self.tolerances)
+
     def first_broken(self, matrix: Columns) -> np.ndarray:
         """Return, for each row, the first alias that it breaks, or their number if none."""
         first = np.full(matrix.shape[1], len(self.omitted))
