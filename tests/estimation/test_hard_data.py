@@ -171,7 +171,7 @@ def test_redundant_columns_are_omitted_by_name(data):
 def test_more_columns_than_rows_asks_for_alpha():
     x, y = np.random.default_rng(0).normal(size=(12, 30)), np.arange(12) % 3
     with pytest.raises(ValueError, match="alpha"):
-        GeneralizedOrdinalModel(y, x)
+        GeneralizedOrdinalModel(y, x).fit()
     result = GeneralizedOrdinalModel(y, x, alpha=2).fit()
     assert_allclose(
         result.model.score(result.params), np.r_[2 * result.params[:30], 0, 0], atol=1e-9
