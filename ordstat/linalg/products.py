@@ -40,7 +40,7 @@ def weighted_gram(columns: Columns, weights: np.ndarray | None) -> np.ndarray:
     # A product with its own transpose takes half the work, but needs square roots.
     roots = columns * np.sqrt(np.maximum(weights, 0))
     gram = inner(roots, roots)
-    if weights.min() < 0:
+    if weights.min(initial=0) < 0:
         negative = np.flatnonzero(weights < 0)
         gram -= weighted_gram(columns.take(negative, axis=1), -weights[negative])
     return gram
