@@ -18,6 +18,7 @@ from ordstat.limits import refuse_too_many
 from ordstat.objective.blocks import Blocks, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.function import Objective, RowLoss
+from ordstat.objective.layout import Layout
 from ordstat.objective.parameter_map import ParameterMap
 from ordstat.objective.subspace import Subspace
 
@@ -125,5 +126,24 @@ class Problem:
     def freeing(self, columns: Iterable[int]) -> "Problem":
         """Return the problem in which exactly these columns are freed, and none may cross."""
         layout = self.spec.layout.freeing(columns)
-        refuse_too_many(layout.size, f"Freeing {len(layout.freed):,} column(s)", layout.n_cuts)
+        purpose = f"Freeing {len(layout.freed):,} column(s)"
+        refuse_too_many(self.dense_size(layout), purpose, layout.n_cuts)
         return self.changed(layout=layout, allow_crossing=False)
+
+    def dense_size(self, layout: Layout) -> int:
+        """Count a layout's parameters, apart from those that the Hessian has on a diagonal."""
+        return layout.size - int(self.moments.exog.is_exclusive[layout.selectors[0]].sum())
+
+    @cached_property
+    def shared_long_terms(self) -> list[str]:
+        """The terms with many categories that stay shared in tests of equal slopes."""
+        if self.design is None or not self.design.long_terms:
+            return []
+        freed = {self.names.terms[column] for column in self.spec.layout.freed}
+        return sorted(self.design.long_terms - freed)
+
+    @cached_property
+    def tested_columns(self) -> list[int]:
+        """The columns of all the other terms."""
+        left_out, terms = set(self.shared_long_terms), self.names.terms
+        return [column for column in self.spec.layout.columns if terms[column] not in left_out]

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate
+from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import square_root
 from ordstat.estimation.fitting import Fit, solve
@@ -22,14 +22,17 @@ from ordstat.estimation.reweighting import Refitter
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.families.links import Link
-from ordstat.inference.equal_slopes import covariance_notes, why_not_wald
+from ordstat.inference.equal_slopes import covariance_notes, long_term_notes, why_not_wald
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
 from ordstat.inference.reference import Reference
-from ordstat.inference.score import SummedScores, score_tests_of_freeing
+from ordstat.inference.restrictions import selecting
+from ordstat.inference.score import SummedScores, combined, score_tests_of_freeing
 from ordstat.inference.uncertainty import estimate_covariance
 from ordstat.limits import refuse_too_many
+from ordstat.linalg.columns import Columns, to_dense
 from ordstat.linalg.dense import DenseHessian
+from ordstat.linalg.hessian import Factor
 from ordstat.linalg.products import inner
 from ordstat.linalg.rank import row_space
 from ordstat.objective.blocks import Block, MemoryBlocks
@@ -56,9 +59,10 @@ def brant_test(
     cut_names: list[str],
     form: str | None,
 ) -> EqualSlopesTest:
-    """Run the test on all of the problem's columns, shared or freed."""
+    """Run the test on the problem's columns, shared or freed, but for those of long terms."""
     spec, layout = problem.spec, problem.spec.layout
-    refuse_too_many((layout.n_common + len(layout.freed) + 1) * layout.n_cuts, "Brant's test")
+    size = len(problem.tested_columns) + len(layout.scale) + 1
+    refuse_too_many(size * layout.n_cuts, "Brant's test")
     if spec.penalty and (
         extra := set(layout.columns) - {*problem.moments.exog.independent_columns()}
     ):
@@ -88,27 +92,50 @@ def brant_test(
 class _BinaryModels:
     """The binary model of each cut at its own point, as one set of estimating equations.
 
-    `problem` is that of any one of them, but with the outcome's own levels in its rows.
+    `problem` is that of any one of them, but with the outcome's own levels in its rows. Only the
+    parameters that are `kept` are described. If that is not all, the scores are taken along each
+    model's basis, which is orthogonal to the others in the metric of its information.
     """
 
     problem: Problem
     points: list[np.ndarray]
+    kept: np.ndarray
+    bases: list[np.ndarray] | None = None
+
+    @classmethod
+    def of(
+        cls, problem: Problem, binary: Problem, points: list[np.ndarray], observed: bool = False
+    ) -> "_BinaryModels":
+        """Keep the tested columns, by each model's expected or `observed` information."""
+        layout = binary.spec.layout
+        tested = np.searchsorted(layout.columns, problem.tested_columns)
+        kept, bases = np.append(tested, np.arange(len(layout.columns), layout.size)).astype(int), []
+        for cut, point in enumerate(points if len(kept) < layout.size else ()):
+            objective = replace(
+                binary.objective, blocks=binary.blocks.transformed(partial(_split, cut))
+            )
+            information = objective(point, 2).hessian if observed else objective.information(point)
+            factor = _require_regular(information.factor())
+            whitened = factor.whiten(selecting(kept, layout.size).T)
+            bases.append(factor.unwhiten(np.linalg.qr(whitened)[0]))
+        return cls(binary, points, kept, bases or None)
 
     @cached_property
     def params(self) -> np.ndarray:
-        return np.concatenate([self.problem.coordinates.at_mean_scale(p) for p in self.points])
+        at_mean_scale = self.problem.coordinates.at_mean_scale
+        return np.concatenate([at_mean_scale(point)[self.kept] for point in self.points])
 
     @property
     def equations(self) -> EstimatingEquations:
-        scores = partial(_stacked_scores, self.problem.objective.row_loss, self.points)
-        size = len(self.points[0])
-        return EstimatingEquations(self.problem.blocks, scores, size * len(self.points), size)
+        scores = partial(_stacked_scores, self.problem.objective.row_loss, self.points, self.bases)
+        size = len(self.kept) * len(self.points)
+        return EstimatingEquations(self.problem.blocks, scores, size, len(self.points[0]))
 
     @cached_property
     def expected_products(self) -> np.ndarray:
         """The covariance of the summed scores, if each binary model is right."""
         link, row_loss = self.problem.spec.family.link, self.problem.objective.row_loss
-        products = partial(_expected_products, link, row_loss, self.points)
+        products = partial(_expected_products, link, row_loss, self.points, self.bases)
         upper = self.problem.blocks.total(products, 2 * self.equations.size)
         # Block (l, m) is the transpose of block (m, l).
         return np.triu(upper) + np.triu(upper, 1).T
@@ -116,26 +143,31 @@ class _BinaryModels:
     @cached_property
     def expected_bread(self) -> np.ndarray:
         """A root of the inverse of each model's expected information, on the diagonal."""
-        n_cuts, size = len(self.points), len(self.points[0])
+        n_cuts, size = len(self.points), len(self.kept)
         blocks = self.expected_products.reshape(n_cuts, size, n_cuts, size)
         return _inverse_roots([DenseHessian(blocks[k, :, k]).factor() for k in range(n_cuts)], size)
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         parts = np.split(directions, len(self.points))
-        return np.concatenate([self.problem.coordinates.moves_at_mean_scale(p) for p in parts])
+        parts = parts if self.bases is None else map(np.matmul, self.bases, parts)
+        moves_at_mean_scale = self.problem.coordinates.moves_at_mean_scale
+        return np.concatenate([moves_at_mean_scale(part)[self.kept] for part in parts])
 
     def differences(self, columns: tuple[int, ...]) -> np.ndarray:
         """Return the rows that compare these columns' slopes between consecutive cuts."""
         where = np.searchsorted(self.problem.spec.layout.columns, columns)
-        return np.kron(
-            np.diff(np.eye(len(self.points)), axis=0), np.eye(len(self.points[0]))[where]
-        )
+        chosen = selecting(np.searchsorted(self.kept, where), len(self.kept))
+        return np.kron(np.diff(np.eye(len(self.points)), axis=0), chosen)
+
+
+def _require_regular(factor: Factor | None) -> Factor:
+    if factor is None:
+        raise NotAvailableError("the information of a binary fit is singular")
+    return factor
 
 
 def _inverse_roots(factors: list, size: int) -> np.ndarray:
-    if not all(factors):
-        raise NotAvailableError("the information of a binary fit is singular")
-    return linalg.block_diag(*(factor.unwhiten(np.eye(size)) for factor in factors))
+    return linalg.block_diag(*(_require_regular(each).unwhiten(np.eye(size)) for each in factors))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +181,8 @@ class _BinaryFits(MEstimate):
     equations = property(lambda self: self.models.equations)  # type: ignore[assignment]
 
     def bread(self) -> np.ndarray:
+        if self.models.bases is not None:
+            return np.eye(self.equations.size)
         return _inverse_roots([fit.factor for fit in self.fits], len(self.models.points[0]))
 
     def report(self, directions: np.ndarray) -> np.ndarray:
@@ -165,7 +199,7 @@ class _BinaryFits(MEstimate):
             if (again := refitter(rows.transformed(partial(_split, cut)))) is None:
                 return None
             coordinates = refitter.fit.problem.coordinates
-            params.append(coordinates.at_mean_scale(coordinates.locate(again)))
+            params.append(coordinates.at_mean_scale(coordinates.locate(again))[self.models.kept])
         return np.concatenate(params)
 
     @cached_property
@@ -196,7 +230,8 @@ def _wald_form(
             ) from None
         if not fits[-1].solution.converged:
             raise NotAvailableError(f"the binary fit at {name} did not converge")
-    models = _BinaryModels(binary, [fit.solution.point for fit in fits])
+    points = [fit.solution.point for fit in fits]
+    models = _BinaryModels.of(problem, binary, points, not isinstance(estimator, ModelBased))
     if DenseHessian(models.expected_products).factor() is None:
         raise NotAvailableError("the binary fits cross so far that their covariance is indefinite")
     covariance = estimator.estimate(_BinaryFits(models, fits))
@@ -216,7 +251,7 @@ def _joint_wald_form(
 ) -> EqualSlopesTest:
     """Free every column, which for continuation ratios is the same as fitting each cut apart."""
     spec = problem.spec
-    layout = spec.layout.freeing(spec.layout.columns)
+    layout = spec.layout.freeing(problem.tested_columns)
     try:
         fit = solve(replace(problem, spec=Specification(layout, spec.link, spec.loss)))
     except SeparationError as error:
@@ -230,34 +265,39 @@ def _joint_wald_form(
         return wald_test(differences, covariance, reference)
 
     notes = covariance_notes(estimator, reference)
-    slopes = _by_cut(layout, fit.params, covariance.full_root())
+    order = _by_cut(layout)
+    slopes = _Slopes(fit.params[order], covariance.project(selecting(order, layout.size)))
     return _tabulate(problem, test, notes, slopes, cut_names)
 
 
-def _by_cut(layout: Layout, params: np.ndarray, root: np.ndarray) -> _Slopes:
-    """Arrange a joint model's parameters as those of a binary model for each cut."""
-    places = np.arange(layout.size, dtype=float)
+def _by_cut(layout: Layout) -> np.ndarray:
+    """Return where a joint model has the freed slopes, scale terms and cut point of each cut."""
+    places = np.arange(layout.size)
+    freed = places[layout.blocks.freed].reshape(-1, layout.n_cuts).T
     scale = np.tile(places[layout.blocks.scale], (layout.n_cuts, 1))
-    order = np.column_stack([layout.effective(places), scale, places[layout.blocks.cuts]])
-    order = order.ravel().astype(int)
-    return _Slopes(params[order], root[order])
+    return np.column_stack([freed, scale, places[layout.blocks.cuts]]).ravel()
 
 
-def _joint_step(fit: Fit, estimator: CovarianceEstimator, reference: Reference) -> _Slopes | None:
-    """Take one scoring step from the fit with equal slopes, with every column freed."""
+def _joint_step(
+    fit: Fit, columns: list[int], estimator: CovarianceEstimator, reference: Reference
+) -> _Slopes | None:
+    """Take one scoring step from the fit with equal slopes, with these columns freed."""
     narrow = fit.problem.spec.layout
-    wide = fit.problem.freeing(narrow.columns)
+    wide = fit.problem.freeing(columns)
     point = wide.coordinates.locate(wide.spec.layout.embed(fit.params, narrow))
-    information, size = wide.objective.information(point), len(point)
-    if (factor := information.factor()) is None:
+    if (factor := wide.objective.information(point).factor()) is None:
         return None
-    scores = partial(wide.objective.row_loss.row_gradients, point)
-    equations = EstimatingEquations(wide.blocks, scores, size, len(fit.solution.point))
-    gradient, bread = wide.objective(point, 1).gradient, factor.unwhiten(np.eye(size))
-    meat = SummedScores.of(gradient, information.dense(), equations, estimator, reference).meat
-    moves = bread if meat is None else bread @ square_root(bread.T @ meat @ bread)
+    # The shared slopes come first, and are left out.
+    order, size = _by_cut(wide.spec.layout), len(point)
+    whitened = factor.whiten(selecting(range(len(wide.spec.layout.shared), size), size).T)
+    bread, gradient = factor.unwhiten(np.linalg.qr(whitened)[0]), wide.objective(point, 1).gradient
+    scores = partial(combined, bread.T, partial(wide.objective.row_loss.row_gradients, point))
+    equations = EstimatingEquations(wide.blocks, scores, len(order), len(fit.solution.point))
+    identity = np.eye(bread.shape[1])
+    meat = SummedScores.of(gradient @ bread, identity, equations, estimator, reference).meat
+    moves = bread if meat is None else bread @ square_root(meat)
     params = wide.coordinates.report(point - factor.solve(gradient))
-    return _by_cut(wide.spec.layout, params, wide.coordinates.report_directions(point, moves))
+    return _Slopes(params[order], wide.coordinates.report_directions(point, moves)[order])
 
 
 def _score_form(
@@ -275,11 +315,15 @@ def _score_form(
     )
     if (has_scale := problem.spec.layout.scale) or not problem.spec.family.can_cross:
         # With one scale for all cuts, too, the scores are those of the joint model.
-        joint = score_tests_of_freeing(fit, problem.spec.layout.columns, estimator, reference)
-        table = None if has_scale else _joint_step(fit, estimator, reference)
+        joint = score_tests_of_freeing(fit, problem.tested_columns, estimator, reference)
+        table = (
+            None if has_scale else _joint_step(fit, problem.tested_columns, estimator, reference)
+        )
         return _tabulate(problem, joint, [note, *notes], table, cut_names)
     starts = [np.append(fit.params[blocks.effects], cut) for cut in fit.params[blocks.cuts]]
-    models = _BinaryModels(binary, [binary.coordinates.locate(start) for start in starts])
+    models = _BinaryModels.of(
+        problem, binary, [binary.coordinates.locate(start) for start in starts]
+    )
     equations, bread = models.equations, models.expected_bread
     gradient = equations.blocks.total(partial(_total_scores, equations.scores), equations.size)
     step_by_score = -models.report(bread) @ bread.T
@@ -313,15 +357,16 @@ def _tabulate(
     problem: Problem, test: Callable, notes: list[str], slopes: _Slopes | None, cuts: list[str]
 ) -> EqualSlopesTest:
     layout, names, binary_fits, root = problem.spec.layout, problem.names, None, None
+    columns, notes = problem.tested_columns, notes + long_term_notes(problem)
     if slopes is not None:
-        root = slopes.root.reshape(len(cuts), -1, slopes.root.shape[1])[:, : len(layout.columns)]
-        labels = [names.columns[column] for column in layout.columns]
+        root = slopes.root.reshape(len(cuts), -1, slopes.root.shape[1])[:, : len(columns)]
+        labels = [names.columns[column] for column in columns]
         labels += [f"scale[{names.scale[column]}]" for column in layout.scale]
         by_cut = slopes.params.reshape(len(cuts), -1)
         values = np.column_stack([-by_cut[:, -1], by_cut[:, :-1]])
         binary_fits = pd.DataFrame(values, cuts, ["Intercept", *labels])
     df_each = layout.n_cuts - 1
-    table = tabulate(_TITLE, test, layout.columns, layout.freed, names, df_each, notes, binary_fits)
+    table = tabulate(_TITLE, test, columns, layout.freed, names, df_each, notes, binary_fits)
     return replace(table, slopes_root=root)
 
 
@@ -330,8 +375,15 @@ def _split(cut: int, block: Block) -> Block:
     return block._replace(levels=(block.levels > cut).astype(np.intp))
 
 
-def _stacked_scores(row_loss: RowLoss, points: list[np.ndarray], block: Block) -> np.ndarray:
-    return np.vstack([row_loss.row_gradients(p, _split(k, block)) for k, p in enumerate(points)])
+def _stacked_scores(
+    row_loss: RowLoss, points: list[np.ndarray], bases: list[np.ndarray] | None, block: Block
+) -> np.ndarray:
+    scores = (row_loss.row_gradients(p, _split(k, block)) for k, p in enumerate(points))
+    return np.vstack([_along(bases, cut, each) for cut, each in enumerate(scores)])
+
+
+def _along(bases: list[np.ndarray] | None, cut: int, scores: Columns) -> np.ndarray:
+    return to_dense(scores) if bases is None else bases[cut].T @ scores
 
 
 def _total_scores(scores: Callable, block: Block) -> np.ndarray:
@@ -339,19 +391,23 @@ def _total_scores(scores: Callable, block: Block) -> np.ndarray:
 
 
 def _expected_products(
-    link: Link, row_loss: RowLoss, points: list[np.ndarray], block: Block
+    link: Link,
+    row_loss: RowLoss,
+    points: list[np.ndarray],
+    bases: list[np.ndarray] | None,
+    block: Block,
 ) -> np.ndarray:
     """Return the upper blocks of the scores' covariance under the binary models.
 
     For cuts m <= l, the indicators have covariance F_m (1 - F_l). Dividing by their variances
     leaves one factor for each cut, so a row of blocks is one product.
     """
-    size = len(points[0])
+    size = len(points[0]) if bases is None else bases[0].shape[1]
     left, right = [], np.empty((len(points), size, block.n_rows))
     for cut, point in enumerate(points):
         predictor = row_loss.predictor(point, block, adjacent=False)
         cdf, survival, density = link.tails(link.clip(predictor.t))
-        right[cut] = predictor.row_gradients(density / cdf)
+        right[cut] = _along(bases, cut, predictor.row_gradients(density / cdf))
         left.append(block.weigh(cdf / survival))
     products = np.zeros((len(points) * size,) * 2)
     for cut, odds in enumerate(left):

@@ -61,7 +61,7 @@ def why_not_ratio(problem: Problem, reference: Reference) -> str | None:
     if smallest_cell(problem, spec.layout.columns) < _FILLED_CELL:
         return "some cells of level by column have few rows"
     # Rao and Scott's correction then rejects far too seldom.
-    n_restrictions = len(spec.layout.columns) * (spec.n_free_cuts - 1)
+    n_restrictions = len(problem.tested_columns) * (spec.n_free_cuts - 1)
     if reference.is_design and reference.df is not None and 3 * n_restrictions > reference.df:
         return "there are few clusters for so many restrictions"
     return None
@@ -95,6 +95,13 @@ def _ratio_of_freeing(
     return ratio_test(gain / problem.weight_unit, effects, reference)
 
 
+def long_term_notes(problem: Problem) -> list[str]:
+    """Return what a table of tests says of the terms that it leaves out."""
+    if not (terms := problem.shared_long_terms):
+        return []
+    return [f"Not tested, for having many categories: {listing(terms, 5, str)}."]
+
+
 def parallel_test(
     fit: Fit, kind: str, estimator: CovarianceEstimator, reference: Reference, notes: list[str]
 ) -> EqualSlopesTest:
@@ -102,7 +109,7 @@ def parallel_test(
     problem = fit.problem
     spec, layout = problem.spec, problem.spec.layout
     refit, freed = functools.cache(functools.partial(refit_freeing, problem, fit)), {*layout.freed}
-    notes = notes + covariance_notes(estimator.linearized(), reference)
+    notes = notes + covariance_notes(estimator.linearized(), reference) + long_term_notes(problem)
     if kind == "lr" and not isinstance(estimator, ModelBased):
         notes.append("The p-values have Rao and Scott's correction.")
 
@@ -112,14 +119,15 @@ def parallel_test(
         notes.append("While a shared column is freed, its constraints hold for its mean slope.")
 
     # One pass over the rows serves the score tests of all the shared columns.
-    shared = tuple(column for column in spec.freeable if column not in freed)
-    all_freed_size = layout.freeing(spec.freeable).size
+    freeable = sorted({*spec.freeable}.intersection(problem.tested_columns))
+    shared = tuple(column for column in freeable if column not in freed)
+    all_freed_size = problem.dense_size(layout.freeing(freeable))
     score_tests = functools.cache(
         lambda narrow, columns: score_tests_of_freeing(narrow, columns, estimator, reference)
     )
 
     def test(columns: tuple[int, ...]) -> ChiSquareTest:
-        if not set(columns) <= set(spec.freeable):
+        if not set(columns) <= set(freeable):
             raise NotAvailableError("an mo() term cannot be freed")
         try:
             fits = [refit(frozenset(freed.difference(columns)))]
@@ -139,4 +147,6 @@ def parallel_test(
 
     title = f"{'Likelihood-ratio' if kind == 'lr' else 'Score'} test of equal slopes"
     df_each = spec.n_free_cuts - 1
-    return tabulate(title, test, layout.columns, layout.freed, problem.names, df_each, notes)
+    return tabulate(
+        title, test, problem.tested_columns, layout.freed, problem.names, df_each, notes
+    )

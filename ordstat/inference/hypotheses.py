@@ -61,15 +61,20 @@ def describe_test(test: ChiSquareTest, reference: Reference) -> str:
 
 
 def design_effects(
-    restrictions: np.ndarray, covariance: Covariance, model_based: Covariance, df: int
+    restrictions: np.ndarray,
+    covariance: Covariance,
+    model_based: Covariance,
+    df: int,
+    unit: float = 1.0,
 ) -> np.ndarray:
     """Return the `df` eigenvalues of some restrictions' covariance over their model-based one.
 
     A restriction that has no variance, on a constraint or at infinity, gets the others' mean.
+    `unit` multiplies the model-based covariance.
     """
     whitening = row_space(model_based.project(restrictions))[0][:df]
     relative = whitening @ covariance.project(restrictions)
-    values = np.linalg.eigvalsh(relative @ relative.T).clip(0)
+    values = np.linalg.eigvalsh(relative @ relative.T).clip(0) / unit
     return np.pad(
         values, (0, df - len(values)), constant_values=values.mean() if len(values) else 1
     )

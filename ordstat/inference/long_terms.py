@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ordstat.covariance.matrix import Covariance
+from ordstat.covariance.own import OwnCovariance
 from ordstat.exceptions import NotAvailableError
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linalg.columns import stack, to_dense
@@ -15,12 +16,10 @@ _FEW = 300
 
 def is_long(covariance: Covariance, positions: np.ndarray) -> bool:
     """Tell whether :func:`long_wald_statistic` is the better way to test these parameters."""
-    if covariance.own is None:
+    n_links = 0 if covariance.own is None else len(covariance.own.weights)
+    if len(positions) <= max(_FEW, min(n_links, MAX_DENSE_PARAMETERS // 5)):
         return False
-    n_own = np.isin(positions, covariance.own.positions).sum()
-    return n_own > max(
-        _FEW, min(len(covariance.own.weights), MAX_DENSE_PARAMETERS - len(positions) + n_own)
-    )
+    return covariance.own is not None or len(positions) > MAX_DENSE_PARAMETERS
 
 
 def long_wald_statistic(covariance: Covariance, positions: np.ndarray, values: np.ndarray) -> float:
@@ -31,7 +30,7 @@ def long_wald_statistic(covariance: Covariance, positions: np.ndarray, values: n
     for each row of V, and one for each parameter at which D is zero.
     """
     own, errors = covariance.own, np.sqrt(covariance.variances)
-    assert own is not None
+    own = own or OwnCovariance.independent(positions[:0], values[:0])
     is_own = np.isin(positions, own.positions)
     first, others = positions[is_own], positions[~is_own]
     which = np.searchsorted(own.positions, first)

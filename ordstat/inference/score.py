@@ -14,6 +14,9 @@ from ordstat.estimation.problem import Problem
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.hypotheses import ChiSquareTest, wald_statistic
 from ordstat.inference.reference import Reference
+from ordstat.inference.restrictions import selecting
+from ordstat.linalg.bordered import BorderedMatrix
+from ordstat.linalg.columns import merge
 from ordstat.linalg.dense import DenseHessian
 from ordstat.objective.blocks import Block
 
@@ -99,24 +102,32 @@ def _efficient_scores(
     embed = partial(wide.spec.layout.embed, source=narrow.spec.layout)
     coordinates, objective = wide.coordinates, wide.objective
     point = coordinates.locate(embed(fit.params))
-    own = narrow.coordinates.moves_at_mean_scale(np.eye(narrow.coordinates.size))
-    fitted = coordinates.directions_of(embed(own))
-    tested = coordinates.directions_of(moves)
+    hessian, size = objective.information(point), narrow.coordinates.size
+    # The categories of a long term are the same parameters in both models, and go first.
+    is_eliminated, kept = np.zeros(len(point), bool), np.arange(size)
+    if type(hessian) is BorderedMatrix:
+        is_eliminated, information = hessian.is_diagonal, hessian.schur_complement()
+        columns = np.array(wide.spec.layout.shared)[np.flatnonzero(is_eliminated)]
+        kept = np.delete(kept, np.searchsorted(narrow.spec.layout.shared, columns))
+    else:
+        information = hessian.dense()
+    own = narrow.coordinates.moves_at_mean_scale(selecting(kept, size).T)
+    fitted = coordinates.directions_of(embed(own))[~is_eliminated]
+    tested = coordinates.directions_of(moves)[~is_eliminated]
 
-    information = objective.information(point).dense()
     tested /= np.sqrt(np.abs((tested * (information @ tested)).sum(axis=0)).clip(1e-300))
     factor = DenseHessian(fitted.T @ information @ fitted).factor()
     if factor is None:
         raise NotAvailableError("the information matrix is singular there")
     efficient = (tested - fitted @ factor.solve(fitted.T @ information @ tested)).T
-    scores = partial(_combined, efficient, partial(objective.row_loss.row_gradients, point))
-    return SummedScores.of(
-        efficient @ objective(point, 1).gradient,
-        efficient @ information @ efficient.T,
-        EstimatingEquations(wide.blocks, scores, len(point), fitted.shape[1]),
-        estimator,
-        reference,
-    )
+    covariance = efficient @ information @ efficient.T
+    if type(hessian) is BorderedMatrix:
+        of_categories = -(efficient @ hessian.border) / hessian.diagonal
+        efficient = merge(is_eliminated, of_categories.T, efficient.T).T
+    scores = partial(combined, efficient, partial(objective.row_loss.row_gradients, point))
+    equations = EstimatingEquations(wide.blocks, scores, len(information), size)
+    total = efficient @ objective(point, 1).gradient
+    return SummedScores.of(total, covariance, equations, estimator, reference)
 
 
 def _differences(problem: Problem, columns: Sequence[int]) -> np.ndarray:
@@ -131,5 +142,6 @@ def _differences(problem: Problem, columns: Sequence[int]) -> np.ndarray:
     return moves.reshape(layout.size, -1)
 
 
-def _combined(rows: np.ndarray, scores: Callable, block: Block) -> np.ndarray:
+def combined(rows: np.ndarray, scores: Callable, block: Block) -> np.ndarray:
+    """Return some combinations of a block's scores."""
     return rows @ scores(block)

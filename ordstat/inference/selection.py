@@ -61,12 +61,14 @@ def select_freed(
     level: float,
 ) -> tuple[Fit, pd.DataFrame]:
     """Return the chosen fit, which does not cross, and the decision on each candidate."""
+    tested = {*problem.tested_columns}
+    candidates = {name: each for name, each in candidates.items() if tested.issuperset(each)}
     reason = why_not_wald(problem, problem.spec.freeable, reference)
     select: Callable = _backward
     if reason and problem.spec.family.is_smooth:
         select = partial(_forward, note=f"score test, since {reason}")
     try:
-        fit, trace = select(problem, dict(candidates), estimator, reference, level)
+        fit, trace = select(problem, candidates, estimator, reference, level)
     except NotAvailableError as error:
         raise NotAvailableError(
             f"autofit cannot test every term: {str(error).rstrip('.')}."
@@ -133,7 +135,7 @@ class _Estimates:
     def is_nearly_linear(self) -> bool:
         """Whether :meth:`sharing` gives what a refit would, to two or three digits."""
         problem = self.fit.problem
-        if not problem.spec.family.is_smooth or len(self.fit.binding):
+        if not problem.spec.family.is_smooth or len(self.fit.binding) or problem.shared_long_terms:
             return False
         return smallest_cell(problem, problem.spec.layout.freed) >= _LARGE_CELL
 

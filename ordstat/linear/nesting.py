@@ -1,15 +1,22 @@
 """Whether one model is a special case of another on the same rows, and by which restrictions."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
+from ordstat.data.design import Design
+from ordstat.estimation.column_moments import measure_moments
+from ordstat.exceptions import SizeError
 from ordstat.linalg import rank
+from ordstat.linalg.columns import Columns, SplitColumns, stack, to_sparse
 from ordstat.linear.definition import Definition
-from ordstat.objective.blocks import Block
+from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.layout import Layout
 from ordstat.options import listing
 from ordstat.threads import serial_blas
 
+MAX_DESIGN_EFFECTS = 1_000
 _PURPOSE = "Checking that the models are nested"
 
 
@@ -52,12 +59,45 @@ def same_rows(full: Definition, restricted: Definition) -> tuple[Block, Block]:
     return wide, narrow
 
 
-def _combine(basis: np.ndarray, targets: np.ndarray) -> rank.Combination:
+def _combine(basis: Columns, targets: Columns) -> rank.Combination:
     """Write some columns in a constant and others. Each column is a row here, as in a block."""
-    return rank.combine(*rank.centred(basis.T), *rank.centred(targets.T))
+    if isinstance(basis, np.ndarray) and isinstance(targets, np.ndarray):
+        return rank.combine(*rank.centred(basis.T), *rank.centred(targets.T))
+    if isinstance(targets, SplitColumns):
+        targets = replace(targets, is_exclusive=np.zeros(len(targets), bool))
+    both, size = stack([basis, targets]), len(basis)
+    rows = MemoryBlocks(Block(both, levels=np.zeros(both.shape[1], np.intp)))
+    moments = measure_moments(rows, np.ones(2)).exog
+    loadings = moments.loadings(range(size))[:, :size].toarray().T  # type: ignore[union-attr]
+    is_outside = np.isin(np.arange(size, len(both)), moments.independent_columns())
+    return rank.Combination(
+        moments.mean[size:] - moments.mean[:size] @ loadings, loadings, is_outside
+    )
 
 
-def _columns(block: Block, layout: Layout, kind: str) -> np.ndarray:
+def _in_common(
+    full: Definition, restricted: Definition, outer: Layout, wide: Block, narrow: Block
+) -> tuple[np.ndarray, Layout]:
+    """Set aside the sparse columns that both models share freely, and those without rows.
+
+    Return their positions among the `outer` parameters, and the restricted layout without them.
+    """
+    inner, specs = restricted.whole_layout, (full.spec, restricted.spec)
+    is_tied = any(spec.has_equalities or spec.structure is not None for spec in specs)
+    if is_tied or not (
+        isinstance(wide.exog, SplitColumns) and isinstance(narrow.exog, SplitColumns)
+    ):
+        return np.empty(0, int), inner
+    place = {full.names.columns[column]: j for j, column in enumerate(outer.shared)}
+    own = np.array(inner.shared)[narrow.exog.is_sparse[inner.selectors[0]]]
+    places = np.array([place.get(restricted.names.columns[column], -1) for column in own], int)
+    twins = to_sparse(wide.exog)[np.array(outer.shared)[places]] * (places >= 0)[:, None]
+    is_same = abs(to_sparse(narrow.exog)[own] - twins).sum(axis=1) == 0
+    shared = np.setdiff1d(inner.shared, own[is_same]).tolist()
+    return places[is_same & (places >= 0)], replace(inner, shared=tuple(shared))
+
+
+def _columns(block: Block, layout: Layout, kind: str) -> Columns:
     matrix = block.scale if kind == "scale" and block.scale is not None else block.exog
     return matrix[list(getattr(layout, kind))]
 
@@ -81,23 +121,25 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
         first, second = (
             np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow)
         )
-        basis = rank.centred(_columns(wide, outer.layout, "columns").T)
         # The difference has the rounding error of the offsets themselves.
-        size = np.abs([first, second]).max(keepdims=True)[0]
-        if rank.combine(*basis, rank.centred((second - first)[:, None])[0], size).is_outside.any():
+        difference = second - first
+        is_rounding = rank.is_constant(difference.std(), 10 * np.abs([first, second]).max())
+        basis = _columns(wide, outer.layout, "columns")
+        if not is_rounding and _combine(basis, difference[None]).is_outside.any():
             return "their offsets differ"
     verbs = {"columns": "lacks", "freed": "does not free", "scale": "has no scale term"}
+    layout = _in_common(full, restricted, outer.layout, wide, narrow)[1]
     for kind, verb in verbs.items():
-        if columns := getattr(inner.layout, kind):
-            found = _combine(
-                _columns(wide, outer.layout, kind), _columns(narrow, inner.layout, kind)
-            )
+        if columns := getattr(layout, kind):
+            found = _combine(_columns(wide, outer.layout, kind), _columns(narrow, layout, kind))
             labels = names.scale if kind == "scale" else names.columns
             if lacking := [labels[j] for j in np.array(columns)[found.is_outside]]:
                 return f"the larger model {verb} {listing(lacking)}"
     if has_equalities and (names := _broken_equalities(full, restricted, wide, narrow)):
         return f"the smaller one need not meet the larger one's constraints on {listing(names)}"
-    return _order_obstacle(full, restricted, wide, narrow) if outer.monotone else None
+    return (
+        _order_obstacle(full, restricted, layout.columns, wide, narrow) if outer.monotone else None
+    )
 
 
 def _broken_equalities(
@@ -124,13 +166,13 @@ def _broken_equalities(
 
 
 def _order_obstacle(
-    full: Definition, restricted: Definition, wide: Block, narrow: Block
+    full: Definition, restricted: Definition, inner: list[int], wide: Block, narrow: Block
 ) -> str | None:
     """An ``mo()`` term can match only one effect, which must itself be monotone."""
-    outer, inner = full.whole_layout.columns, restricted.whole_layout.columns
-    basis, targets = wide.exog[outer], narrow.exog[inner]
-    loadings = _combine(basis, targets).loadings
-    loadings = (loadings * basis.std(axis=1)[:, None] / targets.std(axis=1)).round(6)
+    outer = full.whole_layout.columns
+    loadings = _combine(wide.exog[outer], narrow.exog[inner]).loadings
+    spreads = [each.whole_problem(_PURPOSE).moments.exog.spread for each in (full, restricted)]
+    loadings = (loadings * spreads[0][outer, None] / spreads[1][inner]).round(6)
     for term in full.spec.monotone:
         steps = loadings[np.searchsorted(outer, term)]
         users = {inner[j] for j in np.flatnonzero(steps.any(axis=0))}
@@ -148,15 +190,13 @@ def _embedding(
     moves[outer.blocks.cuts, inner.blocks.cuts] = np.eye(outer.n_cuts)
     # The difference of the offsets is one more column, with a slope of 1.
     first, second = (np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow))
-    columns = np.vstack([narrow.exog[inner.columns], second - first])
+    columns = stack([narrow.exog[inner.columns], (second - first)[None]])
     location = _combine(wide.exog[outer.columns], columns)
     for j, targets in enumerate([*inner.slope_positions.values(), [inner.size]]):
         moves[cuts, targets] = -location.intercepts[j]
-        for sources, loading in zip(
-            outer.slope_positions.values(), location.loadings[:, j], strict=True
-        ):
-            if len(sources) >= len(targets):
-                moves[sources, targets] = loading
+        for used in np.flatnonzero(location.loadings[:, j]).tolist():
+            if len(sources := outer.slope_positions[outer.columns[used]]) >= len(targets):
+                moves[sources, targets] = location.loadings[used, j]
     if inner.scale:
         scale = _combine(_columns(wide, outer, "scale"), _columns(narrow, inner, "scale"))
         moves[outer.blocks.scale, inner.blocks.scale] = scale.loadings
@@ -181,7 +221,24 @@ def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
     wide, narrow = same_rows(full, restricted)
     informative = np.flatnonzero(full.informs(wide))
     wide, narrow = wide.rows(informative), narrow.rows(informative)
-    moves = _embedding(full.layout, restricted.whole_layout, wide, narrow)[1]
-    units = full.problem(_PURPOSE).units
-    moves = units[:, None] * moves @ restricted.whole_problem(_PURPOSE).subspace.basis
-    return linalg.null_space((moves / linalg.norm(moves, axis=0).clip(1e-300)).T, 1e-9).T * units
+    common, inner = _in_common(full, restricted, full.layout, wide, narrow)
+    others = np.delete(np.arange(full.layout.size), common)
+    refuse_many_design_effects(len(others) - inner.size, full.training_data.design)
+    units = full.problem(_PURPOSE).units[others]
+    moves = units[:, None] * _embedding(full.layout, inner, wide, narrow)[1][others]
+    if restricted.spec.has_equalities or restricted.spec.structure is not None:
+        moves = moves @ restricted.whole_problem(_PURPOSE).subspace.basis
+    sizes = np.linalg.norm(moves, axis=0).clip(1e-300)
+    rows = np.zeros((len(found := linalg.null_space((moves / sizes).T, 1e-9).T), full.layout.size))
+    rows[:, others] = found * units
+    return rows
+
+
+def refuse_many_design_effects(n_restrictions: int, design: Design) -> None:
+    """Raise if a likelihood ratio under a sandwich covariance would test a long term."""
+    if design.long_terms and n_restrictions > MAX_DESIGN_EFFECTS:
+        raise SizeError(
+            f"Under this covariance, a likelihood ratio needs an eigenvalue for each of its "
+            f"{n_restrictions:,} restrictions; the limit is {MAX_DESIGN_EFFECTS:,}. Use "
+            "wald_test_terms()."
+        )

@@ -13,6 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.exceptions import ConvergenceWarning, NotAvailableError, warn
 from ordstat.inference.hypotheses import ChiSquareTest, wald_test
+from ordstat.inference.long_terms import is_long, long_wald_statistic
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import read_restrictions, selecting
 from ordstat.options import choose, flag, listing, proportion, reject_unknown
@@ -188,8 +189,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
     def normalized_cov_params(self) -> Any:
         """The covariance matrix, as :meth:`cov_params` returns it."""
         table = self.parameter_table
-        root = self.estimates.require_covariance().full_root()
-        matrix = table.widen(table.widen(root @ root.T).T)
+        matrix = table.widen(table.widen(self.estimates.require_covariance().matrix()).T)
         return pd.DataFrame(matrix, table.index, table.index) if table.is_labelled else matrix
 
     def cov_params(self, r_matrix: Any = None, column: Any = None, **kwargs: Any) -> Any:
@@ -356,6 +356,23 @@ class ParametricResults(LikelihoodModelResults, ABC):
         except NotAvailableError as error:
             raise NotAvailableError(f"The Wald test is not computable: {error}.") from None
 
+    def _zero_test(self, estimates: Estimates, positions: Any) -> ChiSquareTest:
+        """Test that some finite parameters are all zero, however many they are."""
+        table, reference, covariance = (
+            self.parameter_table,
+            self.reference,
+            estimates.covariance_for(),
+        )
+        where = np.searchsorted(table.estimated, positions)
+        if not is_long(covariance, where):
+            return self._joint_test(estimates, reference, selecting(positions, table.size))
+        try:
+            reference.wald_pvalue(0.0, len(where))  # With too few clusters, say so first.
+            statistic = long_wald_statistic(covariance, where, estimates.params[where])
+        except NotAvailableError as error:
+            raise NotAvailableError(f"The Wald test is not computable: {error}.") from None
+        return ChiSquareTest(statistic, reference.wald_pvalue(statistic, len(where)), len(where))
+
     def wald_test(
         self, r_matrix: Any, scalar: bool = True, use_f: bool | None = None, **unknown: Any
     ) -> ContrastResults:
@@ -493,18 +510,21 @@ class ParametricResults(LikelihoodModelResults, ABC):
                     f"combine_terms has {word!r}, but the terms are {listing(list(terms))}."
                 )
         is_tested = table.widen(estimates.is_fixed, 1) == 0
-        restrictions: dict[str, tuple] = {
-            name: (selecting([j for j in where if is_tested[j]], table.size), 0.0)
-            for name, where in groups.items()
+        restrictions: dict[str, Any] = {
+            name: [j for j in where if is_tested[j]] for name, where in groups.items()
         }
         for name, given in extra_constraints or ():
             restrictions[name] = read_restrictions(given, table.names)
         tests = []
-        for name, (rows, values) in restrictions.items():
+        for name, given in restrictions.items():
+            is_positions = isinstance(given, list)
             try:
-                test = self._joint_test(estimates, reference, rows, values)
+                if is_positions:
+                    test = self._zero_test(estimates, given)
+                else:
+                    test = self._joint_test(estimates, reference, *given)
             except NotAvailableError:
-                test = ChiSquareTest(np.nan, np.nan, len(rows))
+                test = ChiSquareTest(np.nan, np.nan, len(given if is_positions else given[0]))
             tests.append(self._term_test(name, test) if name in terms else test)
         frame = pd.DataFrame(tests, list(restrictions), ["statistic", "pvalue", "df_constraint"])
         if reference.df is None:
