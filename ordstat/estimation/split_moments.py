@@ -1,7 +1,7 @@
 """The moments of partly sparse columns, for which no dense covariance matrix is formed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ordstat.limits import MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.bordered import BorderedMatrix
-from ordstat.linalg.columns import SplitColumns, stack, to_sparse
+from ordstat.linalg.columns import dense_part, stack, to_sparse, with_dense_part
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.echelon import null_vectors, reduced_echelon
 from ordstat.linalg.rank import are_dummies
@@ -178,8 +178,6 @@ def _sparse_products(block: Block) -> sparse.csr_array:
 
 
 def _gram(columns: np.ndarray, whitening: Whitening, block: Block) -> BorderedMatrix:
-    no_sparse = SplitColumns.of_sparse(sparse.csc_array((0, block.n_rows)))
     chosen = block.exog[columns]
-    chosen = chosen if isinstance(chosen, SplitColumns) else stack([chosen, no_sparse])
-    whitened = replace(chosen, dense=whitening(chosen.dense))
-    return BorderedMatrix.gram(stack([whitened, np.ones((1, block.n_rows))]), block.weights)  # type: ignore[arg-type]
+    whitened = with_dense_part(chosen, whitening(dense_part(chosen)))
+    return BorderedMatrix.gram(stack([whitened, np.ones((1, block.n_rows))]), block.weights)

@@ -58,7 +58,7 @@ def why_not_wald(problem: Problem, columns: Sequence[int], reference: Reference)
 def why_not_ratio(problem: Problem, reference: Reference) -> str | None:
     """Say why the likelihood ratio for freeing every column would miss its size, if it would."""
     spec = problem.spec
-    if smallest_cell(problem, spec.layout.columns) < _FILLED_CELL:
+    if smallest_cell(problem, problem.tested_columns) < _FILLED_CELL:
         return "some cells of level by column have few rows"
     # Rao and Scott's correction then rejects far too seldom.
     n_restrictions = len(problem.tested_columns) * (spec.n_free_cuts - 1)

@@ -214,5 +214,5 @@ def ratio_design_effects(
         return np.ones(df)
     estimate = ConstrainedEstimate(fit)
     covariance = covariance or estimate_covariance(fit, estimator.linearized())
-    model_based = Covariance(estimate.report(estimate.bread()) * np.sqrt(fit.problem.weight_unit))
-    return design_effects(restrictions, covariance, model_based, df)
+    model_based, unit = estimate.model_based(), fit.problem.weight_unit
+    return design_effects(restrictions, covariance, model_based, df, unit)

@@ -5,6 +5,7 @@ took from its caller or learned, and the estimates with their covariance. These 
 unless a group is one observation.
 """
 
+import operator
 from collections.abc import Iterator, Mapping, Set
 from functools import partial
 from types import FunctionType, ModuleType
@@ -18,7 +19,16 @@ from ordstat.data.expression import Expression
 from ordstat.data.matrix_design import MatrixDesign
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import StorageError
-from ordstat.linalg.columns import dense_part
+from ordstat.linalg.bordered import BorderedMatrix
+from ordstat.linalg.columns import (
+    Columns,
+    dense_part,
+    merge,
+    squared,
+    stack,
+    to_dense,
+    with_dense_part,
+)
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.options import listing
 
@@ -259,13 +269,23 @@ def _leverage_reasons(training: TrainingData, blocks: Blocks) -> Iterator[str]:
         return
     nobs, sums = blocks.total(_sums)
     mean = sums / nobs
-    gram = blocks.total(partial(_gram, mean), at_least=len(terms))
-    norms = np.sqrt(gram.diagonal())
+    gram = blocks.total(partial(_gram, mean), at_least=len(mean))
+    norms = np.sqrt(gram.rest.dense().diagonal())
     norms[norms == 0] = 1
-    inverse = np.linalg.pinv(gram / np.outer(norms, norms), 1e-10, hermitian=True)
-    highest = blocks.map(partial(_highest_leverage, mean, norms, inverse))
-    leverage, position = max(highest)
-    if leverage + 1 / nobs > 1 - 1e-5:
+    values, vectors = np.linalg.eigh(gram.schur_complement() / np.outer(norms, norms))
+    kept = values > 1e-10 * values.max()
+    # The inverse of the Gram matrix is root @ root.T, plus this diagonal.
+    inverse = np.divide(1, gram.diagonal, out=0 * gram.diagonal, where=gram.diagonal > 0)
+    root = vectors[:, kept] / np.sqrt(values[kept]) / norms[:, None]
+    root = merge(gram.is_diagonal, (root.T @ gram.border * -inverse).T, root)
+    diagonal = merge(gram.is_diagonal, inverse, 0 * norms)
+    leverage, row = max(
+        blocks.map(partial(_highest_leverage, mean, root, diagonal), root.shape[1]),
+        key=operator.itemgetter(0),
+    )
+    if leverage > 1 - 1e-5:
+        sizes = merge(gram.is_diagonal, np.sqrt(gram.diagonal), norms)
+        position = np.abs((root @ (row @ root) + diagonal * row) * sizes)[:-1].argmax()
         yield (
             f"The term {terms[position]!r} singles out one row, as a category with one row does. "
             "Its coefficient tells that row's outcome, and its covariance the row's other "
@@ -273,26 +293,31 @@ def _leverage_reasons(training: TrainingData, blocks: Blocks) -> Iterator[str]:
         )
 
 
-def _columns(block: Block) -> np.ndarray:
-    return block.exog if block.scale is None else np.vstack([block.exog, block.scale])
+def _columns(block: Block) -> Columns:
+    return block.exog if block.scale is None else stack([block.exog, block.scale])
 
 
 def _sums(block: Block) -> tuple[float, np.ndarray]:
     sizes = _n_observations(block)
-    return sizes.sum(), _columns(block) @ sizes
+    return sizes.sum(), dense_part(_columns(block)) @ sizes
 
 
-def _gram(mean: np.ndarray, block: Block) -> np.ndarray:
-    deviations = (_columns(block) - mean[:, None]) * np.sqrt(_n_observations(block))
-    return deviations @ deviations.T
+def _centred(mean: np.ndarray, block: Block) -> Columns:
+    """Return the columns, with the dense ones centred, and then a constant."""
+    columns = _columns(block)
+    centred = with_dense_part(columns, dense_part(columns) - mean[:, None])
+    return stack([centred, np.ones((1, block.n_rows))])
+
+
+def _gram(mean: np.ndarray, block: Block) -> BorderedMatrix:
+    return BorderedMatrix.gram(_centred(mean, block), _n_observations(block))
 
 
 def _highest_leverage(
-    mean: np.ndarray, norms: np.ndarray, inverse: np.ndarray, block: Block
-) -> tuple[float, int]:
-    """Return the most leverage of one observation, and the column that gives most of it."""
-    deviations = (_columns(block) - mean[:, None]) / norms[:, None]
-    combinations = inverse @ deviations
-    leverages = np.einsum("ji,ji->i", combinations, deviations)
+    mean: np.ndarray, root: np.ndarray, diagonal: np.ndarray, block: Block
+) -> tuple[float, np.ndarray]:
+    """Return the most leverage of one observation, and its row."""
+    columns = _centred(mean, block)
+    leverages = ((root.T @ columns) ** 2).sum(axis=0) + diagonal @ squared(columns)
     row = leverages.argmax()
-    return leverages[row], int(np.abs(combinations[:, row]).argmax())
+    return leverages[row], to_dense(columns[:, [row]])[:, 0]

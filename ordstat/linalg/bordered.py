@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from ordstat.linalg.columns import Columns, SplitColumns, merge, to_dense
+from ordstat.linalg.columns import Columns, SplitColumns, exclusive_marks, merge, to_dense
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Factor, Hessian, diagonal_sizes
 from ordstat.linalg.products import weighted_gram
@@ -37,10 +37,17 @@ class BorderedMatrix(Hessian):
     rest: Hessian
 
     @classmethod
-    def gram(cls, columns: SplitColumns, weights: np.ndarray | None) -> Self:
-        """Return the weighted Gram matrix of columns of which some may be exclusive."""
-        diagonal, border, others = gram_parts(columns, weights)
-        return cls(columns.is_exclusive, diagonal, border, DenseHessian(others))
+    def gram(cls, columns: Columns, weights: np.ndarray | None) -> Self:
+        """Return the weighted Gram matrix of columns, of which any number may be exclusive."""
+        marks, weights = (
+            exclusive_marks(columns),
+            np.ones(columns.shape[1]) if weights is None else weights,
+        )
+        others = columns[~marks] if marks.any() else columns
+        diagonal, border = np.empty(0), np.empty((len(others), 0))
+        if isinstance(own := columns[marks], SplitColumns):
+            diagonal, border = own.squared() @ weights, (own * weights).totals_of(others)
+        return cls(marks, diagonal, border, DenseHessian(weighted_gram(others, weights)))
 
     def __add__(self, other: Self) -> Self:
         parts = self.diagonal + other.diagonal, self.border + other.border, self.rest + other.rest
@@ -110,16 +117,3 @@ class BorderedCholesky(Factor):
         others = self.rest.unwhiten(step[~self.is_diagonal])
         own = (step[self.is_diagonal].T - others.T @ self.border) / self.roots
         return merge(self.is_diagonal, own.T, others)
-
-
-def gram_parts(
-    columns: SplitColumns, weights: np.ndarray | None
-) -> tuple[np.ndarray, Columns, np.ndarray]:
-    """Return a Gram matrix's diagonal block, its border, and the block of the other columns."""
-    others, n_rows = columns[~columns.is_exclusive], columns.shape[1]
-    weights = np.ones(n_rows) if weights is None else weights
-    if not columns.is_exclusive.any():
-        return np.empty(0), np.empty((len(others), 0)), weighted_gram(others, weights)
-    own = columns[columns.is_exclusive]
-    diagonal = own.squared().sparse @ weights
-    return diagonal, (own * weights).totals_of(others), weighted_gram(others, weights)

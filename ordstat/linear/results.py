@@ -1,5 +1,6 @@
 """The results of the generalised ordinal model: what it adds to those of every model."""
 
+import contextlib
 import copy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,7 @@ from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.sandwich import Robust
 from ordstat.data.training import TrainingData
 from ordstat.estimation.null_model import estimated_effects, has_nested_null
-from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
+from ordstat.exceptions import CrossingWarning, NotAvailableError, SizeError, warn
 from ordstat.inference import brant, equal_slopes
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test, ratio_test
 from ordstat.inference.penalized_ratio import penalized_gain, penalized_profiles
@@ -265,7 +266,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         statistics = {"nobs": self.nobs, "llf": self.llf, "llnull": self.llnull}
         r2 = diagnostics.pseudo_r2(self.definition, self.estimates.params, self.llf, self.llnull)
         if not self.definition.spec.penalty and has_nested_null(self.definition.spec):
-            statistics |= {"llr": self.llr, "llr_df": self.df_model, "llr_pvalue": self.llr_pvalue}
+            statistics |= {"llr": self.llr, "llr_df": self.df_model, "llr_pvalue": np.nan}
+            with contextlib.suppress(SizeError):
+                statistics["llr_pvalue"] = self.llr_pvalue
         statistics |= summary.information_criteria(self) | r2
         if len(self.levels) <= MAX_TABLE_LEVELS:
             statistics |= diagnostics.count_r2(self.classification_table().to_numpy())
@@ -643,6 +646,12 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             It renders as text, HTML, LaTeX and CSV.
         """
         tables, notes = summary.coefficient_tables(self, alpha)
+        if self.training_data.design.long_terms:
+            tables.append(
+                summary.long_terms_table(
+                    self, lambda where: self._zero_test(self.refits.uncrossed(), where)
+                )
+            )
         if self.definition.spec.can_cross:
             tables.append(Table.facts({"Crossing rate": summary.crossing_rows(self)}))
         if self.definition.layout.freed and self.definition.layout.n_cuts > 1:
@@ -664,9 +673,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
                 test = ChiSquareTest(self.llr, self.llr_pvalue, self.df_model)
                 name = "Penalised LR test" if spec.bias_reduction else "LR test"
                 return facts | {name: describe_test(test, reference)}
-            table = self.parameter_table
-            rows = selecting(table.estimated[estimated_effects(spec)], table.size)
-            test = self._joint_test(self.refits.uncrossed(), reference, rows)
+            where = self.parameter_table.estimated[estimated_effects(spec)]
+            test = self._zero_test(self.refits.uncrossed(), where)
             return facts | {"Wald test": describe_test(test, reference)}
         except NotAvailableError as error:
             return facts | {"Model test": str(error)}

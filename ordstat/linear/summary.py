@@ -1,7 +1,7 @@
 """The report of a fit."""
 
 import contextlib
-from collections.abc import Container
+from collections.abc import Callable, Container
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,9 @@ import pandas as pd
 from ordstat.data.columns import label_text
 from ordstat.estimation.methods import METHODS
 from ordstat.estimation.specification import Specification
-from ordstat.exceptions import NotAvailableError
+from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.inference.estimand import Estimand
-from ordstat.inference.hypotheses import EqualSlopesTest
+from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test
 from ordstat.inference.restrictions import selecting
 from ordstat.linear.definition import Definition
 from ordstat.linear.fit_checks import describe_infinite_slopes
@@ -39,8 +39,22 @@ _SECTIONS = {
 def coefficient_tables(results: "Results", alpha: float) -> tuple[list[Table], list[str]]:
     """Return the coefficients by kind and the ``mo()`` terms, with any note on what is left out."""
     definition = results.definition
-    tables, notes = tables_by_kind(results, definition, alpha, step_positions(definition))
+    hidden = {*step_positions(definition), *definition.training_data.design.long_terms}
+    tables, notes = tables_by_kind(results, definition, alpha, hidden)
     return tables + _monotone_tables(results), notes
+
+
+def long_terms_table(results: "Results", test: Callable[[list[int]], ChiSquareTest]) -> Table:
+    """Return a line for each term with many categories, with the `test` of its finite slopes."""
+    table, lines = results.parameter_table, {}
+    is_tested = table.widen(results.estimates.is_fixed, 1) == 0
+    for term, where in table.by_term().items():
+        if term in results.training_data.design.long_terms:
+            lines[term], finite = f"{len(where):,} slopes", [j for j in where if is_tested[j]]
+            if not results.definition.spec.penalty:
+                with contextlib.suppress(NotAvailableError, SizeError):
+                    lines[term] += f"; {describe_test(test(finite), results.reference)}"
+    return Table.facts(lines, "Terms with many categories, listed in summary_frame()")
 
 
 def tables_by_kind(

@@ -1,6 +1,7 @@
 """What a fit or a table of margins puts in its column."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,7 @@ FIGURES = ["estimate", "std_error", "z", "pvalue", "ci_lower", "ci_upper"]
 STATISTICS: dict[str, tuple[str, str, Callable[[Any], str]]] = {
     "Observations": ("N", "nobs", count),
     "Groups": ("groups", "n_groups", str),
+    "Dummies": ("dummies", "", str),
     "Clusters": ("clusters", "", str),
     "Imputations": ("imputations", "", count),
     "Log-likelihood": ("ll", "llf", "{:.2f}".format),
@@ -55,15 +57,21 @@ def of_fit(fit: ParametricResults, alpha: float, exponentiate: bool) -> Column:
     parameters, notes = fit.parameter_table.parameters, []
     totals, statistics = _monotone_totals(fit, alpha), fit.table_statistics()
     figures = fit.summary_frame(alpha)[FIGURES].to_numpy(float)
-    rows, lines, pending = [], [], dict(totals)
+    rows, lines, pending, folded = [], [], dict(totals), Counter[str]()
+    long_terms = fit.model.training_data.design.long_terms
     for parameter, line in zip(parameters, figures, strict=True):
         term = str(parameter.term) if parameter.kind in SLOPE_KINDS else ""
+        if term in long_terms:
+            folded[term] += 1
+            continue
         if term in pending:
             rows.append(Row(f"{term}, total", columns=(term,), suffix=", total"))
             lines.append(pending.pop(term))
         rows.append(_row_of(parameter)._replace(is_optional=term in totals))
         lines.append(line)
     figures = np.array(lines)
+    if folded:
+        statistics["dummies"] = ", ".join(f"{term} ({n:,})" for term, n in folded.items())
     if totals:
         notes.append(
             "A total is the effect from the lowest category to the highest. Its test allows for "
