@@ -40,7 +40,7 @@ class Gram(NamedTuple):
     weights: np.ndarray
 
     def __matmul__(self, vector: np.ndarray) -> np.ndarray:
-        return self.columns @ (self.weights * (vector.T @ self.columns)).T
+        return self.columns @ (self.weights * (vector @ self.columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +141,7 @@ class SubspaceFactor(Factor):
 
 
 class _Solved(NamedTuple):
-    """Nearly H^-1 b, with its squared length under H."""
+    """Nearly H^-1 b, in the preconditioner's coordinates, with its squared length under H."""
 
     vector: np.ndarray
     energy: float
@@ -219,19 +219,14 @@ class IterativeFactor(Factor):
         solved = [self._solve(gradient, share, tolerance)]
         solved += [self._solve(row, share, 0.0) for row in rows]
         units = [each.vector / np.sqrt(each.energy) for each in solved if each.energy > 0]
-        basis = np.reshape(units, (-1, len(gradient))).T
-        if len(units) > 1:
-            products = self.matrix @ basis
-            products[self.matrix.is_diagonal] += (
-                self._added[:, None] * basis[self.matrix.is_diagonal]
-            )
-            values, vectors = np.linalg.eigh(basis.T @ products)
-            basis = basis @ (vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12]))
-        return SubspaceFactor(basis, self.damping, solved[0].is_complete)
-
-    @cached_property
-    def _added(self) -> np.ndarray:
-        return self.ridge - self.matrix.diagonal
+        basis = np.reshape(units, (-1, len(gradient)))
+        if len(basis) > 1:
+            marks, products = self.matrix.is_diagonal, basis.copy()
+            products[:, marks] = [self._schur_product(own) for own in basis[:, marks]]
+            values, vectors = np.linalg.eigh(basis @ products.T)
+            basis = (vectors[:, values > 1e-12] / np.sqrt(values[values > 1e-12])).T @ basis
+        vectors = np.reshape(list(map(self.preconditioner.unwhiten, basis)), basis.shape)
+        return SubspaceFactor(vectors.T, self.damping, solved[0].is_complete)
 
     def _schur_product(self, whitened: np.ndarray) -> np.ndarray:
         """Multiply by S, in the coordinates that give it a diagonal of ones."""
@@ -267,4 +262,4 @@ class IterativeFactor(Factor):
             direction *= left / before
             direction += residual
         whitened[marks] = solution
-        return _Solved(self.preconditioner.unwhiten(whitened), energy, is_complete)
+        return _Solved(whitened, energy, is_complete)
