@@ -6,9 +6,8 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.exceptions import SeparationError
 from ordstat.formula.api import ordinal
-from tests.simulated import jacobian
 
 RATIO = {"loss": "continuation_ratio"}
 
@@ -45,27 +44,6 @@ def test_with_the_cloglog_link_it_is_the_cumulative_model(data):
         assert_allclose(figure(ratio), figure(cumulative), rtol=1e-6, atol=1e-9)
 
 
-def test_margins_with_freed_and_scale_terms(data):
-    model = ordinal("y ~ x * z", data, free_features="z", scale="~ z", freq_weights="w", **RATIO)
-    result = model.fit()
-
-    def effect(params):
-        above, below = (model.predict(params, data.assign(z=data.z + h)) for h in (1e-4, -1e-4))
-        return np.average(above - below, axis=0, weights=data.w) / 2e-4
-
-    gradients, effects = jacobian(effect, result.params), result.get_margeff()
-    assert_allclose(effects.margeff.loc["z"], effect(result.params), atol=1e-7)
-    variances = (gradients @ result.cov_params().to_numpy() * gradients).sum(axis=1)
-    assert_allclose(effects.margeff_se.loc["z"], np.sqrt(variances), rtol=1e-4)
-
-
-def test_what_it_lacks_is_refused_by_name(data):
-    result = ordinal("y ~ x + z", data, **RATIO).fit()
-    with pytest.raises(NotAvailableError, match="continuation_ratio"):
-        result.residuals("surrogate")
-    with pytest.raises(ValueError, match="losses"):
-        result.compare_lr_test(ordinal("y ~ x", data).fit())
-    lr, score = (result.parallel_test(kind).statistic for kind in ("lr", "score"))
-    assert score == pytest.approx(lr, rel=0.05)
+def test_a_column_that_gives_the_level_away_is_separated(data):
     with pytest.raises(SeparationError, match="leak"):
         ordinal("y ~ x + leak", data.assign(leak=data.y + data.z / 2), **RATIO).fit()

@@ -2,15 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
-DISTRIBUTIONS = {
-    "logit": stats.logistic,
-    "probit": stats.norm,
-    "cloglog": stats.gumbel_l,
-    "loglog": stats.gumbel_r,
-    "cauchit": stats.cauchy,
-}
+from validation.simulation.populations import level_probabilities
 
 
 def panel(n_groups=60, size=6, sd=1.0, slope_sd=0.0, seed=0, cuts=(-1, 0.3, 1.5)):
@@ -25,14 +19,6 @@ def panel(n_groups=60, size=6, sd=1.0, slope_sd=0.0, seed=0, cuts=(-1, 0.3, 1.5)
     columns = {"y": np.digitize(latent + random.logistic(size=n_rows), cuts), "x": x, "z": z}
     columns |= {"arm": arm, "id": ids, "site": ids // 5, "item": random.integers(8, size=n_rows)}
     return pd.DataFrame(columns).assign(w=random.integers(1, 4, n_rows))
-
-
-def level_probabilities(t, link="logit", loss="cumulative_link"):
-    """Turn cut predictors, on the last axis, into the levels' probabilities."""
-    cdf = DISTRIBUTIONS[link].cdf(t)
-    if loss == "continuation_ratio":
-        cdf = 1 - np.cumprod(1 - cdf, axis=-1)
-    return np.diff(cdf, prepend=0, append=1)
 
 
 def normal_grid(covariance, n_points):
