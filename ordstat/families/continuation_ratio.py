@@ -19,6 +19,10 @@ class _Stages(Likelihood):
         """Return the side of each cut that a row is on, and 0 at the cuts that it never reaches."""
         return self.sides(n_cuts).take(levels, axis=1, mode="clip")
 
+    def spread(self, n_cuts: int) -> float:
+        """Allow for the chance of passing many stages, which is steeper than that of one."""
+        return self.link.spread / (1 + np.log(n_cuts))
+
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
         signs = self.signs(len(t), levels)

@@ -7,7 +7,8 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 from ordstat.exceptions import ConvergenceWarning
 from ordstat.formula.api import ordinal
-from tests.mixed.panels import DISTRIBUTIONS, integrate, panel
+from tests.mixed.panels import integrate, panel
+from tests.simulated import LINKS
 from validation.agreement import mixed
 
 
@@ -26,7 +27,7 @@ def by_group(data, params, n_points=201, **family):
 
 @pytest.mark.parametrize(
     "family",
-    [*({"link": link} for link in DISTRIBUTIONS), {"loss": "continuation_ratio"}],
+    [*({"link": link} for link in LINKS), {"loss": "continuation_ratio"}],
     ids=str,
 )
 def test_the_default_fit_maximises_the_exact_likelihood(family):

@@ -14,7 +14,8 @@ from statsmodels.tools.numdiff import approx_fprime
 import ordstat
 from ordstat.exceptions import NotAvailableError
 from ordstat.formula.api import ordinal
-from tests.mixed.panels import DISTRIBUTIONS, level_probabilities, normal_grid, panel
+from tests.mixed.panels import level_probabilities, normal_grid, panel
+from tests.simulated import LINKS
 
 DATA = panel(sd=1.3, slope_sd=0.8)
 NEW = DATA[:4].assign(id=[3, 999, np.nan, 5])
@@ -156,7 +157,7 @@ def test_predictions_of_each_kind(slope):
         slope.predict(NEW, effects="margnal")
 
 
-@pytest.mark.parametrize("link", DISTRIBUTIONS)
+@pytest.mark.parametrize("link", LINKS)
 def test_averaging_is_accurate_at_a_large_variance(link):
     model = ordinal("y ~ (1 | id)", DATA, link=link)
     effects, weights = normal_grid([[64.0]], 4001)
