@@ -10,46 +10,73 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.levels import Levels
-from ordstat.distribution import OrdinalDistribution, statistics
-from ordstat.distribution.grid import level_index
-from ordstat.options import choose
+from ordstat.distribution import OrdinalDistribution
+from ordstat.distribution.target import Target
 
-OUTPUTS = ("prob", "cumprob", "exceedance", "label", "mode", "median")
+OUTPUTS = ("prob", "cumprob", "exceedance", "label", "mode", "median", "mean", "quantile")
+OPTIONS = ("threshold", "q", "codes")
 
 
-def present(probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None) -> Any:
+def present(
+    probabilities: np.ndarray, which: str, levels: Levels, index: pd.Index | None, **options: Any
+) -> Any:
     """Turn level probabilities into one kind of prediction.
 
     Parameters
     ----------
     probabilities : ndarray of shape (n_rows, n_fitted_levels)
         The model's probabilities.
-    which : {"prob", "cumprob", "exceedance", "label", "mode", "median"}
-        ``P(y = level)``, ``P(y <= level)`` or ``P(y >= level)`` for every declared level; the
-        most probable label (also "mode"); or the median label.
+    which : str
+        One of `OUTPUTS`.
     levels : Levels
         The outcome's levels.
     index : Index or None
         The rows' labels.
+    **options
+        Any of `OPTIONS`.
 
     Returns
     -------
     ndarray, Series or DataFrame
         It may share memory with `probabilities`.
     """
-    which = choose("which", which, OUTPUTS)
-    if which in ("label", "mode"):
-        return levels.decode(statistics.mode(probabilities), index)
-    if which == "median":
-        return levels.decode(statistics.quantile(probabilities, 0.5), index)
-    table = levels.widen(probabilities)
-    if which == "cumprob":
-        table = statistics.at_most(table)
-    elif which == "exceedance":  # Summed from the top, so that a small tail keeps its digits.
-        table = statistics.at_most(table[:, ::-1])[:, ::-1]
+    target = Target.read(levels, which, OUTPUTS, **options)
+    return labelled(target.of_probabilities(probabilities), target, index)
+
+
+def labelled(figures: np.ndarray, target: Target, index: pd.Index | None) -> Any:
+    """Give predictions the caller's labels.
+
+    Parameters
+    ----------
+    figures : ndarray of shape (n_rows, n_figures)
+        As ``target.of_probabilities`` gives them.
+    target : Target
+        What was asked for.
+    index : Index or None
+        The rows' labels.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        It may share memory with `figures`.
+    """
+    if target.q is not None and target.codes is not None:
+        figures = np.append(target.codes, np.nan)[figures]
+    elif figures.dtype.kind == "i":
+        labels = [target.levels.decode(codes, index) for codes in figures.T]
+        if target.columns is None:
+            return labels[0]
+        if index is None:
+            return np.column_stack(labels)
+        return pd.DataFrame(
+            {q: x.array for q, x in zip(target.columns, labels, strict=True)}, index
+        )
+    if target.columns is None:
+        return figures[:, 0] if index is None else pd.Series(figures[:, 0], index)
     if index is None:
-        return table
-    return pd.DataFrame(table, index, level_index(levels.labels), copy=False)
+        return figures
+    return pd.DataFrame(figures, index, target.columns.rename(None), copy=False)
 
 
 def distribution(

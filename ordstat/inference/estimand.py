@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.covariance.matrix import Covariance
 
@@ -29,7 +30,13 @@ class Estimand:
         jacobians = np.stack([part.jacobian for part in parts], axis=1)
         return cls(np.stack([part.value for part in parts]), jacobians)
 
-    def __getitem__(self, position: int) -> "Estimand":
+    @classmethod
+    def concatenate(cls, parts: Sequence["Estimand"]) -> "Estimand":
+        """Join lists of figures along their first axis."""
+        jacobians = np.concatenate([part.jacobian for part in parts], axis=1)
+        return cls(np.concatenate([part.value for part in parts]), jacobians)
+
+    def __getitem__(self, position: int | np.ndarray) -> "Estimand":
         return Estimand(self.value[position], self.jacobian[:, position])
 
     def __add__(self, other: "Estimand") -> "Estimand":
@@ -48,6 +55,16 @@ class Estimand:
     def mapped(self, linear: Callable[[np.ndarray], np.ndarray]) -> "Estimand":
         """Apply a linear function that works along the last axes."""
         return Estimand(linear(self.value), linear(self.jacobian))
+
+    def combined(self, weights: sparse.csr_array, axis: int = -1) -> "Estimand":
+        """Replace the figures along an axis, counted from the last, by ``weights @`` them."""
+
+        def multiply(values: np.ndarray) -> np.ndarray:
+            values = values.swapaxes(0, axis)
+            products = weights @ values.reshape(len(values), -1)
+            return products.reshape(len(products), *values.shape[1:]).swapaxes(0, axis)
+
+        return self.mapped(multiply)
 
     def root(self, covariance: Covariance) -> np.ndarray:
         """Return a square root of the figures' covariance, with a row for each, flattened."""

@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ordstat.families import Family, Likelihood
 from ordstat.families.base import crosses
+from ordstat.families.cumulative import CumulativeLink
 from ordstat.inference.estimand import Estimand
-from ordstat.linalg.columns import to_dense
+from ordstat.linalg.columns import Columns, stack, to_dense
 from ordstat.margins.curves import Curves
 from ordstat.margins.estimability import Changes, Estimability
 from ordstat.objective.blocks import Block
@@ -51,6 +53,16 @@ class LinearPredictor:
         return location if block.offset is None else location + block.offset
 
 
+class _Location(CumulativeLink):
+    """Stands in for a family, to give the linear predictor: with cut points of 0, that is -t."""
+
+    def cumulative(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return -t, 0 * t - 1
+
+    def jacobian_derivative(self, t: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return 0 * t
+
+
 class LinearCurves(LinearPredictor, Curves):
     """A likelihood's probabilities.
 
@@ -69,6 +81,57 @@ class LinearCurves(LinearPredictor, Curves):
     def width(self) -> int:  # type: ignore[override]
         """About how many temporary numbers a row takes."""
         return 4 * self.layout.n_cuts * (1 if self.family.adjacent else self.layout.n_cuts)
+
+    n_params = property(lambda self: self.layout.size)  # type: ignore[assignment]
+    cuts = property(lambda self: self.layout.blocks.cuts)  # type: ignore[assignment]
+    cut_points = property(lambda self: self.params[self.cuts])  # type: ignore[assignment]
+
+    @property
+    def is_one_curve(self) -> bool:  # type: ignore[override]
+        """Whether P(y <= k) is, at every cut, the same function of that cut's point."""
+        return self.family.adjacent and not self.layout.freed
+
+    def with_cuts(self, points: np.ndarray) -> Self:
+        """Return the one curve at other cut points."""
+        params = np.append(self.params[: self.cuts.start], points)
+        return replace(self, layout=replace(self.layout, n_cuts=len(points)), params=params)
+
+    def of_location(self) -> Self:
+        """Return curves that have the linear predictor in the place of P(y <= k)."""
+        params = self.params.copy()
+        params[self.layout.blocks.slopes.stop :] = 0
+        return replace(self, family=_Location(self.family.link), params=params)
+
+    def fixed_params(self) -> np.ndarray:
+        """Return the scale terms and cut points, if these are curves of the linear predictor."""
+        is_location = isinstance(self.family, _Location)
+        return np.arange(self.layout.blocks.slopes.stop, self.layout.size * is_location)
+
+    def shared_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the shared columns and their slopes."""
+        return np.array(self.layout.shared, np.intp), self.params[self.layout.blocks.shared]
+
+    def spread(self, block: Block) -> float:
+        """Return the family's spread, at the least scale that any row has."""
+        spread, layout = self.family.spread(self.layout.n_cuts), self.layout
+        if not layout.scale or block.scale is None:
+            return spread
+        log_scales = self.params[layout.blocks.scale] @ block.scale[layout.selectors[2]]
+        return spread * np.exp(np.fmin.reduce(log_scales, initial=0).clip(-100))
+
+    def cumulative(self, block: Block) -> np.ndarray:
+        """Return P(y <= k), with a row for each cut and without any repair."""
+        return self.family.cumulative(self.predictor(block).t)[0]
+
+    def row_gradients(self, block: Block, weights: np.ndarray) -> Columns:
+        """Return each row's gradient of a weighted sum over cuts, as a column."""
+        predictor = self.predictor(block)
+        jacobian = self.family.cumulative(predictor.t)[1]
+        by_t = jacobian * weights if jacobian.ndim == 2 else (jacobian * weights[:, None]).sum(0)
+        # The reported slopes have the other sign, and the shared ones come first in both orders.
+        gradients, first = predictor.row_gradients(by_t), len(self.layout.shared)
+        rest = replace(self.layout, shared=()).to_reported(to_dense(gradients[first:]))
+        return stack([gradients[:first] * -1.0, rest])
 
     def probabilities(self, block: Block) -> tuple[np.ndarray, int]:
         """Return the level probabilities, and the number of rows repaired for crossing."""

@@ -8,23 +8,18 @@ import pandas as pd
 
 from ordstat.data.frames import is_dask
 from ordstat.distribution import statistics
+from ordstat.distribution.target import Target
 from ordstat.linear.curves import LinearPredictor
 from ordstat.linear.definition import Definition
-from ordstat.margins.predictions import Prediction, check_rows, fill, probabilities
+from ordstat.margins.predictions import Prediction, check_rows, fill, row_figures
 from ordstat.margins.rows import read_rows
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose, import_extra
-from ordstat.prediction import OUTPUTS, present
+from ordstat.prediction import OUTPUTS, labelled
 from ordstat.threads import serial_blas
 
 # Release 0.1's pickles look for Prediction here.
 __all__ = ["Prediction", "level_codes", "predict"]
-
-_LEVEL_OF: dict[str, Any] = {
-    "label": statistics.mode,
-    "mode": statistics.mode,
-    "median": partial(statistics.quantile, q=0.5),
-}
 
 
 @serial_blas()
@@ -35,14 +30,16 @@ def predict(
     which: str | None,
     offset: Any = None,
     exog_scale: Any = None,
+    **options: Any,
 ) -> Any:
-    """Return the prediction that `which` names."""
+    """Return the prediction that `which` names, with the `options` of its `Target`."""
     default = "prob" if definition.has_likelihood else "label"
     which = default if which is None else choose("which", which, (*OUTPUTS, "linpred"))
     if which not in ("label", "linpred"):
         definition.require_likelihood(f"which={which!r}")
+    target = Target.read(definition.levels, which, [which], **options)
     if is_dask(exog) or (exog is None and definition.training_data.partitions is not None):
-        function = partial(predict, definition.without_rows(), params, which=which)
+        function = partial(predict, definition.without_rows(), params, which=which, **options)
         return import_extra("ordstat.partitioned", "dask").predict_lazily(
             function, definition.training_data, exog, offset=offset, exog_scale=exog_scale
         )
@@ -55,20 +52,20 @@ def predict(
         if not definition.layout.freed:
             return location[0] if index is None else pd.Series(location[0], index)
         return location.T if index is None else pd.DataFrame(location.T, index, levels.cut_names)
-    if which in _LEVEL_OF:
-        return levels.decode(level_codes(definition, params, block, sides, which), index)
-    table = probabilities(definition.curves(params, "A probability"), block, sides)
-    return present(table, which, levels, index)
+    if which in ("label", "mode"):
+        return levels.decode(level_codes(definition, params, block, sides), index)
+    curves = definition.curves(params, "A probability")
+    return labelled(row_figures(curves, target, block, sides), target, index)
 
 
 def level_codes(
-    definition: Definition, params: np.ndarray, block: Block, sides: np.ndarray | None, which: str
+    definition: Definition, params: np.ndarray, block: Block, sides: np.ndarray | None
 ) -> np.ndarray:
-    """Return each row's "label" or "median" as a position among the fitted levels, or -1."""
+    """Return each row's predicted label as a position among the fitted levels, or -1."""
     if definition.has_likelihood:
         codes = np.empty(block.n_rows, np.intp)
         return fill(
-            definition.curves(params, "A probability"), block, sides, codes, _LEVEL_OF[which]
+            definition.curves(params, "A probability"), block, sides, codes, statistics.mode
         )
     n_cuts = definition.layout.n_cuts
     codes = MemoryBlocks(block).collect(partial(_cuts_passed, definition.predictor(params)), n_cuts)

@@ -1,77 +1,141 @@
-"""Averages over rows of the cumulative probabilities and of their derivatives."""
+"""Averages over a scenario's rows, with variables set or moved."""
 
 import functools
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ordstat.data.columns import Column
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.estimand import Estimand
-from ordstat.margins.curves import Curves
+from ordstat.linalg.columns import to_dense
+from ordstat.linalg.interpolation import interpolation
 from ordstat.margins.estimability import Changes
-from ordstat.margins.scenarios import Scenario, apply_changes
+from ordstat.margins.measures import Measure
+from ordstat.margins.scenarios import Scenario, apply_changes, each_change
 from ordstat.objective.blocks import Block
-from ordstat.threads import row_slices, thread_map
+
+# Up to this many values of a variable, a pass for each is the quickest way.
+_FEW_VALUES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """A list of weighted sums over some rows. Those over other rows can be added to them.
+
+    Attributes
+    ----------
+    totals : Estimand
+        With the list along its first axis.
+    weights, ordinary : ndarray
+        For each, the weight of all the rows, and of those that no infinite slope decides.
+    reasons : dict of int to str
+        Why some are not estimable, and NaN.
+    """
+
+    totals: Estimand
+    weights: np.ndarray
+    ordinary: np.ndarray
+    reasons: Mapping[int, str] = field(default_factory=dict)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        weights = self.weights + other.weights, self.ordinary + other.ordinary
+        return Sums(self.totals + other.totals, *weights, {**other.reasons, **self.reasons})
+
+    @classmethod
+    def join(cls, parts: Sequence["Sums"]) -> "Sums":
+        """Put lists one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.weights) for part in parts)]).tolist()
+        return cls(
+            Estimand.concatenate([part.totals for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.ordinary for part in parts]),
+            {
+                start + j: reason
+                for start, part in zip(starts, parts, strict=False)
+                for j, reason in part.reasons.items()
+            },
+        )
+
+    def take(self, order: np.ndarray) -> "Sums":
+        """Return the list in another order."""
+        reasons = {new: self.reasons[j] for new, j in enumerate(order) if j in self.reasons}
+        return Sums(self.totals[order], self.weights[order], self.ordinary[order], reasons)
+
+    def averages(self) -> Estimand:
+        """Divide by the weights. Where an infinite slope decides every row, there is no error."""
+        averages = self.totals * (1 / self.weights[:, None])
+        averages.jacobian[:, self.ordinary == 0] = np.nan
+        return averages
 
 
 @dataclass(frozen=True, eq=False)
 class Averager:
-    """Averages over a scenario's rows or, with `at_means`, evaluates at its mean columns.
+    """Adds up a measure over a scenario's rows or, with `at_means`, takes it at their mean."""
 
-    Its methods raise `NotAvailableError` if some row is not estimable.
-    """
-
-    curves: Curves
+    measure: Measure
     scenario: Scenario
     at_means: bool = False
 
-    def cumulative(self, changes: Changes) -> Estimand:
-        """Return the cumulative probabilities with some columns changed."""
+    def changed(self, changes: Changes) -> Sums:
+        """Return the sum with some columns changed."""
+        return self._sums(1, lambda block: Estimand.stack([self.measure.total(block)]), changes)
 
-        def total(block: Block, changes: list[Changes]) -> tuple[Estimand, float]:
-            block, at_bottom = self._ordinary(apply_changes(block, changes[0]))
-            return self.curves.total_cumulative(block).shifted(at_bottom), _weight(block)
+    def derivatives(self, variables: list[Changes], steps: list[float]) -> Sums:
+        """Return its derivative in each variable, given the derivatives of its columns."""
+        if self.at_means:
+            variables = [each_change(self.scenario.mean, moves) for moves in variables]
+        total = functools.partial(self.measure.derivatives, variables=variables, steps=steps)
+        return self._sums(len(variables), total, {}, is_derivative=True)
 
-        return self._average(total, [changes])
+    def refused(self, reasons: Iterable[str]) -> Sums:
+        """Return sums that are not estimable."""
+        reasons = dict(enumerate(reasons))
+        (n_params, width), ones = self.measure.shape, np.ones(len(reasons))
+        jacobian = np.full((n_params, len(reasons), width), np.nan)
+        return Sums(Estimand(jacobian[0], jacobian), ones, ones, reasons)
 
-    def derivatives(self, variables: list[Changes]) -> Estimand:
-        """Return their derivative in each variable, given the derivatives of its columns."""
+    def at_each(self, values: Mapping[str, Column]) -> Sums:
+        """Return a sum for each row of `values`, which it sets some variables to."""
+        count = max(map(len, values.values()), default=1)
+        if count > _FEW_VALUES and (found := self._by_shifting(values, count)):
+            return found
+        return Sums.join([self.changed(self._changes_to(values, j)) for j in range(count)])
 
-        def total(block: Block, variables: list[Changes]) -> tuple[Estimand, float]:
-            block, _ = self._ordinary(block)
-            return self.curves.total_derivatives(block, variables), _weight(block)
+    def _changes_to(self, values: Mapping[str, Column], j: int) -> Changes:
+        return self.scenario.changes({name: each[j : j + 1] for name, each in values.items()})
 
-        return self._average(total, variables)
+    def _sums(
+        self,
+        count: int,
+        total: Callable[[Block], Estimand],
+        changes: Changes,
+        is_derivative: bool = False,
+    ) -> Sums:
+        if self.at_means:
+            block = apply_changes(self._mean_row, each_change(self.scenario.mean, changes))
+        else:
+            block = apply_changes(self.scenario.block, changes)
+        try:
+            ordinary, at_bottom = self._ordinary(block)
+        except NotAvailableError as error:
+            return self.refused([str(error)] * count)
+        weights = (np.full(count, _weight(each)) for each in (block, ordinary))
+        return Sums(total(ordinary).shifted(0 if is_derivative else at_bottom), *weights)
 
     def _ordinary(self, block: Block) -> tuple[Block, float]:
         """Take away the weight of rows at an end level, and return that of those at the bottom."""
-        estimability = self.curves.estimability
+        estimability = self.measure.curves.estimability
         if (sides := estimability.sides(block)) is None:
             return block, 0.0
         if len(unknown := np.flatnonzero(np.isnan(sides))):
             raise NotAvailableError(estimability.describe(block.rows(unknown)))
+        if not self.measure.is_finite_at_ends:
+            raise NotAvailableError("an infinite slope makes it infinite in some rows")
         return block.reweighted(1.0 * (sides == 0)), block.weigh(sides < 0).sum()
-
-    def _average(self, total: Callable, changes: list[Changes]) -> Estimand:
-        block = self.scenario.block
-        if self.at_means:
-            block, changes = self._mean_row, [_each(self.scenario.mean, c) for c in changes]
-
-        def on_rows(rows: slice) -> tuple[Estimand, float]:
-            def cut(values: np.ndarray) -> np.ndarray:
-                return values if len(values) == 1 else values[rows]
-
-            with np.errstate(all="ignore"):
-                return total(block.rows(rows), [_each(cut, each) for each in changes])
-
-        slices = row_slices(block.n_rows, len(block.exog) + 2 * self.curves.width)
-        parts = thread_map(on_rows, slices)
-        sums, weight = functools.reduce(lambda a, b: tuple(map(operator.add, a, b)), parts)
-        if not weight:  # An infinite slope decides every row, and has no standard error.
-            sums = Estimand(sums.value, np.nan * sums.jacobian)
-        return sums * (1 / _weight(block))
 
     @functools.cached_property
     def _mean_row(self) -> Block:
@@ -79,16 +143,55 @@ class Averager:
         parts = {name: getattr(block, name) for name in ("exog", "scale", "offset", "random")}
         return Block(**{name: mean(part) for name, part in parts.items() if part is not None})
 
+    # Variables that only shift the location
+
+    def _by_shifting(self, values: Mapping[str, Column], count: int) -> Sums | None:
+        """Do as :meth:`at_each` in a few passes, if the variables shift every row alike.
+
+        The sum is then a smooth function of that shift, and can be interpolated.
+        """
+        scenario, curves = self.scenario, self.measure.curves
+        estimability, columns = curves.estimability, scenario.own_columns(values)
+        if columns is None:
+            return None
+        used = np.intersect1d(columns, estimability.used_columns("exog"))
+        ends = [each.columns for each in estimability.end_categories]
+        if not np.isin(used, np.concatenate([curves.shared_slopes()[0], *ends])).all():
+            return None
+        sides = estimability.sides(scenario.block)
+        if sides is not None and sides.all():
+            return None
+        # One ordinary row, at each of the values, shows their shifts and which are estimable.
+        probe = scenario.row_at(0 if sides is None else int(np.argmax(sides == 0)), values)
+        kinds = np.zeros(count) if (sides := estimability.sides(probe)) is None else sides
+        if not all(np.isin(each, columns).all() for each in ends):
+            # Which of two opposite ends prevails in a row differs from one category to the next.
+            kinds = kinds * np.arange(1, count + 1)
+        unknown = np.flatnonzero(np.isnan(kinds))
+        groups = [np.flatnonzero(kinds == kind) for kind in np.unique(np.delete(kinds, unknown))]
+        parts = [self._shifted(self._changes_to(values, g[0]), probe.rows(g)) for g in groups]
+        parts.append(self.refused(estimability.describe(probe.rows(j)) for j in unknown[:, None]))
+        return Sums.join(parts).take(np.argsort(np.concatenate([*groups, unknown])))
+
+    def _shifted(self, changes: Changes, probe: Block) -> Sums:
+        """Return a sum for each row of `probe`, given the `changes` that lead to its first."""
+        measure = self.measure
+        shared, slopes = measure.curves.shared_slopes()
+        moves = to_dense(probe.exog[shared], "An effect for each category")
+        moves = moves - moves[:, :1]
+
+        def total(block: Block) -> Estimand:
+            nodes, weights = interpolation(slopes @ moves, measure.curves.spread(block))
+            offset = np.zeros(block.n_rows) if block.offset is None else block.offset
+            sums = [measure.total(block._replace(offset=offset + node)) for node in nodes]
+            found = Estimand.stack(sums).combined(weights, axis=-2)
+            # To raise the location is to lower every cut point.
+            by_shift = -found.jacobian[measure.cut_rows].sum(axis=0)
+            found.jacobian[: len(shared)] += moves[..., None] * by_shift
+            return found
+
+        return self._sums(probe.n_rows, total, changes)
+
 
 def _weight(block: Block) -> float:
     return block.n_rows if block.weights is None else block.weights.sum()
-
-
-def _each(function: Callable[[np.ndarray], np.ndarray], changes: Changes) -> Changes:
-    return {role: {j: function(v) for j, v in each.items()} for role, each in changes.items()}
-
-
-def by_level(cumulative: Estimand, total: float) -> Estimand:
-    """Difference figures across cuts. `total` is the figure for all the levels together."""
-    differences = cumulative.mapped(lambda values: np.diff(values, prepend=0, append=0))
-    return differences.shifted(total * (np.arange(differences.value.shape[-1])[::-1] == 0))

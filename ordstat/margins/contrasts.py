@@ -24,25 +24,30 @@ def differences(
     """
     if not index.is_unique:
         raise ValueError("The table's rows repeat a label, so they cannot be told apart.")
-    keys = index.tolist() if isinstance(index, pd.MultiIndex) else [(key,) for key in index]
-    values = _in_order(index.get_level_values(position))
-    place, found = {key: j for j, key in enumerate(keys)}, []
-    pairs: dict[Any, list] = {}
-    for earlier, later in _pairs(values, kind, reference, len(keys)):
-        pairs.setdefault(earlier, []).append(later)
-    for first, key in enumerate(keys):
-        before, earlier, after = key[:position], key[position], key[position + 1 :]
-        for later in pairs.get(earlier, ()):
-            if (second := place.get((*before, later, *after))) is not None:
-                found.append((first, second, (*before, _name(later, earlier), *after)))
+    names, levels, codes = index.names, [index], [np.arange(len(index))]
+    if isinstance(index, pd.MultiIndex):
+        levels, codes = list(index.levels), list(index.codes)
+    present, labels = np.unique(codes[position]).tolist(), levels[position].tolist()
+    values = [labels[code] for code in present]
+    pairs = [(present[a], present[b]) for a, b in _pairs(values, kind, reference, len(index))]
+    partners: dict[int, list] = {}
+    for number, (earlier, later) in enumerate(pairs):
+        partners.setdefault(earlier, []).append((number, later))
+    places, found = {key: j for j, key in enumerate(zip(*map(list, codes), strict=True))}, []
+    for key, first in places.items():
+        before, after = key[:position], key[position + 1 :]
+        for number, later in partners.get(key[position], ()):
+            if (second := places.get((*before, later, *after))) is not None:
+                found.append((*before, number, *after, first, second))
     if not found:
         raise ValueError(
             f"No two figures differ in {index.names[position] or 'row'!r} alone, so there is "
             "nothing to compare."
         )
-    firsts, seconds, labels = zip(*found, strict=True)
-    weights = picking(seconds, len(keys)) - picking(firsts, len(keys))
-    result = pd.MultiIndex.from_tuples(labels, names=index.names)
+    *codes, firsts, seconds = np.array(sorted(found)).T
+    weights = picking(seconds, len(index)) - picking(firsts, len(index))
+    levels[position] = pd.Index([_name(labels[later], labels[earlier]) for earlier, later in pairs])
+    result = pd.MultiIndex(levels, codes, names=names)
     return weights, result if index.nlevels > 1 else result.get_level_values(0)
 
 
@@ -60,26 +65,18 @@ def find(argument: str, wanted: Any, values: list) -> int:
     return values.index(wanted) if wanted in values else keys.index(label_key(wanted))
 
 
-def _in_order(values: pd.Index) -> list:
-    """Return the distinct values as they first come, unless they have an order of their own."""
-    distinct = values.unique()
-    return (
-        distinct.sort_values() if isinstance(values, pd.CategoricalIndex) else distinct
-    ).tolist()
-
-
 def _pairs(values: list, kind: str, reference: Any, n_entries: int) -> Any:
     if kind == "sequential":
-        return itertools.pairwise(values)
+        return itertools.pairwise(range(len(values)))
     if kind == "reference":
         base = 0 if reference is None else find("reference", reference, values)
-        return [(values[base], value) for j, value in enumerate(values) if j != base]
+        return [(base, j) for j in range(len(values)) if j != base]
     if (count := n_entries * (len(values) - 1) // 2) > _MAX_PAIRS:
         raise SizeError(
             f"{len(values):,} values make {count:,} pairs; the limit is {_MAX_PAIRS:,}. Use "
             'kind="reference" or "sequential".'
         )
-    return itertools.combinations(values, 2)
+    return itertools.combinations(range(len(values)), 2)
 
 
 def _name(later: Any, earlier: Any) -> str:

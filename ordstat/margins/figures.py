@@ -7,10 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ordstat.covariance.matrix import Covariance
 from ordstat.exceptions import NotAvailableError
+from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest
 from ordstat.inference.reference import Reference
 from ordstat.linalg.rank import row_space
+
+_FEW_FIGURES = 500
 
 
 class Figures(ABC):
@@ -68,6 +72,41 @@ class JointFigures(Figures):
     def root(self) -> np.ndarray:
         """Return the square root of the covariance."""
         return self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class DeltaFigures(Figures):
+    """Many figures, with their Jacobian. A root of their covariance is found on request."""
+
+    estimand: Estimand
+    covariance: Covariance
+    reference: Reference
+
+    estimates = property(lambda self: self.estimand.value)  # type: ignore[assignment]
+
+    @cached_property
+    def errors(self) -> np.ndarray:  # type: ignore[override]
+        """The standard errors."""
+        return np.sqrt(self.covariance.variances_of(self.estimand.jacobian))
+
+    def root(self) -> np.ndarray:
+        """Return a square root of the covariance."""
+        return self.estimand.root(self.covariance)
+
+    def combined(self, weights: sparse.csr_array) -> Figures:
+        """Return the figures ``weights @ estimates``."""
+        figures, sizes = self.estimand.combined(weights), np.abs(self.estimand.jacobian).max(axis=0)
+        is_rounding = np.abs(figures.jacobian).max(axis=0) < 1e-12 * (abs(weights) @ sizes)
+        figures.jacobian[:, is_rounding] = 0
+        return by_delta_method(figures, self.covariance, self.reference)
+
+
+def by_delta_method(figures: Estimand, covariance: Covariance, reference: Reference) -> Figures:
+    """Return functions of the parameters, flattened, given the parameters' covariance."""
+    if figures.value.size <= _FEW_FIGURES:
+        return JointFigures(figures.value.ravel(), figures.root(covariance), reference)
+    flat = Estimand(figures.value.ravel(), figures.jacobian.reshape(len(figures.jacobian), -1))
+    return DeltaFigures(flat, covariance, reference)
 
 
 @dataclass(frozen=True, eq=False)

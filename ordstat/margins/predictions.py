@@ -1,26 +1,21 @@
-"""Predicted probabilities for rows, and their intervals."""
+"""Predictions for rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ordstat.covariance.matrix import Covariance
-from ordstat.data.levels import Levels
 from ordstat.data.limits import MAX_CELLS
-from ordstat.distribution.grid import level_index
+from ordstat.distribution import statistics
+from ordstat.distribution.target import Target
 from ordstat.exceptions import CrossingWarning, NotEstimableWarning, SizeError, warn
-from ordstat.inference.reference import Reference
+from ordstat.linalg.columns import row_width
 from ordstat.margins.curves import Curves
 from ordstat.margins.estimability import Estimability
-from ordstat.margins.figures import SeparateFigures
-from ordstat.margins.scales import LogitScale
+from ordstat.margins.measures import Cumulative
 from ordstat.margins.table import MarginsTable
 from ordstat.objective.blocks import Block, MemoryBlocks
-from ordstat.prediction import present
-from ordstat.threads import row_slices, serial_blas, thread_map
+from ordstat.threads import thread_map
 
 Prediction = MarginsTable  # as older pickles name it
 
@@ -69,7 +64,7 @@ def fill(
         out[rows] = statistic(table.T)
         return crossed
 
-    slices = row_slices(block.n_rows, len(block.exog) + 4 * curves.n_levels)
+    slices = block.slices(row_width(block.exog) + 4 * curves.n_levels)
     if crossed := sum(thread_map(on_rows, slices)):
         warn(
             f"The cumulative curves cross in {crossed:,} of {block.n_rows:,} rows. Their negative "
@@ -79,54 +74,37 @@ def fill(
     return out
 
 
-def with_errors(
-    levels: Levels,
-    table: np.ndarray,
-    errors: np.ndarray,
-    which: str,
-    index: Any,
-    reference: Reference,
-    notes: Sequence[str],
-) -> Prediction:
-    """Present the fitted levels' probabilities, and the errors of `which`, over every level."""
-    predicted = present(table, which, levels, index)
-    if which == "prob":
-        if (is_zero := table < 1e-8).any():
-            # A level between likely ones has no probability only where a constraint or a repair
-            # has put it at 0, and the delta method does not hold there.
-            below = np.cumsum(table, axis=1)
-            errors = np.where(is_zero & (np.minimum(below, 1 - below) > 1e-4), np.nan, errors)
-        errors = levels.widen(errors)
-    else:  # An empty level's cumulative probability is that of the level below it.
-        errors = np.column_stack([0 * errors[:, 0], errors])[:, np.cumsum(levels.counts > 0)]
-    return MarginsTable(
-        SeparateFigures(np.ravel(predicted), np.ravel(0 * predicted + errors), reference),
-        pd.RangeIndex(len(table)) if index is None else index,
-        level_index(levels.labels).rename("level"),
-        "Predicted probabilities",
-        "probability",
-        notes,
-        LogitScale(),
-        True,
-        index is not None,
-    )
-
-
-@serial_blas()
-def get_prediction(
-    curves: Curves,
-    covariance: Covariance,
-    reference: Reference,
-    levels: Levels,
-    which: str,
-    block: Block,
-    index: pd.Index | None,
-) -> Prediction:
-    """Return level or cumulative probabilities with their standard errors."""
-    root, (sides, notes) = covariance.full_root(), check_rows(curves.estimability, block)
-    table = probabilities(curves, block, sides)
-    errors_of = partial(curves.errors, root, which == "cumprob")
-    errors = MemoryBlocks(block).collect(errors_of, 4 * len(root) + curves.width).T
+def row_figures(
+    curves: Curves, target: Target, block: Block, sides: np.ndarray | None
+) -> np.ndarray:
+    """Return what `Target.of_probabilities` would, without a table of rows by many levels."""
+    if target.is_by_level:
+        return target.of_probabilities(probabilities(curves, block, sides))
+    if not curves.has_many_cuts:
+        out = np.empty((block.n_rows, target.size), float if target.q is None else np.intp)
+        return fill(curves, block, sides, out, target.of_probabilities)
+    if target.q is None:
+        figures = Cumulative.of(curves, target).by_row(block).T
+    else:
+        searches = (partial(_search, curves, q) for q in target.q)
+        figures = np.column_stack([MemoryBlocks(block).collect(each) for each in searches])
     if sides is not None:
-        errors[sides != 0] = np.nan
-    return with_errors(levels, table, errors, which, index, reference, [*curves.notes, *notes])
+        ends = np.zeros((3, curves.n_levels))
+        ends[0, 0], ends[1, -1], ends[2] = 1, 1, np.nan
+        kinds = np.where(np.isnan(sides), 2, sides > 0)
+        figures[sides != 0] = target.of_probabilities(ends)[kinds[sides != 0]]
+    return figures
+
+
+def _search(curves: Curves, q: float, block: Block) -> np.ndarray:
+    """Find each row's quantile by bisection, trying a cut point of its own at each step."""
+    at_zero, points = curves.with_cuts(np.zeros(1)), curves.cut_points
+    offset = 0.0 if block.offset is None else block.offset
+    passed = np.zeros(block.n_rows, np.intp)
+    for power in reversed(range(len(points).bit_length())):
+        trial = passed + 2**power
+        moved = block._replace(offset=offset - points.take(trial - 1, mode="clip"))
+        cumulative = at_zero.cumulative(moved)[0]
+        is_passed = (cumulative <= q * (1 - statistics.ROUNDING)) & (trial <= len(points))
+        np.copyto(passed, trial, where=is_passed)
+    return np.where(np.isnan(cumulative), -1, passed)

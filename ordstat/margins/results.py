@@ -1,35 +1,79 @@
-"""Marginal effects and average predictions, by the caller's own variables."""
+"""Average predictions, marginal effects and win probabilities, by the caller's own variables."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ordstat.covariance.matrix import Covariance
-from ordstat.data.columns import is_missing, label_text
+from ordstat.data.columns import Labels, label_text
+from ordstat.data.frames import is_dask
 from ordstat.data.levels import Levels
-from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
-from ordstat.distribution.grid import level_index
+from ordstat.distribution.target import Target
 from ordstat.exceptions import DataWarning, NotAvailableError, NotEstimableWarning, warn
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.reference import Reference
-from ordstat.limits import refuse_too_many
-from ordstat.margins.averages import Averager, by_level
+from ordstat.margins import naming
+from ordstat.margins.averages import Averager, Sums
+from ordstat.margins.contrasts import picking
 from ordstat.margins.curves import Curves
-from ordstat.margins.effects import marginal_effects
-from ordstat.margins.figures import JointFigures
-from ordstat.margins.predictions import with_errors
-from ordstat.margins.rows import read_rows, read_weights
+from ordstat.margins.effects import EffectPlan, plan_effects
+from ordstat.margins.figures import by_delta_method
+from ordstat.margins.measures import Cumulative, Logarithms, Measure
+from ordstat.margins.population import PartitionedRows, Population, read_population
+from ordstat.margins.quantiles import TOO_COARSE, QuantileScale, Window
+from ordstat.margins.scales import Scale, WinScale
 from ordstat.margins.scenarios import Scenario
 from ordstat.margins.table import MarginsTable
+from ordstat.margins.targets import is_held_at_zero, refuse_too_large, scale_of
 from ordstat.options import choose, listing
 from ordstat.threads import serial_blas
 
 MarginalEffects = MarginsTable  # as older pickles name it
+
+METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Every combination of some variables' values, with the last changing fastest."""
+
+    values: Mapping[str, list]
+
+    @classmethod
+    def read(cls, at: Any, observed: Scenario) -> "Grid":
+        """Read values by name. A name alone, or with None, stands for all its categories."""
+        if not isinstance(at, Mapping):
+            at = dict.fromkeys([at] if isinstance(at, str) else [] if at is None else at)
+        values = {}
+        for name, given in at.items():
+            given = observed.categories(name) if given is None else given
+            values[name] = list(dict.fromkeys(given)) if np.ndim(given) else [given]
+            if not values[name]:
+                raise ValueError(f"The list of values for {name!r} is empty.")
+        return cls(values)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """A row for each variable, with the position of its value at each point."""
+        points = list(itertools.product(*map(range, map(len, self.values.values()))))
+        return np.array(points, np.intp).T
+
+    def columns(self, observed: Scenario) -> dict[str, Any]:
+        """Return each variable's value at each point."""
+        pairs = zip(self.values.items(), self.codes, strict=True)
+        return {name: observed.read(name, values)[codes] for (name, values), codes in pairs}
+
+    @property
+    def dimensions(self) -> naming.Dimensions:
+        """The labels of the points."""
+        return naming.Dimensions(list(self.values), list(self.values.values()), self.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,130 +92,341 @@ class Margins:
         assert self.training_data.levels is not None
         return self.training_data.levels
 
-    def _observed(self, purpose: str) -> Scenario:
-        refuse_too_many(len(self.covariance.root), purpose, self.curves.n_levels - 1)
-        return Scenario.observed(self.training_data, purpose)
+    # The three kinds of table
 
-    def _given_rows(self, rows: Any, weights: Any) -> Scenario:
-        data, table = self.training_data, Table(rows, "at")
-        variables = {
-            name: design.read_variable(name, table[name])
-            for design in data.designs.values()
-            for name in design.variables
-        }
-        block = read_rows(data, rows)[0]
-        parts = block.exog, block.scale, block.offset, block.random
-        if any(np.isnan(part).any() for part in parts if part is not None):
-            names = [name for name, column in variables.items() if is_missing(column).any()]
-            raise ValueError(f"at has missing values in {listing(names) or 'some term'}.")
-        weights = read_weights(data, table, weights)
-        is_weighted = any(name.endswith("_weights") for name in data.extra_names)
-        if weights is None and is_weighted and table.n_rows > 1:
-            warn(
-                "The fit is weighted, but the given rows have no weights, so they count equally. "
-                "Give them the model's weight column, or pass weights=.",
-                DataWarning,
-            )
-        scenario = Scenario(data.designs, variables, block._replace(weights=weights))
-        return scenario if weights is None else scenario.where(weights > 0)
+    @serial_blas()
+    def average_prediction(
+        self, at: Any, target: Target, by: Any, data: Any, weights: Any
+    ) -> MarginsTable:
+        """Return the target of the average distribution, at each combination of `at`."""
+        at, data = _rows_apart(at, data)
+        population, observed = self._populations("average_prediction", data, weights, by)
+        grid, measure = Grid.read(at, observed.sample), Cumulative.of(self.curves, target)
+        sums, groups, notes = self._at_grid(measure, target, grid, population, observed)
+        averages, scale = sums.averages(), scale_of(target)
+        if target.which != "linpred":
+            averages = _without_crossing(averages, self.curves)
+        if target.q is None:
+            figures = measure.figures(averages)
+            if target.which == "prob":
+                figures.jacobian[:, is_held_at_zero(figures.value, self.levels)] = np.nan
+        else:
+            figures, scale = self._quantiles(measure, averages, target, notes)
+        rows = grid.dimensions.times(groups)
+        notes += _not_estimable("The average at", sums.reasons, rows.phrase)
+        title = naming.average_title(target) + _over(data)
+        heading = naming.heading(target)
+        return self._table(figures, rows, target.columns, title, heading, notes, scale, True)
 
     @serial_blas()
     def effects(
-        self, at: Any, atexog: Mapping | None, dummy: bool, weights: Any
-    ) -> MarginalEffects:
-        """Return the effects over the rows that `at` describes, with `atexog` held fixed."""
-        observed = scenario = self._observed("get_margeff")
-        fixed = {**(at if isinstance(at, Mapping) else {}), **(atexog or {})}
-        if several := [name for name, value in fixed.items() if np.size(value) != 1]:
-            raise ValueError(
-                f"Give one value for {listing(several)}, or pass the rows as a DataFrame."
+        self,
+        at: Any,
+        atexog: Mapping | None,
+        target: Target,
+        method: str,
+        by: Any,
+        data: Any,
+        weights: Any,
+        **choices: Any,
+    ) -> MarginsTable:
+        """Return the effects over the rows that `at` describes, at each point of `atexog`."""
+        at, data = _rows_apart(at, data)
+        population, observed = self._populations("get_margeff", data, weights, by)
+        at_means = (
+            not isinstance(at, Mapping | None) and choose("at", at, ("overall", "mean")) == "mean"
+        )
+        if at_means and isinstance(population, PartitionedRows):
+            raise NotAvailableError(
+                'at="mean" needs the rows in memory. With a Dask DataFrame, pass a row of chosen '
+                "values as data=."
             )
-        title, at_means = "Average marginal effects", False
-        if hasattr(at, "columns"):
-            scenario, title = self._given_rows(at, weights), f"{title} over the given rows"
-        elif weights is not None:
-            raise ValueError("weights are those of given rows, so pass the rows as at.")
-        elif not isinstance(at, Mapping) and choose("at", at, ("overall", "mean")) == "mean":
-            scenario = scenario.at_means(self.curves.estimability, but=fixed)
-            title, at_means = "Marginal effects at the means", True
-        scenario = scenario.setting({n: scenario.read(n, np.ravel(v)) for n, v in fixed.items()})
-        effects = list(marginal_effects(Averager(self.curves, scenario, at_means), observed, dummy))
+        fixed = {**(at if isinstance(at, Mapping) else {}), **(atexog or {})}
+        grid, estimability = Grid.read(fixed, observed.sample), self.curves.estimability
+        measure = self._measure(target, method)
+        plan = plan_effects(
+            observed.sample,
+            estimability,
+            observed.standard_deviation,
+            **choices,
+            is_relative=method.endswith("ex"),
+        )
+        if target.q is not None and plan.derivatives:
+            plan.as_observed()
+        columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
+        refuse_too_large(self.curves, target, plan.size * n_points, "get_margeff")
 
-        reasons: dict[str, list[str]] = {}
-        found = {}
-        for row, effect in enumerate(effects):
-            if isinstance(effect.figures, str):
-                reasons.setdefault(effect.figures, []).append(effect.name)
-            else:
-                found[row] = effect.figures
-        values = np.full((len(effects), self.curves.n_levels), np.nan)
-        jacobian = np.full((len(self.covariance.root), *values.shape), np.nan)
-        if found:
-            figures = by_level(Estimand.stack(list(found.values())), 0.0)
-            values[list(found)], jacobian[:, list(found)] = figures.value, figures.jacobian
-        figures = Estimand(values, jacobian).mapped(
-            lambda v: v @ np.eye(len(self.levels))[self.levels.fitted]
+        def on_rows(rows: Scenario) -> Sums:
+            rows = rows.at_means(estimability, but=fixed) if at_means else rows
+            points = ({name: x[j : j + 1] for name, x in columns.items()} for j in range(n_points))
+            return Sums.join(
+                [plan.sums(Averager(measure, rows.setting(p), at_means)) for p in points]
+            )
+
+        sums, groups, notes = _by_group(population, on_rows)
+        # A variable that was given as one value is not a dimension of the table.
+        cells = grid.dimensions.only(
+            [n for n, x in fixed.items() if x is None or np.ndim(x)]
+        ).times(groups)
+        starts = (
+            np.arange(len(sums.weights))
+            .reshape(groups.size, n_points, plan.size)[..., :1]
+            .transpose(1, 0, 2)
+            .ravel()
         )
-        names, labels = (
-            pd.Index([e.name for e in effects], name="variable"),
-            level_index(self.levels.labels),
-        )
-        held = ", ".join(f"{name} = {label_text(value)}" for name, value in fixed.items())
-        notes = [f"Held fixed: {held}."] if fixed else []
-        if changes := [effect.name for effect in effects if effect.is_change]:
-            notes.append(f"Changes from the base category: {listing(changes, show=str)}.")
-        notes += _not_estimable("The effect of", reasons) + self.notes
-        return MarginsTable(
-            JointFigures(figures.value.ravel(), figures.root(self.covariance), self.reference),
-            names,
-            labels.rename("level"),
-            title,
-            "dy/dx",
-            notes,
-        )
+        figures, reasons = self._differences(measure, target, plan, sums, starts, notes)
+        names = [effect.name for effect in plan.effects]
+        rows = naming.Dimensions.of("variable", names, taken=cells.names).times(cells)
+        held = [f"{n} = {label_text(x)}" for n, x in fixed.items() if n not in cells.names]
+        notes += naming.effect_notes(held, plan, method)
+        notes += _not_estimable("The effect of", reasons, rows.phrase)
+        title = naming.effects_title(target, method, at_means) + _over(data)
+        return self._table(figures, rows, target.columns, title, METHODS[method], notes)
 
     @serial_blas()
-    def average_prediction(self, at: Any, which: str) -> MarginsTable:
-        """Return probabilities averaged over the training rows, at each combination of `at`."""
-        scenario = self._observed("average_prediction")
-        if not isinstance(at, Mapping):
-            at = {name: scenario.categories(name) for name in ([at] if isinstance(at, str) else at)}
-        values = {name: list(each) if np.ndim(each) else [each] for name, each in at.items()}
-        averager, grid = Averager(self.curves, scenario), list(itertools.product(*values.values()))
-        table, errors = np.full((2, len(grid), self.curves.n_levels), np.nan)
-        reasons: dict[str, list[str]] = {}
-        for row, point in enumerate(grid):
-            chosen = dict(zip(values, point, strict=True))
-            setting = {name: scenario.read(name, [value]) for name, value in chosen.items()}
-            try:
-                cumulative = averager.cumulative(scenario.changes(setting))
-            except NotAvailableError as error:
-                label = " and ".join(f"{n} = {label_text(v)}" for n, v in chosen.items())
-                reasons.setdefault(str(error), []).append(label)
-                continue
-            shares = by_level(cumulative, 1.0)
-            table[row] = shares.value.clip(0) / shares.value.clip(0).sum()
-            if which == "prob":
-                errors[row] = shares.errors(self.covariance)
-            else:
-                errors[row] = np.append(cumulative.errors(self.covariance), 0)
-        index = pd.Index(["average"])
-        if values:
-            index = pd.MultiIndex.from_product(list(values.values()), names=list(values))
-            index = index.get_level_values(0) if len(values) == 1 else index
-        notes = _not_estimable("The average at", reasons) + self.notes
-        return with_errors(self.levels, table, errors, which, index, self.reference, notes)
+    def win_probability(
+        self, variable: str, values: Any, at: Any, by: Any, data: Any, weights: Any
+    ) -> MarginsTable:
+        """Compare the average distribution at each value of a variable with that at its first."""
+        population, observed = self._populations("win_probability", data, weights, by)
+        if values is None:
+            values = observed.sample.categories(variable)
+            if isinstance(observed.sample.variables[variable], Labels):
+                values = observed.sample.base_first(variable, {})
+        others, arms = (
+            Grid.read(at, observed.sample),
+            Grid.read({variable: values}, observed.sample),
+        )
+        base, *rest = arms.values[variable]
+        if not rest or variable in others.values:
+            raise ValueError(f"Give two or more values of {variable!r}, as values= and not in at.")
+        measure, grid = Cumulative.of(self.curves), Grid({**arms.values, **others.values})
+        target = Target("mean", self.levels)
+        sums, groups, notes = self._at_grid(measure, target, grid, population, observed)
+        averages, cells = (
+            _without_crossing(sums.averages(), self.curves),
+            others.dimensions.times(groups),
+        )
+        pairs = [(j, j % cells.size) for j in range(cells.size, len(sums.weights))]
+        figures = Estimand.stack([_win(measure, averages[j], averages[k]) for j, k in pairs])
+        names = [f"{label_text(each)} vs {label_text(base)}" for each in rest]
+        rows = naming.Dimensions.of(variable, names).times(cells)
+        notes += _not_estimable(
+            "The average at", sums.reasons, grid.dimensions.times(groups).phrase
+        )
+        notes += naming.WIN_NOTES
+        columns = pd.Index(["win probability", "win odds"], name="measure")
+        scale = WinScale(np.tile([False, True], len(pairs)))
+        title = "Win probability" + _over(data)
+        return self._table(figures, rows, columns, title, "estimate", notes, scale)
+
+    # Their parts
+
+    def _populations(
+        self, purpose: str, data: Any, weights: Any, by: Any
+    ) -> tuple[Population, Population]:
+        """Return the rows to average over, and those that say what values the variables take."""
+        training = self.training_data
+        population = read_population(training, purpose, data, weights, by)
+        is_same = data is None and weights is None and by is None
+        if is_same or (training.rows is None and training.partitions is None):
+            return population, population
+        return population, read_population(training, purpose)
+
+    def _measure(self, target: Target, method: str) -> Measure:
+        measure = Cumulative.of(self.curves, target)
+        if not method.startswith("ey"):
+            return measure
+        if target.which in ("quantile", "linpred"):
+            raise NotAvailableError(
+                f"method={method!r} takes the logarithm of each row's probability or mean, and "
+                f'does not go with which={target.which!r}. Use "dydx" or "dyex".'
+            )
+        return Logarithms(measure)
+
+    def _at_grid(
+        self,
+        measure: Measure,
+        target: Target,
+        grid: Grid,
+        population: Population,
+        observed: Population,
+    ) -> tuple[Sums, naming.Dimensions, list[str]]:
+        """Return a sum for each point of a grid and, within it, each group."""
+        columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
+        refuse_too_large(self.curves, target, n_points, "average_prediction")
+        sums, groups, notes = _by_group(population, lambda x: Averager(measure, x).at_each(columns))
+        if groups.size > 1:
+            sums = sums.take(np.arange(len(sums.weights)).reshape(groups.size, -1).T.ravel())
+        return sums, groups, notes
+
+    def _differences(
+        self,
+        measure: Any,
+        target: Target,
+        plan: EffectPlan,
+        sums: Sums,
+        starts: np.ndarray,
+        notes: list[str],
+    ) -> tuple[Estimand, dict[int, str]]:
+        """Return each effect in each cell, whose sums begin at `starts`, and why any is NaN."""
+        averages, is_derivative = sums.averages(), np.zeros(len(sums.weights), bool)
+        slopes = np.add.outer(starts, np.arange(len(plan.derivatives)))
+        is_derivative[slopes] = True
+        if target.q is None:
+            figures = measure.figures(averages, is_derivative)
+        else:
+            figures = self._quantiles(measure, averages, target, notes, is_derivative)[0]
+            for start, own in zip(starts, slopes, strict=True):
+                for j in own:
+                    found = self._quantile_slopes(
+                        measure, averages[start + plan.as_observed()], averages[j], target
+                    )
+                    figures.value[j], figures.jacobian[:, j] = found.value, found.jacobian
+            if np.isnan(figures.value[slopes]).any():
+                warn(TOO_COARSE, NotEstimableWarning)
+                notes.append(TOO_COARSE)
+        pairs = [(e.item, e.item if e.base is None else e.base) for e in plan.effects]
+        items, bases = (
+            np.add.outer(each, starts).ravel() for each in np.array(pairs, np.intp).reshape(-1, 2).T
+        )
+        differences = figures[items] - figures[bases] * (items != bases)[:, None]
+        reasons = {
+            row: reason
+            for row, (item, base) in enumerate(zip(items.tolist(), bases.tolist(), strict=True))
+            if (reason := sums.reasons.get(base) or sums.reasons.get(item))
+        }
+        return differences, reasons
+
+    def _quantiles(
+        self,
+        measure: Cumulative,
+        averages: Estimand,
+        target: Target,
+        notes: list[str],
+        skip: Any = False,
+    ) -> tuple[Estimand, Scale]:
+        """Return the quantiles of average distributions, and the scale of their intervals."""
+        assert target.q is not None
+        cumulative, values = averages.value, target.values
+        (count, n_cuts), parts, scales = cumulative.shape, [], []
+        for q in target.q:
+            window = Window.around(cumulative, q, values, self.training_data.nobs)
+            cuts = window.cuts(n_cuts)
+            beside = Estimand.stack(
+                [measure.combine(averages[j], picking(cuts[:, j], n_cuts)) for j in range(count)]
+            )
+            errors = beside.errors(self.covariance).T
+            gradients = -window.usable_sparsity(errors[1]) * beside.jacobian[..., 1]
+            parts.append(Estimand(values[window.level] + 0 * cumulative[:, 0], gradients))
+            scales.append(QuantileScale.of(cumulative, q, values, cuts, errors))
+            if (np.isnan(gradients[0]) & ~np.isnan(errors[1]) & ~np.asarray(skip)).any():
+                notes.append(TOO_COARSE)
+        order = np.arange(count * len(parts)).reshape(-1, count).T.ravel()
+        figures = Estimand.stack(parts).mapped(lambda each: each.swapaxes(-1, -2))
+        return figures, QuantileScale.join(scales).take(order)
+
+    def _quantile_slopes(
+        self, measure: Cumulative, average: Estimand, slope: Estimand, target: Target
+    ) -> Estimand:
+        """Return each quantile's derivative: minus that of P(y <= k) there, over the density."""
+        assert target.q is not None
+        parts, n_cuts = [], len(average.value)
+        for q in target.q:
+            window = Window.around(average.value[None], q, target.values, self.training_data.nobs)
+            cuts = picking(
+                np.concatenate([window.below, window.cuts(n_cuts)[1], window.above]), n_cuts
+            )
+            level, rate = measure.combine(average, cuts), measure.combine(slope, cuts)
+            sparsity = window.usable_sparsity(level.errors(self.covariance)[1])[0]
+            # An error in P(y <= k) moves the quantile along the curve, and changes the density.
+            along = np.array([-1, 0, 1]) / window.mass[0]
+            by_level = rate.value[1] * along + np.array([0, 1, 0]) * (rate.value @ along)
+            gradient = level.jacobian @ by_level - rate.jacobian[:, 1]
+            parts.append(Estimand(-rate.value[1], gradient) * sparsity)
+        return Estimand.stack(parts)
+
+    def _table(
+        self,
+        figures: Estimand,
+        rows: naming.Dimensions,
+        columns: pd.Index | None,
+        title: str,
+        heading: str,
+        notes: list[str],
+        scale: Scale | None = None,
+        is_prediction: bool = False,
+    ) -> MarginsTable:
+        joint = by_delta_method(figures, self.covariance, self.reference)
+        if columns is not None:
+            columns = columns.rename(naming.unused(str(columns.name), rows.names))
+        notes = list(dict.fromkeys(notes + self.notes))
+        return MarginsTable(
+            joint, rows.index(), columns, title, heading, notes, scale or Scale(), is_prediction
+        )
 
 
-def _not_estimable(subject: str, reasons: Mapping[str, list[str]]) -> list[str]:
-    """Warn once of the figures that are NaN, and return a note for each reason."""
-    notes = [
-        f"{subject} {listing(names, 5, str)} is not estimable: {reason}."
-        for reason, names in reasons.items()
-    ]
-    if len(notes) > 5:
-        rest = sum(map(len, list(reasons.values())[4:]))
-        notes[4:] = [f"{rest:,} more are not estimable."]
+def _rows_apart(at: Any, data: Any) -> tuple[Any, Any]:
+    """Take a frame that was given as `at` for `data`."""
+    if not (hasattr(at, "columns") or is_dask(at)):
+        return at, data
+    if data is not None:
+        raise ValueError("Give the rows as at or as data, not as both.")
+    return None, at
+
+
+def _over(data: Any) -> str:
+    return "" if data is None else " over the given rows"
+
+
+def _by_group(
+    population: Population, function: Callable[[Scenario], Sums]
+) -> tuple[Sums, naming.Dimensions, list[str]]:
+    """Return the groups' sums one after another, their labels, and a note of rows in none."""
+    found, notes = population.totals(function), []
+    if not found.totals:
+        raise ValueError(f"No row has both a weight and a value of {listing(population.by)}.")
+    if found.n_ungrouped:
+        notes.append(
+            f"{found.n_ungrouped:,} row(s) with a missing value of {listing(population.by)} are "
+            "left out."
+        )
+        warn(notes[0], DataWarning)
+    codes, sums = found.in_order()
+    return Sums.join(sums), naming.Dimensions(population.by, found.labels, codes), notes
+
+
+def _without_crossing(averages: Estimand, curves: Curves) -> Estimand:
+    """Repair average curves that cross, as those of single rows are repaired."""
+    if curves.is_one_curve:
+        return Estimand(averages.value.clip(0, 1), averages.jacobian)
+    shares = np.diff(averages.value, prepend=0, append=1).clip(0).cumsum(axis=1)
+    return Estimand(shares[:, :-1] / shares[:, -1:], averages.jacobian)
+
+
+def _win(measure: Cumulative, ours: Estimand, theirs: Estimand) -> Estimand:
+    """Return the win probability and the win odds, given each side's P(y <= k)."""
+    shares = [np.diff(each.value, prepend=0, append=1) for each in (ours, theirs)]
+    probability = shares[0] @ (shares[1].cumsum() - shares[1] / 2)
+    by_theirs, by_ours = (sparse.csr_array((each[1:] + each[:-1])[None] / 2) for each in shares)
+    gradient = measure.combine(theirs, by_theirs).jacobian - measure.combine(ours, by_ours).jacobian
+    with np.errstate(all="ignore"):
+        rest = 1 - probability
+        return Estimand(probability / np.array([1, rest]), gradient / np.array([1, rest**2]))
+
+
+def _not_estimable(
+    subject: str, reasons: Mapping[int, str], name_of: Callable[[int], str]
+) -> list[str]:
+    """Warn once of the rows that are NaN, and return a note for each reason."""
+    rows: dict[str, list[int]] = {}
+    for row, reason in sorted(reasons.items()):
+        rows.setdefault(reason, []).append(row)
+    groups: Sequence = list(rows.items())
+    shown = groups if len(groups) <= 5 else groups[:4]
+    notes = [f"{subject} {listing(x, 5, name_of)} is not estimable: {why}." for why, x in shown]
+    if rest := sum(len(x) for _, x in groups[len(shown) :]):
+        notes.append(f"{rest:,} more are not estimable.")
     if notes:
         warn(" ".join(notes), NotEstimableWarning)
     return notes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 Limits = tuple[np.ndarray, np.ndarray]
 
@@ -15,8 +15,12 @@ class Scale:
 
     baseline: ClassVar[float | None] = 0.0  # where a plot draws the line of no effect
 
-    def following(self, weights: sparse.csr_array) -> "Scale":
-        """Return the scale of the figures that some weights pick out."""
+    def take(self, positions: np.ndarray) -> "Scale":
+        """Return the scale of some of the figures."""
+        return self
+
+    def pooled(self) -> "Scale":
+        """Return the scale for an average of such figures over several fits."""
         return self
 
     def ratios(self, estimates: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -48,3 +52,31 @@ class LogitScale(Scale):
             limit = np.where(reach > 0, np.nextafter(limit, side * np.inf), limit)
             limits.append(self.low + span * limit.clip(0, 1))
         return limits[0], limits[1]
+
+
+@dataclass(frozen=True, eq=False)
+class WinScale(Scale):
+    """For win probabilities and their odds, whose tests and intervals are on the log odds."""
+
+    is_odds: np.ndarray
+
+    baseline = None
+
+    def take(self, positions: np.ndarray) -> "WinScale":
+        """Return the scale of some of the figures."""
+        return WinScale(self.is_odds[positions])
+
+    def _log_odds(self, estimates: np.ndarray, errors: np.ndarray) -> Limits:
+        with np.errstate(all="ignore"):
+            rest = np.where(self.is_odds, 1, 1 - estimates)
+            return np.log(estimates / rest), errors / (estimates * rest)
+
+    def ratios(self, estimates: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Return the statistics for a test of even odds."""
+        return super().ratios(*self._log_odds(estimates, errors))
+
+    def limits(self, estimates: np.ndarray, errors: np.ndarray, critical: np.ndarray) -> Limits:
+        """Return the limits that lie `critical` standard errors away on the log odds."""
+        limits = super().limits(*self._log_odds(estimates, errors), critical)
+        lower, upper = (np.where(self.is_odds, np.exp(x), special.expit(x)) for x in limits)
+        return lower, upper

@@ -208,7 +208,9 @@ class MarginsTable:
             factors = sparse.eye_array(len(rows)), weights
         weights = sparse.kron(*factors, format="csr")
         weights.eliminate_zeros()
-        figures, scale = self.figures.combined(weights), self.scale.following(weights)
+        is_selection = weights.nnz == weights.shape[0]
+        scale = self.scale.take(weights.indices) if is_selection else Scale()
+        figures = self.figures.combined(weights)
         return replace(self, figures=figures, rows=rows, columns=columns, scale=scale)
 
     def select(self, values: dict | None = None, /, **named: Any) -> "MarginsTable":
@@ -288,7 +290,6 @@ class MarginsTable:
             table,
             title=f"{self.title}, differenced across {self.dimensions[position]}",
             heading="difference",
-            scale=Scale(),
             is_prediction=False,
             is_labelled=True,
         ).adjusted(adjust)
@@ -374,7 +375,7 @@ class MarginsTable:
         Returns
         -------
         Summary
-            It renders as text, and in every format that a fit's summary does.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         frame, labels, letter = (
             self.summary_frame(alpha),

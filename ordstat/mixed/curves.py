@@ -13,8 +13,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.inference.estimand import Estimand
+from ordstat.linalg.columns import stack, to_dense
 from ordstat.linear.curves import LinearCurves
 from ordstat.margins.estimability import Changes
 from ordstat.mixed.structure import RandomStructure
@@ -66,6 +68,8 @@ class MixedCurves(LinearCurves):
         """Which effects these probabilities have."""
         return [NOTES[self.effects]]
 
+    n_params = property(lambda self: self.layout.size + self.structure.size)  # type: ignore[assignment]
+
     # The random part
 
     def _codes(self, block: Block) -> np.ndarray:
@@ -114,17 +118,24 @@ class MixedCurves(LinearCurves):
         sd = forms[0] / divisor
         return _RandomPart(mean, sd, (forms[1:] - part.sd_gradient * sd) / divisor)
 
-    def _uncertainty(self, block: Block) -> np.ndarray:
-        """Return the standard deviation of the known part, given the parameters."""
-        design, variance = self.structure.design(block), np.zeros(block.n_rows)
-        for number, (own, known) in enumerate(
-            zip(self._codes(block), self.known or (), strict=False)
-        ):
-            columns, covariances = design[self.structure.factor_of == number], known.covariances
-            variance += np.einsum("an,abn,bn->n", columns, covariances[..., own], columns) * (
-                own >= 0
+    def location_errors(self, block: Block) -> sparse.csr_array | None:
+        """Return a root of the known part's covariance given the parameters, a column an effect."""
+        if self.effects != "conditional" or not self.known:
+            return None
+        design, parts = self.structure.design(block), []
+        for number, (own, known) in enumerate(zip(self._codes(block), self.known, strict=True)):
+            columns, (groups, place) = (
+                design[self.structure.factor_of == number],
+                np.unique(own, return_inverse=True),
             )
-        return np.sqrt(np.maximum(variance, 0))
+            values, vectors = np.linalg.eigh(np.moveaxis(known.covariances[..., groups], -1, 0))
+            roots = vectors * np.sqrt(values.clip(0))[:, None] * (groups >= 0)[:, None, None]
+            entries, width = np.einsum("an,nab->nb", columns, roots[place]), len(columns)
+            positions = (place[:, None] * width + np.arange(width)).ravel()
+            parts.append(
+                sparse.csr_array((entries.ravel(), positions, width * np.arange(len(own) + 1)))
+            )
+        return sparse.hstack(parts, format="csr")
 
     def _nodes(self, block: Block, part: _RandomPart) -> Iterator[tuple[float, float]]:
         """Yield the trapezoidal rule's nodes and weights, for an error under about 1e-7.
@@ -169,12 +180,33 @@ class MixedCurves(LinearCurves):
             total += weight * table
         return total, crossed
 
+    def cumulative(self, block: Block) -> np.ndarray:
+        """Return P(y <= k), with a row for each cut and without any repair."""
+        part, total = self._random_part(block), np.zeros((self.layout.n_cuts, block.n_rows))
+        offset = part.mean if block.offset is None else part.mean + block.offset
+        for node, weight in self._nodes(block, part):
+            total += weight * super().cumulative(block._replace(offset=offset + node * part.sd))
+        return total
+
+    def row_gradients(self, block: Block, weights: np.ndarray) -> np.ndarray:
+        """Return each row's gradient of a weighted sum over cuts, as a column."""
+        part, (curves, ours) = (
+            self._random_part(block),
+            self._widened(block, self.structure.size + 1),
+        )
+        total = np.zeros((curves.n_params, block.n_rows))
+        for node, weight in self._nodes(block, part):
+            rows = _with_columns(block, part.columns(node))
+            total += weight * to_dense(curves.row_gradients(rows, weights))
+        return total[ours]
+
     def cumulative_moves(self, root: np.ndarray, block: Block) -> Iterable[np.ndarray]:
         """Return how each row's P(y <= k) moves along each column of `root`, and one more.
 
         The last is the error of the known effects themselves.
         """
-        part, uncertainty = self._random_part(block), self._uncertainty(block)
+        part, errors = self._random_part(block), self.location_errors(block)
+        uncertainty = 0 * part.sd if errors is None else np.sqrt(errors.power(2).sum(axis=1))
         curves, ours = self._widened(block, self.structure.size + 2)
         wide = np.zeros((curves.layout.size, root.shape[1] + 1))
         wide[ours, :-1], wide[ours[-1] + 1, -1] = root, 1
@@ -228,4 +260,4 @@ class MixedCurves(LinearCurves):
 
 def _with_columns(block: Block, *columns: np.ndarray) -> Block:
     scale = block.exog if block.scale is None else block.scale
-    return block._replace(exog=np.vstack([block.exog, *columns]), scale=scale)
+    return block._replace(exog=stack([block.exog, np.vstack(columns)]), scale=scale)

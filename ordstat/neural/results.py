@@ -101,18 +101,19 @@ class NeuralOrdinalResults(Storable, OutcomeResults):
         """The level probabilities of the training rows."""
         return self.predict()
 
-    def predict(self, exog: Any = None, which: str | None = None, **unknown: Any) -> Any:
+    def predict(self, exog: Any = None, which: str | None = None, **options: Any) -> Any:
         """Predict new rows, or the training rows.
 
         Parameters
         ----------
         exog : array_like or DataFrame, optional
             Columns are matched by name. A row with a missing value gives a missing prediction.
-        which : {"prob", "cumprob", "exceedance", "label", "mode", "median"}, default "prob"
-            Each level's probability, ``P(y <= level)``, ``P(y >= level)``, the most probable
-            label (also "mode"), or the median label, which has the least rank error.
-        **unknown : dict
-            Refused, with the nearest valid name.
+        which : {"prob", "cumprob", "exceedance", "label", "mode", "median", "mean", "quantile"}
+            Each level's probability (the default), ``P(y <= level)``, ``P(y >= level)``, the most
+            probable label (also "mode"), the median label, which has the least rank error, the
+            mean, or a quantile's label.
+        **options : dict
+            ``threshold``, ``q`` and ``codes``, as in :meth:`GeneralizedOrdinalResults.predict`.
 
         Returns
         -------
@@ -129,11 +130,11 @@ class NeuralOrdinalResults(Storable, OutcomeResults):
         >>> results.predict([-2.5, 0, 1.5]).shape
         (3, 3)
         """
-        reject_unknown(unknown, self.predict)
+        reject_unknown(options.keys() - prediction.OPTIONS, self.predict, prediction.OPTIONS)
         which = choose("which", "prob" if which is None else which, prediction.OUTPUTS)
         matrix, index = self.training_data.new_rows(exog)
         probabilities = self.level_probabilities(Block(matrix.T)).T
-        return prediction.present(probabilities, which, self.levels, index)
+        return prediction.present(probabilities, which, self.levels, index, **options)
 
     def predict_distribution(self, exog: Any = None) -> OrdinalDistribution:
         """Predict the distribution over the levels for new rows, or the training rows.

@@ -247,15 +247,20 @@ class TrainingPartitions(DaskBlocks):
         super().__init__(frame[columns].to_delayed(), [reader.block], n_rows)
         self.frame, self._columns, self._reader = frame, columns, reader
 
-    def used_rows(self) -> Any:
+    def used_rows(self, others: Sequence[str] = ()) -> Any:
         """Return, lazily, the rows that the fit uses.
+
+        Parameters
+        ----------
+        others : sequence of str
+            Further columns to keep.
 
         Returns
         -------
         Dask DataFrame
             With the columns that the model reads.
         """
-        rows = self.frame[self._columns]
+        rows = self.frame[real_columns(self.frame, [*self._columns, *others])]
         return rows.map_partitions(self._reader.used_rows, meta=empty_like(rows))
 
     def grouped_by(self, names: list) -> tuple["TrainingPartitions", tuple[int, ...]]:

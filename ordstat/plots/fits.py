@@ -8,10 +8,9 @@ import numpy as np
 from ordstat.covariance.base import ModelBased
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
-from ordstat.exceptions import NotAvailableError
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.averages import Averager
-from ordstat.margins.estimability import Changes
+from ordstat.margins.measures import Cumulative
 from ordstat.margins.scenarios import Scenario, apply_changes
 from ordstat.mixed.definition import MixedDefinition
 from ordstat.mixed.estimation import estimate
@@ -128,15 +127,9 @@ class Sweep:
         curves = self._result.curves
         at_means = self._rows.at_means(curves.estimability, {**self.at, self._variable: None})
         rows, settings = self._with_at(at_means)
-        averager = Averager(curves, rows, at_means=True)
-
-        def cumulative(changes: Changes) -> np.ndarray:
-            try:
-                return averager.cumulative(changes).value
-            except NotAvailableError:  # not estimable, which leaves a gap in the curves
-                return np.full(curves.n_levels - 1, np.nan)
-
-        return np.column_stack([cumulative(each) for each in settings])
+        averager = Averager(Cumulative.of(curves), rows, at_means=True)
+        # What is not estimable is NaN, which leaves a gap in the curves.
+        return np.column_stack([averager.changed(each).totals.value[0] for each in settings])
 
     def crossing_rows(self) -> np.ndarray:
         """Return the distinct positions of the training rows whose own curves cross."""

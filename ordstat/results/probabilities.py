@@ -6,10 +6,14 @@ from typing import Any
 
 from ordstat import prediction
 from ordstat.distribution import OrdinalDistribution
+from ordstat.distribution.target import Target
 from ordstat.margins import predictions
 from ordstat.margins.curves import Curves
-from ordstat.margins.results import MarginalEffects, Margins
+from ordstat.margins.results import METHODS, Margins
+from ordstat.margins.row_errors import get_prediction
 from ordstat.margins.rows import read_rows
+from ordstat.margins.table import MarginsTable
+from ordstat.margins.targets import read_target
 from ordstat.options import choose, flag, reject_unknown
 from ordstat.results.thresholds import ThresholdResults
 
@@ -51,53 +55,106 @@ class ProbabilityResults(ThresholdResults):
         table = predictions.probabilities(curves, block, sides)
         return prediction.distribution(table, self.levels, index)
 
+    def _target(self, which: str, threshold: Any, q: Any, codes: Any) -> Target:
+        return read_target(self.levels, bool(self.free_features), which, threshold, q, codes)
+
     def get_prediction(
-        self, exog: Any = None, which: str = "prob", *, offset: Any = None, exog_scale: Any = None
-    ) -> predictions.Prediction:
-        """Return each row's probabilities with standard errors and intervals.
+        self,
+        exog: Any = None,
+        which: str = "prob",
+        *,
+        threshold: Any = None,
+        q: Any = None,
+        codes: Any = None,
+        offset: Any = None,
+        exog_scale: Any = None,
+        **unknown: Any,
+    ) -> MarginsTable:
+        """Return each row's prediction with its standard error and interval.
 
         Parameters
         ----------
         exog : DataFrame or array_like, optional
             The rows, as in :meth:`predict`.
-        which : {"prob", "cumprob"}
-            Each level's probability, or ``P(y <= level)``.
+        which : {"prob", "cumprob", "exceedance", "mean", "quantile", "median", "linpred"}
+            Each level's probability, ``P(y <= level)``, ``P(y >= level)``, the mean, a quantile,
+            or the linear predictor.
+        threshold : label, number or list, optional
+            For "exceedance" and "cumprob", in place of every level. If the levels are numbers, it
+            can be any number.
+        q : float or list of float, optional
+            The share of the distribution that lies at or below a quantile.
+        codes : list or dict, optional
+            A number for each level, for the mean or a quantile. By default the labels themselves.
         offset, exog_scale : array_like, optional
             As in :meth:`predict`.
+        **unknown
+            Refused, with the nearest known keyword.
 
         Returns
         -------
-        Prediction
-            Its intervals stay inside [0, 1].
+        MarginsTable
+            Its intervals stay among the possible values. It keeps the rows' predictors, from which
+            it finds their joint covariance on request.
+
+        Notes
+        -----
+        Standard errors come from the delta method. A quantile is the lowest level at which
+        ``P(y <= level)`` reaches `q`, and its interval holds the levels at which that could be so.
+
+        References
+        ----------
+        Woodruff, R. S. (1952). Confidence intervals for medians and other position measures.
+        *Journal of the American Statistical Association* 47, 635-646.
         """
-        curves, which = self.curves, choose("which", which, ("prob", "cumprob"))
+        reject_unknown(unknown, self.get_prediction)
+        curves, target = self.curves, self._target(which, threshold, q, codes)
         rows = read_rows(self.training_data, exog, offset, exog_scale)
         covariance = self.estimates.covariance_for()
-        return predictions.get_prediction(
-            curves, covariance, self.reference, self.levels, which, *rows
-        )
+        return get_prediction(curves, covariance, self.reference, target, self.nobs, *rows)
 
-    def average_prediction(self, at: Any = None, which: str = "prob") -> predictions.Prediction:
-        """Return probabilities averaged over the training rows, as Stata's ``margins`` does.
+    def average_prediction(
+        self,
+        at: Any = None,
+        which: str = "prob",
+        *,
+        by: Any = None,
+        data: Any = None,
+        weights: Any = None,
+        threshold: Any = None,
+        q: Any = None,
+        codes: Any = None,
+        **unknown: Any,
+    ) -> MarginsTable:
+        """Return predictions averaged over rows, as Stata's ``margins`` does.
 
         Parameters
         ----------
-        at : dict, str or list of str, optional
-            Values to give some variables, such as ``{"age": [30, 60], "sex": "female"}``. The
-            result has a row for each combination. A categorical variable's name alone stands
-            for all its categories.
-        which : {"prob", "cumprob"}
-            Each level's probability, or ``P(y <= level)``.
+        at : dict, str, list of str or DataFrame, optional
+            Values to give some variables in every row, such as ``{"age": [30, 60], "sex":
+            "female"}``. The result has a row for each combination. The name alone of a categorical
+            or 0/1 variable stands for all its values. A frame is taken as `data`.
+        which : str, default "prob"
+            As in :meth:`get_prediction`. A quantile is that of the average distribution.
+        by : str, list of str or array_like, optional
+            Columns whose groups are averaged apart. They need not be in the model.
+        data : DataFrame, optional
+            The rows to average over; by default the training rows.
+        weights : str or array_like, optional
+            The rows' weights. By default they are the fit's, or in `data` those of its columns.
+        threshold, q, codes : optional
+            As in :meth:`get_prediction`.
+        **unknown
+            Refused, with the nearest known keyword.
 
         Returns
         -------
-        Prediction
+        MarginsTable
             An average is NaN, with a warning, if the data have no rows like some that it takes.
 
         Notes
         -----
-        The average is weighted. Its standard error comes from the delta method, and so takes
-        the rows' predictors as fixed.
+        Standard errors come from the delta method, and so take the rows' predictors as fixed.
 
         Examples
         --------
@@ -105,13 +162,15 @@ class ProbabilityResults(ThresholdResults):
         >>> from ordstat.formula.api import ordinal
         >>> anes = sm.datasets.anes96.load_pandas().data
         >>> result = ordinal("PID ~ selfLR + age", anes).fit()
-        >>> result.average_prediction({"selfLR": [2, 6]}).predicted[6].round(2).tolist()
+        >>> averages = result.average_prediction({"selfLR": [2, 6]})
+        >>> averages.predicted[6].round(2).tolist()
         [0.01, 0.41]
+        >>> averages.contrast("selfLR").estimate[6].round(2).to_dict()
+        {'6 - 2': 0.4}
         """
-        which = choose("which", which, ("prob", "cumprob"))
-        if hasattr(at, "columns"):
-            raise TypeError('at gives values of variables, as in {"age": [30, 60]}, and not rows.')
-        return self._margins().average_prediction(at or {}, which)
+        reject_unknown(unknown, self.average_prediction)
+        margins, target = self._margins(), self._target(which, threshold, q, codes)
+        return margins.average_prediction(at, target, by, data, weights)
 
     def get_margeff(
         self,
@@ -119,10 +178,19 @@ class ProbabilityResults(ThresholdResults):
         atexog: Mapping[str, Any] | None = None,
         dummy: bool = False,
         *,
+        variables: Any = None,
+        by: Any = None,
+        which: str = "prob",
+        change: Any = None,
+        method: str = "dydx",
+        data: Any = None,
         weights: Any = None,
+        threshold: Any = None,
+        q: Any = None,
+        codes: Any = None,
         **unknown: Any,
-    ) -> MarginalEffects:
-        """Return each original variable's effect on the probability of each level.
+    ) -> MarginsTable:
+        """Return each original variable's effect on the levels' probabilities, or on a summary.
 
         A numeric variable has one derivative, through every term that it enters. A
         categorical one has the change from its base to each other category, and so does a term
@@ -131,20 +199,33 @@ class ProbabilityResults(ThresholdResults):
         Parameters
         ----------
         at : {"overall", "mean"}, dict or DataFrame
-            Average over the training rows; evaluate at the variables' means, with categories at
-            their shares; average with some variables fixed; or average over the given rows.
+            Average over the rows; evaluate at the variables' means, with categories at their
+            shares; do as `atexog` does; or do as `data` does.
         atexog : dict, optional
-            Variables to fix, whatever `at` is.
+            Variables to fix, whatever `at` is. Lists of values make a grid.
         dummy : bool, default False
             Give a numeric variable of zeros and ones its change from 0 to 1.
-        weights : str or array_like, optional
-            Those of the given rows. By default they are read from the model's weight columns.
+        variables : str or list of str, optional
+            The variables whose effects are wanted; by default all.
+        by : str, list of str or array_like, optional
+            As in :meth:`average_prediction`.
+        which : str, default "prob"
+            As in :meth:`average_prediction`.
+        change : float, "sd", pair or dict, optional
+            A finite change in place of the derivative: that much added to each row's value, one
+            standard deviation added, or a move from ``low`` to ``high``. A dict gives each of
+            some variables its own.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            As in statsmodels, "ey" takes the logarithm of each row's prediction, and "ex" that of
+            the variable. A category keeps its change from the base.
+        data, weights, threshold, q, codes : optional
+            As in :meth:`average_prediction`.
         **unknown
             Refused, with the nearest known keyword.
 
         Returns
         -------
-        MarginalEffects
+        MarginsTable
             An effect is NaN, with a warning, if the data do not determine it, or if a term has
             steps or an infinite derivative.
 
@@ -163,4 +244,61 @@ class ProbabilityResults(ThresholdResults):
         ['selfLR', 'age']
         """
         reject_unknown(unknown, self.get_margeff)
-        return self._margins().effects(at, atexog, flag("dummy", dummy), weights)
+        margins, target = self._margins(), self._target(which, threshold, q, codes)
+        choices = {"wanted": variables, "change": change, "dummy": flag("dummy", dummy)}
+        method = choose("method", method, METHODS)
+        return margins.effects(at, atexog, target, method, by, data, weights, **choices)
+
+    def win_probability(
+        self,
+        variable: str,
+        values: Any = None,
+        *,
+        at: Any = None,
+        by: Any = None,
+        data: Any = None,
+        weights: Any = None,
+        **unknown: Any,
+    ) -> MarginsTable:
+        """Return the chance that someone in one arm has a higher level than someone in another.
+
+        Parameters
+        ----------
+        variable : str
+            The arm, or any other variable of the model.
+        values : list, optional
+            Its values, of which the first is the control. By default they are its categories,
+            starting with the base, or 0 and 1.
+        at, by, data, weights : optional
+            As in :meth:`average_prediction`.
+        **unknown
+            Refused, with the nearest known keyword.
+
+        Returns
+        -------
+        MarginsTable
+            The win probability and the win odds of each value against the control. Tests and
+            intervals are on the log odds, and the tests are of even odds.
+
+        Notes
+        -----
+        The win probability is ``P(Y1 > Y0) + P(Y1 = Y0) / 2``, where Y1 and Y0 are drawn
+        independently from the average distributions that the two values give all the rows. So it
+        is adjusted for the other predictors, but compares two people who need not share them.
+
+        References
+        ----------
+        Brunner, E., Vandemeulebroecke, M. and Mütze, T. (2021). Win odds: an adaptation of the win
+        ratio to include ties. *Statistics in Medicine* 40, 3367-3384.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> wins = ordinal("PID ~ vote + age", anes).fit().win_probability("vote")
+        >>> wins.estimate["win probability"].round(2).to_dict()
+        {'1 vs 0': 0.95}
+        """
+        reject_unknown(unknown, self.win_probability)
+        return self._margins().win_probability(variable, values, at, by, data, weights)

@@ -1,0 +1,123 @@
+"""Quantiles of a fitted distribution, with intervals and a linear approximation.
+
+A quantile is a level, and so a step function of the parameters. Its interval is found by turning
+round that of the cumulative probability (Woodruff, 1952). Where the levels lie closely enough to
+stand for a continuum, it also has a gradient: that of the cumulative probability, over the density.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from ordstat.distribution.statistics import ROUNDING
+from ordstat.margins.scales import Limits, Scale
+
+TOO_COARSE = (
+    "Where the levels lie too far apart for a density, a quantile has an interval, but no standard "
+    "error and no derivative."
+)
+_FEWEST_LEVELS = 5
+# No interval reaches further than this many standard errors.
+_FURTHEST = 15
+
+
+class Window(NamedTuple):
+    """For each distribution, the level of a quantile and those a little way below and above it."""
+
+    level: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+    mass: np.ndarray
+    sparsity: np.ndarray
+
+    @classmethod
+    def around(cls, cumulative: np.ndarray, q: float, values: np.ndarray, nobs: float) -> "Window":
+        """Find them from a row of P(y <= k) for each, by Hall and Sheather's bandwidth."""
+        z = special.ndtri(q)
+        shape = 1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1)
+        reach = min(np.cbrt(1.96**2 * shape / nobs), 0.9 * q, 0.9 * (1 - q))
+        level, below, above = (
+            (cumulative <= share * (1 - ROUNDING)).sum(axis=1)
+            for share in (q, q - reach, q + reach)
+        )
+        above, each = above.clip(max=cumulative.shape[1] - 1), np.arange(len(cumulative))
+        below = np.minimum(below, above)
+        mass = cumulative[each, above] - cumulative[each, below]
+        mass[above - below < _FEWEST_LEVELS] = np.nan
+        return cls(level, below, above, mass, (values[above] - values[below]) / mass)
+
+    def cuts(self, n_cuts: int) -> np.ndarray:
+        """Return the cuts just below and just above each quantile's level, as two rows."""
+        return np.array([self.level - 1, self.level]).clip(0, n_cuts - 1)
+
+    def usable_sparsity(self, errors: np.ndarray) -> np.ndarray:
+        """Return one over the density, or NaN where a level outweighs the cumulative's error."""
+        return np.where(self.mass <= errors * (self.above - self.below), self.sparsity, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileScale(Scale):
+    """Intervals that hold the levels at which the cumulative probability could be q.
+
+    Attributes
+    ----------
+    first : ndarray
+        For each figure, the lowest level within reach.
+    distances : csr_array
+        For each, how many standard errors from q the cuts within reach lie, on the logit scale.
+    """
+
+    values: np.ndarray
+    first: np.ndarray
+    distances: sparse.csr_array
+
+    @classmethod
+    def of(
+        cls,
+        cumulative: np.ndarray,
+        q: float,
+        values: np.ndarray,
+        cuts: np.ndarray,
+        errors: np.ndarray,
+    ) -> "QuantileScale":
+        """Take the errors of P(y <= k) at `Window.cuts`."""
+        beside = np.take_along_axis(cumulative, cuts.T, axis=1)
+        with np.errstate(all="ignore"):
+            lower, upper = np.hsplit(errors.T / (beside * (1 - beside)), 2)
+            gaps = special.logit(cumulative.clip(0, 1)) - special.logit(q * (1 - ROUNDING))
+            distances = gaps / np.where(gaps < 0, lower, upper)
+        is_near = np.abs(distances) < _FURTHEST
+        first = ((gaps < 0) & ~is_near).sum(axis=1)
+        first[np.isnan(errors).any(axis=0)] = -1
+        entries = distances[is_near], np.nonzero(is_near)[1], np.append(0, is_near.sum(1).cumsum())
+        return cls(np.append(values, np.nan), first, sparse.csr_array(entries, is_near.shape))
+
+    @classmethod
+    def join(cls, parts: list["QuantileScale"]) -> "QuantileScale":
+        """Put the figures of several scales one after another."""
+        distances = sparse.vstack([part.distances for part in parts], format="csr")
+        return cls(parts[0].values, np.concatenate([part.first for part in parts]), distances)
+
+    def take(self, positions: np.ndarray) -> "QuantileScale":
+        """Return the scale of some of the figures."""
+        return QuantileScale(self.values, self.first[positions], self.distances[positions])
+
+    def pooled(self) -> Scale:
+        """Return the plain scale, since a mean of quantiles has only its standard error."""
+        return Scale()
+
+    def limits(self, estimates: np.ndarray, errors: np.ndarray, critical: np.ndarray) -> Limits:
+        """Return the lowest and the highest such level."""
+        count = len(self.first)
+        owners = np.repeat(np.arange(count), np.diff(self.distances.indptr))
+        reach = np.broadcast_to(critical, count)[owners]
+        lower, upper = (
+            self.first + np.bincount(owners[self.distances.data < side * reach], minlength=count)
+            for side in (-1, 1)
+        )
+        is_known = self.first >= 0
+        return self.values[np.where(is_known, lower, -1)], self.values[
+            np.where(is_known, upper, -1)
+        ]
