@@ -3,8 +3,9 @@
 from ordstat.exceptions import SizeError
 
 MAX_DENSE_PARAMETERS = 5_000
-# The categories of the largest term, times the other parameters.
+# The categories of the largest term, or the columns without a Gram matrix, times other parameters.
 MAX_BORDER_CELLS = 100_000_000
+MAX_REPLICATE_CELLS = 100_000_000
 
 
 def refuse_too_many(size: int, purpose: str, n_cuts: int | None = None) -> None:
@@ -14,5 +15,5 @@ def refuse_too_many(size: int, purpose: str, n_cuts: int | None = None) -> None:
         raise SizeError(
             f"{purpose} takes {size:,} parameters{levels}, and a matrix "
             f"of {size**2 * 8 / 1e9:,.1f} GB over them. The limit is {MAX_DENSE_PARAMETERS:,} "
-            "parameters. Merge levels, or free fewer columns."
+            "parameters. Merge levels, or use or free fewer columns."
         )

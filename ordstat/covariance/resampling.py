@@ -11,7 +11,8 @@ from tqdm.auto import tqdm
 from ordstat.covariance.base import CovarianceEstimator, MEstimate
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import Cluster, Robust, Sandwich
-from ordstat.exceptions import CovarianceWarning, NotAvailableError, warn
+from ordstat.exceptions import CovarianceWarning, NotAvailableError, SizeError, warn
+from ordstat.limits import MAX_REPLICATE_CELLS
 from ordstat.linalg.dense import upper_root
 from ordstat.objective.blocks import Block, MemoryBlocks
 
@@ -47,6 +48,12 @@ class Resampling(CovarianceEstimator):
         """Return the covariance of a fit's reported parameters."""
         blocks = fit.equations.blocks
         assert isinstance(blocks, MemoryBlocks)
+        if self.n_replicates * len(fit.params) > MAX_REPLICATE_CELLS:
+            raise SizeError(
+                f"cov_type={self.name!r} would keep {self.n_replicates:,} replicates of "
+                f"{len(fit.params):,} parameters. The limit is {MAX_REPLICATE_CELLS:,} for the "
+                "product. Use fewer replicates or columns."
+            )
         replicates, n_incomplete = [], 0
         every = self.factors(blocks.whole)
         for factors in tqdm(every, self.name, self.n_replicates, disable=not disp):

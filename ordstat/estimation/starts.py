@@ -97,7 +97,7 @@ def first_start(problem: Problem, order: int) -> Evaluation:
         if start.value < -problem.counts @ np.log(shares):
             return start
     flat = problem.objective(_start(problem, 0.0), 0)
-    start = start if start.value < flat.value else flat
+    start = start if start.value <= flat.value else flat
     if problem.moments.offset_mean is None and problem.coordinates.free.origin is None:
         return start
     if side := np.sign(problem.spec.family.link.mean):
