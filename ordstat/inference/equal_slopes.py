@@ -17,7 +17,7 @@ from ordstat.inference.penalized_ratio import penalized_gain_over
 from ordstat.inference.reference import Reference
 from ordstat.inference.score import score_tests_of_freeing
 from ordstat.inference.uncertainty import at_mean_scale, ratio_design_effects
-from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.limits import MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.options import listing
 
 REFITTED = "The free fit's curves cross, so this rests on the fit with allow_crossing=False."
@@ -108,6 +108,8 @@ def parallel_test(
     """Test freeing each column and term, with all others as the model has them."""
     problem = fit.problem
     spec, layout = problem.spec, problem.spec.layout
+    if problem.is_matrix_free:
+        refuse_too_many(layout.size, "parallel_test")
     refit, freed = functools.cache(functools.partial(refit_freeing, problem, fit)), {*layout.freed}
     notes = notes + covariance_notes(estimator.linearized(), reference) + long_term_notes(problem)
     if kind == "lr" and not isinstance(estimator, ModelBased):
