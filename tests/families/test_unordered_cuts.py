@@ -226,7 +226,7 @@ def test_a_mixed_fit_maximises_the_integrated_likelihood(loss, quadrature):
 
 @every_loss
 def test_marginal_probabilities_stay_exact_with_many_levels_and_wide_effects(loss):
-    model = ordinal("y ~ x + (1 | id)", panel(cuts=np.linspace(-3, 3, 30)), loss=loss)
+    model = ordinal("y ~ x + (1 | id)", panel().assign(y=np.arange(360) % 31), loss=loss)
     cuts, (effects, weights) = np.linspace(-0.5, 0.5, 30), normal_grid([[9]], 4001)
     expected = weights @ level_probabilities(cuts - 0.3 - effects, loss=loss)
     assert_allclose(model.predict([1, *cuts, 3], {"x": [0.3]}).iloc[0], expected, atol=3e-7)
