@@ -12,6 +12,7 @@ from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.mixed.model import MixedOrdinalModel
 from ordstat.mixed.results import MixedOrdinalResults
 from ordstat.neural import NeuralOrdinalModel
+from ordstat.pooling import PooledResults, pool
 from ordstat.tables import summary_col
 
 __all__ = [
@@ -24,11 +25,13 @@ __all__ = [
     "MixedOrdinalResults",
     "NeuralOrdinalModel",
     "OrdinalDistribution",
+    "PooledResults",
     "WarpedKriging",
     "exceptions",
     "load",
     "metrics",
     "plots",
+    "pool",
     "summary_col",
 ]
 

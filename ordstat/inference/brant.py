@@ -42,7 +42,7 @@ from ordstat.objective.penalty import Penalty
 from ordstat.options import listing
 
 _TITLE = "Brant test of equal slopes"
-_SCORE_FORM = "This is the score form, taken at the fit with equal slopes"
+SCORE_FORM = "This is the score form, taken at the fit with equal slopes"
 
 
 class _Slopes(NamedTuple):
@@ -85,7 +85,7 @@ def brant_test(
                     f'The Wald form of Brant\'s test is not computable: {error}. Use form="score".'
                 ) from None
             why = f", since {error}"
-    return _score_form(problem, estimator, reference, cut_names, f"{_SCORE_FORM}{why}.")
+    return _score_form(problem, estimator, reference, cut_names, f"{SCORE_FORM}{why}.")
 
 
 @dataclass(frozen=True, eq=False)

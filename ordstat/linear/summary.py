@@ -57,12 +57,11 @@ def long_terms_table(results: "Results", test: Callable[[list[int]], ChiSquareTe
     return Table.facts(lines, "Terms with many categories, listed in summary_frame()")
 
 
-def tables_by_kind(
-    results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Container = ()
-) -> tuple[list[Table], list[str]]:
-    """Return the slopes, scale terms and cut points, with any note on what is left out."""
-    spec, cuts, notes = definition.spec, results.levels.cut_names, []
-    frame = results.summary_frame(alpha).iloc[:, 3:]
+def sections(
+    results: ThresholdResults, hidden_terms: Container = ()
+) -> tuple[dict[str, list[int]], list[str]]:
+    """Return the positions of the parameters under each title, and any note on those left out."""
+    cuts, notes = results.levels.cut_names, []
     hidden = set(cuts[10:-10]) if len(cuts) > _MAX_CUTS else set()
     if hidden:
         notes.append(f"20 of {len(cuts):,} cuts are shown; summary_frame() has them all.")
@@ -71,7 +70,16 @@ def tables_by_kind(
         is_shown = parameter.term not in hidden_terms and parameter.cut not in hidden
         if is_shown and parameter.kind in _SECTIONS:
             shown[_SECTIONS[parameter.kind]].append(position)
-    frames = {title: frame.iloc[where] for title, where in shown.items() if where}
+    return {title: where for title, where in shown.items() if where}, notes
+
+
+def tables_by_kind(
+    results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Container = ()
+) -> tuple[list[Table], list[str]]:
+    """Return the slopes, scale terms and cut points, with any note on what is left out."""
+    spec, frame = definition.spec, results.summary_frame(alpha).iloc[:, 3:]
+    shown, notes = sections(results, hidden_terms)
+    frames = {title: frame.iloc[where] for title, where in shown.items()}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
     if patterned := _patterned(spec):

@@ -140,6 +140,9 @@ class ParametricResults(LikelihoodModelResults, ABC):
 
     # Estimates
 
+    # statsmodels' MICE looks here for results without a wrapper, which is what these are.
+    _results = property(lambda self: self)
+
     converged = property(
         lambda self: self.estimates.converged, doc="True only at a verified optimum."
     )
@@ -499,8 +502,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
         ----------
         Korn, E. L. and Graubard, B. I. (1999). *Analysis of Health Surveys*. Wiley.
         """
-        table, reference, estimates = self.parameter_table, self.reference, self._tested()
-        estimates.require_covariance()
+        table = self.parameter_table
         terms = table.by_term()
         groups = {term: where for term, where in terms.items() if len(where) > 1 or not skip_single}
         for word in combine_terms or ():
@@ -509,12 +511,17 @@ class ParametricResults(LikelihoodModelResults, ABC):
                 raise ValueError(
                     f"combine_terms has {word!r}, but the terms are {listing(list(terms))}."
                 )
-        is_tested = table.widen(estimates.is_fixed, 1) == 0
-        restrictions: dict[str, Any] = {
-            name: [j for j in where if is_tested[j]] for name, where in groups.items()
-        }
-        for name, given in extra_constraints or ():
-            restrictions[name] = read_restrictions(given, table.names)
+        extra = {name: read_restrictions(x, table.names) for name, x in extra_constraints or ()}
+        return self._test_terms(groups, extra)
+
+    def _test_terms(self, groups: dict[str, list[int]], extra: dict[str, Any]) -> WaldTestResults:
+        """Test that each group of parameters is zero, and then some `extra` restrictions."""
+        table, reference, estimates = self.parameter_table, self.reference, self._tested()
+        estimates.require_covariance()
+        terms, is_tested = table.by_term(), table.widen(estimates.is_fixed, 1) == 0
+        restrictions = {
+            name: [j for j in at if is_tested[j]] for name, at in groups.items()
+        } | extra
         tests = []
         for name, given in restrictions.items():
             is_positions = isinstance(given, list)

@@ -1,7 +1,7 @@
 """The results of any model with cut points, and slopes that may differ between them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -105,24 +105,33 @@ class ThresholdResults(ParametricResults):
         return self._free_feature_test(self._tested())
 
     def _free_feature_test(self, estimates: Estimates) -> EqualSlopesTest:
+        def test(rows: np.ndarray) -> ChiSquareTest:
+            figures = self.parameter_table.combine(rows, estimates.params)
+            return wald_test(figures, covariance, self.reference)
+
+        covariance = estimates.covariance_for()
+        notes = covariance_notes(self.cov_estimator, self.reference)
+        return self._test_freed_slopes(test, notes + ([REFITTED] if self.crossing_rate else []))
+
+    def _test_freed_slopes(
+        self, test_rows: Callable[[np.ndarray], ChiSquareTest], notes: list[str]
+    ) -> EqualSlopesTest:
+        """Tabulate a test of restrictions, given the differences in each freed column's slopes."""
         table, freed = self.parameter_table, self._slopes_by_column("freed")
         if not freed or len(self.levels.cut_names) < 2:
             raise NotAvailableError(
                 "free_feature_test needs freed columns and three levels. To test shared columns, "
                 "use brant_test or parallel_test."
             )
-        covariance = estimates.covariance_for()
         positions = list(freed.values())
 
         def test(columns: Sequence[int]) -> ChiSquareTest:
             rows = np.vstack(
                 [np.diff(selecting(positions[j], table.size), axis=0) for j in columns]
             )
-            return wald_test(table.combine(rows, estimates.params), covariance, self.reference)
+            return test_rows(rows)
 
         terms = [str(table.parameters[each[0]].term) for each in positions]
         names, columns = Names(list(freed), terms, [], []), range(len(freed))
-        notes = covariance_notes(self.cov_estimator, self.reference)
-        notes += [REFITTED] if self.crossing_rate else []
         title, df_each = "Wald test of equal slopes", self._n_free_cuts - 1
         return tabulate(title, test, columns, columns, names, df_each, notes)

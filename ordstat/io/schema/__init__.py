@@ -4,9 +4,8 @@ A record is a dict of plain values and arrays. Its field names are permanent, wh
 classes call them.
 """
 
-from ordstat.io.schema import fixed_effects, kriging, linear, mixed, network
+from ordstat.io.schema import fixed_effects, kriging, linear, mixed, network, pooled
 from ordstat.io.storable import SCHEMAS
 
-SCHEMAS.update(
-    {each.SCHEMA.kind: each.SCHEMA for each in (linear, mixed, fixed_effects, network, kriging)}
-)
+_MODULES = (linear, mixed, fixed_effects, network, kriging, pooled)
+SCHEMAS.update({each.SCHEMA.kind: each.SCHEMA for each in _MODULES})
