@@ -37,6 +37,7 @@ def run_r(script: str) -> None:
 PARTS = {script: partial(run_r, script) for script in ("export_data", *R_PARTS)}
 PARTS |= {
     "brant": brant_direct.regenerate,
+    "elastic_net": partial(run_r, "elastic_net"),
     "fixed_effects": fixed_effects.regenerate,
     "goodness_of_fit": partial(run_r, "goodness_of_fit"),
     "mixed": mixed.regenerate,
