@@ -70,6 +70,14 @@ class Covariance:
         ] = 0
         return root
 
+    def root_of(self, positions: np.ndarray) -> np.ndarray:
+        """Return a square root of the covariance of some parameters that are not cut points."""
+        root, own = self.root[positions], self.own
+        if own is None or not (is_own := np.isin(positions, own.positions)).any():
+            return root
+        places = np.where(is_own, np.searchsorted(own.positions, positions), -1)
+        return _root_of_sum(root, own.of(SplitColumns.of_codes(places, len(own.positions))))
+
     def full_root(self) -> np.ndarray:
         """Return a square root of the whole matrix."""
         if self.chain is None and self.own is None:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from ordstat.linalg.columns import Columns, SplitColumns, squared, stack, to_sparse
+from ordstat.linalg.columns import Columns, SplitColumns, squared, to_sparse
 from ordstat.linalg.products import weighted_gram
 
 
@@ -44,11 +44,6 @@ class OwnCovariance:
         """The diagonal of the whole."""
         explained = np.einsum("ij,ij->i", self.explained, self.explained)
         return self.diagonal + self.links.power(2) @ self.weights - explained
-
-    def low_rank(self, which: np.ndarray) -> tuple[Columns, np.ndarray]:
-        """Return V and w, where some parameters' block is their diagonal plus ``V.T * w @ V``."""
-        vectors = stack([SplitColumns.of_sparse(self.links[which].T), self.explained[which].T])
-        return vectors, np.append(self.weights, -np.ones(self.explained.shape[1]))
 
     def of(self, jacobian: Columns) -> np.ndarray:
         """Return the covariance of some figures, given their gradients in these parameters."""

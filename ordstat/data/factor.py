@@ -101,6 +101,8 @@ class Factor:
             return column.codes
         column = column.without_unused()
         exact = {label: position for position, label in enumerate(self.categories)}
+        if all(label in exact for label in column.labels):
+            return column.recode([exact[label] for label in column.labels])
         loose = {label_key(label): position for label, position in exact.items()}
         equal = [exact.get(label, loose.get(label_key(label), -1)) for label in column.labels]
         found = match_rounded(column.labels, equal, self.categories)

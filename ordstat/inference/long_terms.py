@@ -1,4 +1,4 @@
-"""The Wald statistic of more parameters than a dense covariance could hold."""
+"""Inference on some parameters, where there are more than a dense covariance could hold."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -6,64 +6,95 @@ from scipy.linalg import lapack
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.own import OwnCovariance
 from ordstat.exceptions import NotAvailableError
+from ordstat.inference.hypotheses import ChiSquareTest, wald_statistic
+from ordstat.inference.reference import Reference
+from ordstat.inference.restrictions import selecting
 from ordstat.limits import MAX_DENSE_PARAMETERS
-from ordstat.linalg.columns import stack, to_dense
+from ordstat.linalg.columns import Columns, SplitColumns, stack, to_dense
+from ordstat.linalg.hessian import Factor
 from ordstat.linalg.products import weighted_gram
+from ordstat.threads import row_slices
 
 # Up to here, the dense covariance is as quick, and can also leave out what repeats.
 _FEW = 300
 
 
-def is_long(covariance: Covariance, positions: np.ndarray) -> bool:
-    """Tell whether :func:`long_wald_statistic` is the better way to test these parameters."""
-    n_links = 0 if covariance.own is None else len(covariance.own.weights)
-    if len(positions) <= max(_FEW, min(n_links, MAX_DENSE_PARAMETERS // 5)):
-        return False
-    return covariance.own is not None or len(positions) > MAX_DENSE_PARAMETERS
+def partial_root(factor: Factor, positions: np.ndarray, size: int) -> np.ndarray:
+    """Return the few columns of a root of the inverse Hessian in which these parameters move."""
+    return factor.unwhiten(np.linalg.qr(factor.whiten(selecting(positions, size).T))[0])
 
 
-def long_wald_statistic(covariance: Covariance, positions: np.ndarray, values: np.ndarray) -> float:
-    """Return ``values @ inv(C) @ values``, where C is the covariance of these parameters.
+def zero_test(
+    covariance: Covariance, params: np.ndarray, positions: np.ndarray, reference: Reference
+) -> ChiSquareTest:
+    """Test that some slopes or scale terms are all zero, however many they are."""
+    own = covariance.own or OwnCovariance.independent(positions[:0], params[:0])
+    n_own, df = np.isin(positions, own.positions).sum(), len(positions)
+    if (
+        n_own > max(_FEW, min(len(own.weights), MAX_DENSE_PARAMETERS // 5))
+        or df > MAX_DENSE_PARAMETERS
+    ):
+        reference.wald_pvalue(0.0, df)  # With too few clusters, say so first.
+        statistic = _long_statistic(covariance, own, params, positions)
+    else:
+        statistic, df = wald_statistic(params[positions], covariance.root_of(positions))
+    return ChiSquareTest(statistic, reference.wald_pvalue(statistic, df), df)
+
+
+def _long_statistic(
+    covariance: Covariance, own: OwnCovariance, params: np.ndarray, positions: np.ndarray
+) -> float:
+    """Return ``b @ inv(C) @ b``, where C is the covariance of the parameters b at these positions.
 
     C is D + V' S V, with D diagonal, S signs, and few rows in V. As in Woodbury's identity,
-    ``x = inv(C) @ values`` follows from ``u = S V x``, which solves a small system: an equation
-    for each row of V, and one for each parameter at which D is zero.
+    ``x = inv(C) @ b`` follows from ``u = S V x``, which solves a small system: an equation for
+    each row of V, and one for each parameter at which D is zero.
     """
-    own, errors = covariance.own, np.sqrt(covariance.variances)
-    own = own or OwnCovariance.independent(positions[:0], values[:0])
-    is_own = np.isin(positions, own.positions)
-    first, others = positions[is_own], positions[~is_own]
-    which = np.searchsorted(own.positions, first)
-    vectors, weights = own.low_rank(which)
-    vectors = stack([covariance.root[first].T, vectors])
-    weights = np.append(np.ones(covariance.root.shape[1]), weights)
-    is_zero = own.diagonal[which] <= 1e-10 * errors[first] ** 2
+    root, errors = covariance.root, np.sqrt(covariance.variances)
+    which = np.flatnonzero(np.isin(own.positions, positions))
+    is_zero = own.diagonal[which] <= 1e-10 * errors[own.positions[which]] ** 2
+    others = np.setdiff1d(positions, own.positions)
+    weights = np.concatenate(
+        [np.ones(root.shape[1]), own.weights, -np.ones(own.explained.shape[1])]
+    )
     if len(weights) + is_zero.sum() + len(others) > MAX_DENSE_PARAMETERS:
         raise NotAvailableError(
             f"its {len(positions):,} restrictions have a dense covariance, and the limit is "
             f"{MAX_DENSE_PARAMETERS:,}"
         )
-    inverse = np.divide(1, own.diagonal[which], out=np.zeros(len(which)), where=~is_zero)
-    of_others = np.pad(
-        covariance.root[others].T, ((0, len(weights) - covariance.root.shape[1]), (0, 0))
-    )
-    units = errors[np.append(first[is_zero], others)]
-    roots, of_own = np.sqrt(np.abs(weights)), values[is_own]
+
+    def vectors(some: np.ndarray) -> Columns:
+        links = SplitColumns.of_sparse(own.links[some].T)
+        return stack([root[own.positions[some]].T, links, own.explained[some].T])
+
+    among, pulls, total = np.zeros((len(weights),) * 2), np.zeros(len(weights)), 0.0
+    for rows in row_slices(len(regular := which[~is_zero]), len(weights), 4 * len(weights)):
+        some = regular[rows]
+        each, values, inverse = vectors(some), params[own.positions[some]], 1 / own.diagonal[some]
+        among += weighted_gram(each, inverse)
+        pulls += each @ (inverse * values)
+        total += inverse @ values**2
+    held, sizes = np.append(own.positions[which[is_zero]], others), np.sqrt(np.abs(weights))
+    of_others = np.pad(root[others].T, ((0, len(weights) - root.shape[1]), (0, 0)))
     with np.errstate(all="ignore"):
-        held = roots[:, None] * np.hstack([to_dense(vectors[:, is_zero]), of_others]) / units
-        targets = np.append(of_own[is_zero], values[~is_own]) / units
-    among = weighted_gram(vectors, inverse) * np.outer(roots, roots) + np.diag(
-        np.copysign(1, weights)
-    )
-    system = np.block([[among, held], [held.T, np.zeros((len(units), len(units)))]])
-    right = np.append(roots * (vectors @ (inverse * of_own)), targets)
-    # The small system's entries grow with the number of categories, so its rows are scaled.
+        border = (
+            sizes[:, None]
+            * np.hstack([to_dense(vectors(which[is_zero])), of_others])
+            / errors[held]
+        )
+        right = np.append(sizes * pulls, params[held] / errors[held])
+    among = among * np.outer(sizes, sizes) + np.diag(np.copysign(1, weights))
+    system = np.block([[among, border], [border.T, np.zeros((len(held),) * 2)]])
+    return float(total - _inverse_form(system, right, len(positions)))
+
+
+def _inverse_form(system: np.ndarray, right: np.ndarray, n_restrictions: int) -> float:
+    # The entries grow with the number of categories, so the rows are scaled first.
     sizes = np.sqrt(np.abs(system).max(axis=1))
-    system, right = system / np.outer(sizes, sizes), right / sizes
-    factor, _, solution, is_singular = lapack.dgesv(system, right)
+    factor, _, solution, is_singular = lapack.dgesv(system / np.outer(sizes, sizes), right / sizes)
     if is_singular or not np.isfinite(factor).all() or lapack.dgecon(factor, 1.0)[0] < 1e-13:
         raise NotAvailableError(
-            f"the covariance of the {len(positions):,} restrictions is singular, as it is with too "
+            f"the covariance of the {n_restrictions:,} restrictions is singular, as it is with too "
             "few clusters or replicates, or where constraints fix them"
         )
-    return float(inverse @ of_own**2 - right @ solution)
+    return (right / sizes) @ solution

@@ -14,6 +14,7 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.covariance.sandwich import Sandwich, square_root
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
+from ordstat.inference.long_terms import partial_root
 from ordstat.inference.reference import Reference
 from ordstat.inference.uncertainty import ConstrainedEstimate
 from ordstat.linalg.dense import upper_root
@@ -52,7 +53,7 @@ def _without_order(fit: Fit, estimator: CovarianceEstimator) -> tuple[np.ndarray
     if here is None or (factor := here.hessian.factor()) is None:
         free = solve(problem.changed(monotone=()), start=fit.params)
         return free.params, estimator.estimate(ConstrainedEstimate(free)).root
-    root = factor.unwhiten(np.eye(len(point)))
+    root = partial_root(factor, problem.coordinates.mixed_positions, len(point))
     if isinstance(sandwich := estimator.linearized(), Sandwich):
         root = root @ square_root(root.T @ sandwich.meat(ConstrainedEstimate(fit).equations) @ root)
     stepped = problem.coordinates.at_mean_scale(point - factor.solve(here.gradient))

@@ -1,13 +1,17 @@
 """Profile-likelihood intervals."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ordstat.estimation.fitting import Fit, solve_each_direction
 from ordstat.estimation.methods import SolverOptions
+from ordstat.inference.restrictions import selecting
 from ordstat.limits import refuse_too_many
+from ordstat.linalg.bordered import BorderedMatrix
 from ordstat.linalg.dense import DenseHessian
+from ordstat.linalg.hessian import Hessian
 from ordstat.solvers.common import Evaluation
 from ordstat.solvers.newton import newton
 
@@ -17,7 +21,7 @@ _PENALTY = 1e4
 
 def profile_intervals(fit: Fit, positions: list[int], deviances: np.ndarray) -> np.ndarray:
     """Return the values at which each parameter's profile deviance reaches its own limit."""
-    refuse_too_many(len(fit.solution.point), "A profile interval")
+    refuse_too_many(fit.problem.dense_size(fit.problem.spec.layout), "A profile interval")
     fits = [fit]
     if fit.problem.spec.monotone:  # The other direction may be within reach too.
         fits = solve_each_direction(fit.problem, SolverOptions(fit.method), None)
@@ -74,7 +78,9 @@ def _end(fit: Fit, top: Evaluation, position: int, critical: float) -> float:
 
 def _parameter(fit: Fit, position: int, point: np.ndarray) -> tuple[float, np.ndarray]:
     coordinates = fit.problem.coordinates
-    gradient = coordinates.report_directions(point, np.eye(len(point)))[position]
+    gradient, used = np.zeros(len(point)), coordinates.mixed_positions
+    used = used if len(used) == len(point) else np.union1d(used, [position])
+    gradient[used] = coordinates.report_directions(point, selecting(used, len(point)).T)[position]
     return coordinates.report(point)[position], gradient
 
 
@@ -90,8 +96,19 @@ def _penalized(
         here.point,
         total,
         here.gradient + curvature * (value - target) * direction,
-        DenseHessian(here.hessian.dense() + curvature * np.outer(direction, direction)),
+        _plus_outer(here.hessian, np.sqrt(curvature) * direction),
     )
+
+
+def _plus_outer(hessian: Hessian, vector: np.ndarray) -> Hessian:
+    """Add a vector's outer product, without filling in a long term's diagonal if it can be."""
+    if type(hessian) is BorderedMatrix:
+        own, others = vector[hessian.is_diagonal], vector[~hessian.is_diagonal]
+        if not (own.any() and others.any()):
+            rest = DenseHessian(np.outer(others, others)) + hessian.rest
+            return replace(hessian, diagonal=hessian.diagonal + own**2, rest=rest)
+    refuse_too_many(len(vector), "A category's profile interval in a model with scale terms")
+    return DenseHessian(hessian.dense() + np.outer(vector, vector))
 
 
 def _evaluate(fit: Fit, penalize: partial, point: np.ndarray, order: int) -> Evaluation:

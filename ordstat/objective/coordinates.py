@@ -75,6 +75,13 @@ class Coordinates:
         """Selects, among the shared columns, those that `location` and `transform` cover."""
         return slice(len(self.layout.shared)) if self.is_sparse is None else ~self.is_sparse
 
+    @cached_property
+    def mixed_positions(self) -> np.ndarray:
+        """The entries of a point that can move other reported parameters than their own."""
+        if self.is_sparse is None or self.free.basis is not None:
+            return np.arange(self.size)
+        return np.delete(np.arange(self.size), np.flatnonzero(self.is_sparse))
+
     def columns(self, block: Block) -> tuple[Columns, np.ndarray, np.ndarray]:
         """Return a block's shared, freed and scale columns. Only the first can be sparse."""
         of_shared, of_freed, of_scale = self.layout.selectors
