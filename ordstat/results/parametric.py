@@ -13,9 +13,10 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.exceptions import ConvergenceWarning, NotAvailableError, warn
 from ordstat.inference.hypotheses import ChiSquareTest, wald_test
-from ordstat.inference.long_terms import is_long, long_wald_statistic
+from ordstat.inference.long_terms import zero_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import read_restrictions, selecting
+from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.options import choose, flag, listing, proportion, reject_unknown
 from ordstat.report import FrameSummary, limit_headings
 from ordstat.results.estimates import Estimates
@@ -366,15 +367,13 @@ class ParametricResults(LikelihoodModelResults, ABC):
             self.reference,
             estimates.covariance_for(),
         )
-        where = np.searchsorted(table.estimated, positions)
-        if not is_long(covariance, where):
+        if not len(positions) or (covariance.own is None and table.size <= MAX_DENSE_PARAMETERS):
             return self._joint_test(estimates, reference, selecting(positions, table.size))
         try:
-            reference.wald_pvalue(0.0, len(where))  # With too few clusters, say so first.
-            statistic = long_wald_statistic(covariance, where, estimates.params[where])
+            where = np.searchsorted(table.estimated, positions)
+            return zero_test(covariance, estimates.params, where, reference)
         except NotAvailableError as error:
             raise NotAvailableError(f"The Wald test is not computable: {error}.") from None
-        return ChiSquareTest(statistic, reference.wald_pvalue(statistic, len(where)), len(where))
 
     def wald_test(
         self, r_matrix: Any, scalar: bool = True, use_f: bool | None = None, **unknown: Any
