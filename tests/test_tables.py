@@ -160,7 +160,7 @@ def test_only_a_logit_has_odds_ratios(anes, fits):
     with pytest.raises(NotAvailableError, match=r"not probit.* with False for that fit"):
         summary_col(both, exponentiate=True)
     table = summary_col(both, exponentiate=[True, False])
-    assert table.notes[1] == "Logit: Slopes are shown as odds ratios."
+    assert table.notes[1].startswith("Logit: Slopes are shown as odds ratios.")
     assert table.tables[0].loc["selfLR", "Logit"] == f"{np.exp(fits[0].params['selfLR']):.4f}***"
 
 

@@ -127,7 +127,7 @@ class GroupedFit:
             raise NotAvailableError("The covariance leaves the groups' sums no variance.")
         # An estimate's eigenvalues are spread too widely, the more so the fewer the clusters. Huynh
         # and Feldt's correction of Satterthwaite's degrees of freedom undoes that.
-        design_df = sandwich.df or sandwich.n_clusters or problem.blocks.n_rows
+        design_df = sandwich.df or sandwich.n_clusters or problem.counts.sum() / problem.weight_unit
         df = meat.trace() ** 2 / np.sum(meat**2)
         df = ((design_df + 1) * df - 2) / max(design_df - df, 1e-9)
         df = np.clip(df, 1, np.linalg.matrix_rank(sums.covariance, _FITTED_EXACTLY))

@@ -24,8 +24,8 @@ from ordstat.report.columns import (
 from ordstat.report.tables import FIGURE
 
 _POINTS, _FEWEST_POINTS = 10, 6
-# A character's width as a share of the type's size, and a cell's margins in characters.
-_CHARACTER, _MARGINS = 0.56, 2
+# A character's width as a share of the type's size, and a cell's two margins in points.
+_CHARACTER, _MARGINS = 0.58, 11
 # A stack of more rows than this may break across pages.
 _KEPT_TOGETHER = 40
 
@@ -33,12 +33,14 @@ _KEPT_TOGETHER = 40
 def write(title: str, stacks: list[Stack], notes: Sequence[str], target: Any) -> None:
     """Write a title, its tables and its notes to a file, or at the end of an open document."""
     document = target if isinstance(target, Document) else _new_document(title, stacks)
+    if document is target:
+        document.add_paragraph()
     if title:
         _write(document.add_paragraph(), title, _POINTS + 1, after=6, keep=True).bold = True
     for stack in stacks:
         _add_table(document, stack)
         # Word joins two tables that have no paragraph between them.
-        _write(document.add_paragraph(), "", _POINTS, keep=True).font.size = Pt(4)
+        _write(document.add_paragraph(), "", _POINTS / 2, keep=True)
     for note in notes:
         _write(document.add_paragraph(), note, _POINTS - 1, after=2)
     if document is not target:
@@ -52,7 +54,7 @@ def _new_document(title: str, stacks: list[Stack]) -> Document:
     document.styles["Normal"].font.name = "Times New Roman"
     page = document.sections[0]
     page.left_margin = page.right_margin = Inches(1)
-    if any(sum(_widths(stack)) > WIDEST for stack in stacks if stack[0].header):
+    if any(_points(_widths(s), _room(document)) < _POINTS - 2.5 for s in stacks if s[0].header):
         page.orientation = WD_ORIENT.LANDSCAPE
         page.page_width, page.page_height = page.page_height, page.page_width
     return document
@@ -66,18 +68,17 @@ def _legal(text: str) -> str:
 def _write(paragraph: Any, text: str, points: float, after: float = 0, keep: bool = False) -> Any:
     """Fill a paragraph, which `keep` holds on one page with the next, and return its run."""
     form = paragraph.paragraph_format
-    form.space_after, form.line_spacing, form.keep_with_next = Pt(after), 1, keep
+    form.space_after, form.line_spacing, form.keep_with_next = Pt(after), Pt(1.3 * points), keep
     run = paragraph.add_run(_legal(text))
     run.font.size = Pt(points)
     return run
 
 
 def _halves(cell: str) -> tuple[int, int] | None:
-    """Count a figure's characters before its decimal point, and from there on."""
-    if not FIGURE.fullmatch(cell) or " " in cell:
+    """Count a decimal's characters before its point, and from there on."""
+    if not (FIGURE.fullmatch(cell) and cell.count(".") == 1):
         return None
-    whole = len(re.split(r"[.*)%]", cell)[0])
-    return whole, len(cell) - whole
+    return cell.index("."), len(cell) - cell.index(".")
 
 
 def _extents(stack: Stack) -> list[tuple[int, int]]:
@@ -93,26 +94,34 @@ def _widths(stack: Stack) -> list[int]:
     widths = [min(max(map(display_length, names)), WIDEST // 3)]
     for (heading, *cells), extent in zip(columns, _extents(stack), strict=True):
         widths.append(max(sum(extent), *map(display_length, [*heading.split(), *cells])))
-    return [width + _MARGINS for width in widths]
+    return widths
+
+
+def _room(document: Document) -> float:
+    """Return the width of the text on the last page, in points."""
+    page: Any = document.sections[-1]
+    return Emu(page.page_width - page.left_margin - page.right_margin).pt
+
+
+def _points(widths: list[int], room: float) -> float:
+    """Return the largest type, in Word's half points, in which columns fit."""
+    fitting = (room - _MARGINS * len(widths)) / max(sum(widths), 1) / _CHARACTER
+    return min(max(int(2 * fitting) / 2, _FEWEST_POINTS), _POINTS)
 
 
 def _add_table(document: Document, stack: Stack) -> None:
-    header, page = stack[0].header, document.sections[-1]
-    room = Emu(page.page_width - page.left_margin - page.right_margin).pt  # type: ignore[operator]
-    if header:
-        widths: list[float] = list(_widths(stack))
-        points = max(min(_POINTS, room / sum(widths) / _CHARACTER // 0.5 / 2), _FEWEST_POINTS)
-    else:
-        name = column_widths(stack, WIDEST)[0] + _MARGINS
-        widths, points = [name, max(room / _POINTS / _CHARACTER - name, name)], _POINTS
-    widths = [room * width / sum(widths) for width in widths]
+    header, room = stack[0].header, _room(document)
+    lengths = _widths(stack) if header else column_widths(stack, WIDEST)[:1]
+    points = _points(lengths, room)
+    widths = [length * points * _CHARACTER + _MARGINS for length in lengths]
+    widths = [room * x / sum(widths) for x in widths] if header else [*widths, room - widths[0]]
     table = document.add_table(0, len(widths))
     table.autofit = False
     for column, width in zip(table.columns, widths, strict=True):
         column.width = Pt(width)
     # Word lines up a cell's figure on a decimal tab stop, without any tab in its text.
     stops = [
-        Pt(width / 2 + (left - right - _MARGINS) * points * _CHARACTER / 2)
+        Pt((width - _MARGINS + (left - right) * points * _CHARACTER) / 2)
         for width, (left, right) in zip(widths[1:], _extents(stack), strict=True)
     ]
 
@@ -123,6 +132,8 @@ def _add_table(document: Document, stack: Stack) -> None:
         for paragraph, text, stop in zip(paragraphs, line[1:], stops, strict=True):
             if header and line is not header and _halves(text):
                 paragraph.paragraph_format.tab_stops.add_tab_stop(stop, WD_TAB_ALIGNMENT.DECIMAL)
+                # In a wide font it may run into the margin, but must not wrap.
+                paragraph.paragraph_format.right_indent = Pt(-_MARGINS)
             elif header:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
             _write(paragraph, with_minus_signs(text), points, keep=keep)

@@ -35,7 +35,6 @@ STATISTICS: dict[str, tuple[str, str, Callable[[Any], str]]] = {
     "BIC": ("bic", "bic", "{:.2f}".format),
     "Covariance": ("se_type", "cov_type", str),
 }
-_UNCHANGED = {"scale": "scale terms", "cut": "cut points", "sd": "random effects"}
 
 
 @dataclass
@@ -86,10 +85,8 @@ def of_fit(fit: ParametricResults, alpha: float, exponentiate: bool) -> Column:
             ) from None
         is_slope = np.array([not row.head for row in rows])
         figures[is_slope] = _exponentiated(figures[is_slope])
-        heads = {row.head for row in rows}
-        notes.append("Slopes are shown as odds ratios" + (f" ({odds})." if odds else "."))
-        if others := [text for head, text in _UNCHANGED.items() if head in heads]:
-            notes.append(f"Not exponentiated: {', '.join(others)}.")
+        ratios = "odds ratios" + (f" ({odds})" if odds else "")
+        notes.append(f"Slopes are shown as {ratios}. No other parameter is exponentiated.")
     if "ll" in statistics and "sampling_weights" in fit.model.training_data.extra_names:
         statistics["pseudo_ll"] = statistics.pop("ll")
     if isinstance(sandwich := fit.cov_estimator.linearized(), Cluster):

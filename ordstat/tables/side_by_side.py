@@ -148,7 +148,7 @@ def summary_col(
     statistics = statistics.T.dropna(how="all").fillna("")
     frames = [pd.DataFrame(cells, stubs, headings), *([statistics] if len(statistics) else [])]
     footnotes = [
-        note if len(owners) == len(given) else f"{', '.join(owners)}: {note}"
+        note if len(owners) == len(given) else f"{' and '.join(owners)}: {note}"
         for note, owners in notes.items()
     ]
     return FrameSummary(title, frames, list(filter(None, [style.legend(columns), *footnotes])))
@@ -253,7 +253,8 @@ class _Style:
 
     def _number(self, value: float) -> str:
         if self.float_format:
-            return self.float_format % value
+            text = self.float_format % value
+            return text if float(text) else self.float_format % 0  # never "-0.000"
         return f"{value:.2e}" if 0 < abs(value) < 1e-4 or abs(value) >= 1e7 else f"{value:z.4f}"
 
     def _pair(

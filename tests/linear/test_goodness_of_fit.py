@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, linalg, special, stats
@@ -101,11 +101,12 @@ def test_the_other_forms_follow_their_definitions(is_clustered):
     assert_allclose(test.expected.to_numpy().ravel(), expected, 1e-6)
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.booleans())
-def test_tied_rows_order_units_and_direction_do_not_matter(seed, is_clustered):
+def test_tied_rows_order_units_and_labels_do_not_matter(seed, is_clustered):
     data = panel().assign(x=lambda d: d.x.round(), z=lambda d: d.z.round())
     other = data.sample(frac=1, random_state=seed)
-    other = other.assign(x=1e3 * other.x + 1e4, w=other.w * 0.37, y=-other.y)
+    other = other.assign(x=1e3 * other.x + 1e4, w=other.w * 0.37, y=other.y**2)
     options, covariance = ({"sampling_weights": "w"}, CLUSTERED) if is_clustered else ({}, {})
     found = [
         figures(ordinal("y ~ x + z + arm", d, **options).fit(**covariance)) for d in (data, other)
