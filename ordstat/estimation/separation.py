@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 
 from ordstat.estimation.column_moments import robust_moments
 from ordstat.estimation.ordering import build_constraints
@@ -19,6 +19,7 @@ from ordstat.estimation.problem import Problem
 from ordstat.estimation.starts import without_far_rows
 from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import SeparationError
+from ordstat.families import Likelihood
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linalg.dense import upper_root
 from ordstat.linalg.hessian import Factor
@@ -131,7 +132,7 @@ def separation_watch(problem: Problem) -> Callable[[np.ndarray, np.ndarray], Non
     direction, so the few columns that move most are enough for the linear programme.
     """
     spec, blocks = problem.spec, problem.blocks
-    if spec.penalty or spec.monotone or not spec.layout.columns:
+    if spec.penalty or spec.monotone or spec.has_equalities or not spec.layout.columns:
         return None
     if blocks.n_rows < _WATCH_FROM_ROWS or not isinstance(blocks, MemoryBlocks):
         return None
@@ -181,7 +182,8 @@ def _separates(problem: Problem, direction: np.ndarray) -> bool:
 def _uninformed_columns(problem: Problem, factor: Factor) -> list[int]:
     layout, coordinates, moments = problem.spec.layout, problem.coordinates, problem.moments.exog
     # Without freed columns, the slopes' variances need only the first directions.
-    directions = np.eye(coordinates.size, coordinates.size if layout.freed else layout.n_common)
+    is_mixed = layout.freed or problem.spec.has_equalities
+    directions = np.eye(coordinates.size, coordinates.size if is_mixed else layout.n_common)
     errors = np.linalg.norm(coordinates.moves_at_mean_scale(factor.unwhiten(directions)), axis=1)
     sizes = layout.effective(errors).max(axis=0) * moments.spread[layout.columns]
     return np.array(layout.columns)[sizes > 1e-2 * sizes.max()].tolist()
@@ -223,18 +225,29 @@ class _Programme:
     """The search for a separating direction, in robustly standardised columns."""
 
     def __init__(self, problem: Problem, directions: tuple[int, ...]) -> None:
-        problem = problem.changed(layout=replace(problem.spec.layout, scale=()))
+        layout, constraints = replace(problem.spec.layout, scale=()), problem.spec.constraints
+        problem = problem.changed(
+            layout=layout, constraints=constraints and constraints.homogeneous()
+        )
         self._problem, self._layout = problem, problem.spec.layout
         ordered = list(self._layout.freed + self._layout.shared)
         centre, spread = problem.robust_moments
         location = Whitening(centre[ordered], np.diag(1 / spread[ordered]))
-        self._coordinates = Coordinates(self._layout, location, None, problem.coordinates.free)
+        self._coordinates, n_own = Coordinates(layout, location), layout.n_cuts
+        # Equalities are left to the programme, so that each entry still belongs to one column.
+        self._equalities = {}
+        if problem.spec.has_equalities:
+            normals = linalg.null_space(self._coordinates.within(problem.subspace).free.basis.T).T
+            self._equalities = {"A_eq": normals, "b_eq": np.zeros(len(normals))}
+        else:
+            self._coordinates = replace(self._coordinates, free=problem.coordinates.free)
+            n_own = problem.spec.n_free_cuts
         self._constraints = build_constraints(problem, directions, self._coordinates)
         self._width = 0 if problem.spec.family.adjacent else 4 * self._layout.n_cuts
         self._gain = problem.blocks.total(self._total_gain, self._width)
         self._rows = sparse.csr_array((0, self._coordinates.size))
         # The column that each entry of a direction belongs to, or -1 for a cut point.
-        own = np.tile([-1, *self._layout.freed], problem.spec.n_free_cuts)
+        own = np.tile([-1, *self._layout.freed], n_own)
         self._owner = np.append(self._layout.shared, own).astype(int)
 
     def raise_if_separated(self) -> None:
@@ -270,6 +283,7 @@ class _Programme:
                 b_ub=np.zeros(rows.shape[0]),
                 bounds=np.column_stack([-limits, limits]),
                 options={"primal_feasibility_tolerance": 1e-10},
+                **self._equalities,
             )
             if not result.success or self._gain @ result.x < _GAIN:
                 return None
@@ -332,6 +346,10 @@ def _error(problem: Problem, columns: list[int], cuts: list[int]) -> SeparationE
     where = f" between levels {listing(places, 6, str)}" if cuts else ""
     names = [problem.names.columns[column] for column in columns]
     remedies = "Penalise the slopes (alpha=1), merge levels, or leave the column out"
+    if isinstance(spec.family, Likelihood) and not (
+        spec.layout.scale or spec.monotone or spec.penalty
+    ):
+        remedies = f"Pass bias_reduction=True for finite estimates. Or p{remedies[1:]}"
     if set(columns) & set(spec.layout.freed):
         remedies += "; or free fewer columns"
         remedies += (

@@ -16,7 +16,7 @@ from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, rea
 from ordstat.data.training import TrainingData
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.inference.reference import Reference
-from ordstat.inference.selection import select_freed
+from ordstat.inference.selection import always_freed, select_freed, selectable
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
@@ -380,6 +380,9 @@ class GeneralizedOrdinalModel(LinearModel):
         p-value in the score test is freed while that is at most `level`. No test rests on a fit
         that crosses, and neither does the result. Its standard errors ignore the selection.
 
+        A column with a pattern is either shared or freed in that pattern. One that `constraints`
+        names stays as the model has it.
+
         References
         ----------
         Williams, R. (2006). Generalized ordered logit/partial proportional odds models for
@@ -400,13 +403,13 @@ class GeneralizedOrdinalModel(LinearModel):
         definition.require_unselected("autofit")
         fit_checks.require_slopes_to_compare(definition.spec, "autofit")
         if definition.layout.freed:  # Once it is shared, a freed category can be at an end level.
-            shared = definition.freeing((), self.allow_crossing).whole_problem("autofit")
-            definition = define(data, shared)
+            shared = definition.freeing([*always_freed(definition.spec)], self.allow_crossing)
+            definition = define(data, shared.whole_problem("autofit"))
         estimator = fit_checks.read_cov_options(definition, cov_type, cov_kwds)
         reference = Reference.of(estimator.df, definition.df_resid)
         if not (estimator.df is not None if use_t is None else flag("use_t", use_t)):
             reference = Reference()
-        columns, names = definition.spec.freeable, definition.names
+        columns, names = selectable(definition.spec), definition.names
         candidates = (
             names.by_term(columns) if by == "term" else {names.columns[j]: [j] for j in columns}
         )
@@ -414,9 +417,8 @@ class GeneralizedOrdinalModel(LinearModel):
             definition.problem("autofit"), candidates, estimator, reference, level
         )
         model = copy.copy(self)
-        model.definition = definition.freeing(
-            fit.problem.spec.layout.freed, self.allow_crossing and not fit.binds_crossing
-        )
+        may_cross = self.allow_crossing and not (fit.binds_crossing or self.bias_reduction)
+        model.definition = definition.freeing(fit.problem.spec.layout.freed, may_cross)
         results = _results(model, fit, estimator, use_t, disp=False)
         results.selection_trace = trace
         return results

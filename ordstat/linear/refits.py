@@ -9,8 +9,10 @@ import numpy as np
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.estimation.fitting import Fit, solve
+from ordstat.estimation.null_model import fit_nested_null, null_loglike
 from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
 from ordstat.inference.monotone import MonotoneTest, monotone_tests
+from ordstat.inference.penalized_ratio import penalized_gain_over
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
 from ordstat.inference.uncertainty import (
@@ -20,7 +22,6 @@ from ordstat.inference.uncertainty import (
 )
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linear.definition import SPOILED_BY_SELECTION, Definition
-from ordstat.objective.layout import Layout
 from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
 from ordstat.threads import serial_blas
@@ -94,6 +95,7 @@ class Refits:
     known_llnull: float | None = None
     known_monotone_tests: list[MonotoneTest] | None = None
     known_design_effects: np.ndarray | None = None
+    known_penalized_gain: float | None = None
     fit: Fit | None = None
 
     def exact_fit(self) -> Fit:
@@ -126,14 +128,21 @@ class Refits:
         """Return the log-likelihood with no columns."""
         definition, spec = self.definition, self.definition.spec
         definition.require_likelihood("The null log-likelihood")
-        if spec.structure is None and "offset" not in definition.training_data.extra_names:
+        has_offset = "offset" in definition.training_data.extra_names
+        if spec.structure is None and spec.constraints is None and not has_offset:
             counts = definition.levels.counts[definition.levels.fitted]
             return float(counts @ np.log(counts / counts.sum()))
         if self.known_llnull is None:
-            empty = Layout((), (), (), spec.layout.n_cuts)
-            problem = definition.whole_problem("llnull").changed(layout=empty, monotone=())
-            self.known_llnull = -float(solve(problem).solution.value)
+            self.known_llnull = null_loglike(definition.whole_problem("llnull"))
         return self.known_llnull
+
+    @serial_blas()
+    def penalized_gain(self) -> float:
+        """Return what a bias-reduced fit gains over the null model, in penalised log-likelihood."""
+        if self.known_penalized_gain is None:
+            fit = self.exact_fit()
+            self.known_penalized_gain = penalized_gain_over(fit, fit_nested_null(fit.problem))
+        return self.known_penalized_gain
 
     @serial_blas()
     def design_effects(self, restrictions: np.ndarray, df: int) -> np.ndarray:
@@ -166,6 +175,8 @@ class Refits:
         steps: list[Callable] = [self.uncrossed, self.llnull, self.monotone_tests]
         if self.definition.has_likelihood and not self.definition.spec.penalty:
             steps.append(self.model_design_effects)
+        if self.definition.spec.bias_reduction:
+            steps.append(self.penalized_gain)
         steps.append(lambda: self.estimates.covariance)
         for step in steps:
             with contextlib.suppress(NotAvailableError, SizeError):

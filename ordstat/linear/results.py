@@ -225,12 +225,17 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
     @property
     def llr(self) -> float:
-        """The likelihood-ratio statistic against the null model, on the same terms as `aic`."""
+        """The likelihood-ratio statistic against the null model, on the same terms as `aic`.
+
+        With bias reduction it is that of the penalised likelihood.
+        """
         self.definition.require_likelihood_ratio("The likelihood-ratio test")
         if not has_nested_null(self.definition.spec):
             raise NotAvailableError(
                 "The constraints do not let the slopes all be zero, so there is no such test."
             )
+        if self.definition.spec.bias_reduction and self.df_model:
+            return max(2 * self.refits.penalized_gain() / weight_unit(self.training_data), 0.0)
         null_deviance = -2 * self.llnull / weight_unit(self.training_data)
         return max(null_deviance - self._deviance(), 0.0) if self.df_model else 0.0
 

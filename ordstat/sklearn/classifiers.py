@@ -32,8 +32,12 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         The likelihood or threshold loss, as in the model.
     margin : str, default "logistic"
         The cost that a threshold loss puts on a margin.
-    free_features : list or str, optional
-        The features that get a slope at each cut.
+    free_features : list, str or dict, optional
+        The features that get a slope at each cut, or a pattern of slopes.
+    constraints : str, list of str or tuple, optional
+        Linear equalities among the parameters, as in the model.
+    bias_reduction : bool, default False
+        Firth's finite estimates, in place of a penalty. It needs ``alpha=0``.
     alpha : float, default 1
         The strength of the L2 penalty. Unlike the model's, it is positive by default, so
         that a separated fold still has a fit. 0 gives maximum likelihood.
@@ -88,6 +92,10 @@ class OrdinalClassifier(BaseOrdinalClassifier):
     ['low', 'mid', 'high']
     """
 
+    # For estimators that were pickled before these options existed.
+    constraints: Any = None
+    bias_reduction = False
+
     def __init__(
         self,
         *,
@@ -97,6 +105,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         loss: str = "cumulative_link",
         margin: str = "logistic",
         free_features: Any = None,
+        constraints: Any = None,
+        bias_reduction: bool = False,
         alpha: float | None = 1.0,
         allow_crossing: bool = True,
         threshold_structure: str = "flexible",
@@ -112,6 +122,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         self.loss = loss
         self.margin = margin
         self.free_features = free_features
+        self.constraints = constraints
+        self.bias_reduction = bias_reduction
         self.alpha = alpha
         self.allow_crossing = allow_crossing
         self.threshold_structure = threshold_structure
@@ -153,6 +165,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             loss=self.loss,
             margin=self.margin,
             free_features=self.free_features,
+            constraints=self.constraints,
+            bias_reduction=self.bias_reduction,
             alpha=self.alpha,
             allow_crossing=self.allow_crossing,
             threshold_structure=self.threshold_structure,

@@ -19,7 +19,7 @@ for (n_rows in c(20, 60)) {
       model <- c(model, freq_weights = "educ", offset = "logpopul")
       arguments <- c(arguments, list(weights = data$educ, offset = -data$logpopul))
     }
-    fit <- do.call(glm, arguments)
+    print(c(n_rows,link)); fit <- do.call(glm, arguments)
     stopifnot(fit$converged)
     reported <- function(values, sign) c(sign * values[-1], "cut[0|1]" = values[[1]])
     record(TOPIC, "brglmFit", model, list(

@@ -166,12 +166,13 @@ def _write_results(results: GeneralizedOrdinalResults) -> Record:
         "is_covariance_pending": is_pending,
         "cov_estimator": write_estimator(results.cov_estimator),
         "use_t": results.use_t,
-        # The next five are None until something has needed them.
+        # The next six are None until something has needed them.
         "non_crossing": write_estimates(uncrossed) if isinstance(uncrossed, Estimates) else None,
         "non_crossing_error": uncrossed if isinstance(uncrossed, str) else None,
         "llnull": refits.known_llnull,
         "monotone_tests": tests and [list(test) for test in tests],
         "design_effects": refits.known_design_effects,
+        "penalized_gain": refits.known_penalized_gain,
         "selection_trace": None if trace is None else trace.to_dict("list"),
     }
 
@@ -186,6 +187,7 @@ def _read_results(record: Record, model: GeneralizedOrdinalModel) -> Generalized
         known_llnull=record["llnull"],
         known_monotone_tests=tests and [MonotoneTest(*test) for test in tests],
         known_design_effects=record["design_effects"],
+        known_penalized_gain=record.get("penalized_gain"),
     )
     if record.get("is_covariance_pending"):
         refits.estimates = without_gram(refits.estimates, refits.definition, refits.estimator)
