@@ -24,9 +24,9 @@ from ordstat.exceptions import (
     warn,
 )
 from ordstat.families import FAMILIES, LINKS, MARGINS, Likelihood
+from ordstat.inference.constraints import is_empty, keeps_meaning, read_constraints
 from ordstat.limits import MAX_BORDER_CELLS, MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.columns import exclusive_marks
-from ordstat.inference.constraints import is_empty, keeps_meaning, read_constraints
 from ordstat.linear.definition import Definition, build_problem, lack_of_penalty
 from ordstat.linear.free_features import read_free_features
 from ordstat.linear.penalty_options import refuse_unsupported_selection, standardized
