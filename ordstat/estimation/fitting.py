@@ -24,6 +24,7 @@ from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import SeparationError
 from ordstat.families.base import TIE
 from ordstat.linalg.hessian import Factor
+from ordstat.objective.subspace import InfeasibleError
 from ordstat.options import listing
 from ordstat.solvers.common import Evaluation, Solution
 from ordstat.solvers.constraints import FOUND, Constraints
@@ -121,11 +122,13 @@ def check_spared(problem: Problem) -> None:
     The penalty stops any direction that moves another slope, so their own fit decides.
     """
     spec = problem.spec
-    if not spec.penalty or spec.penalty.weights is None or spec.constraints is not None:
+    if not spec.penalty or spec.penalty.weights is None:
         return
     try:
         if spared := spec.penalty.spared(spec.layout.columns):
             solve(with_columns(problem, spared))
+    except InfeasibleError:  # Constraints tie them to penalised slopes.
+        return
     except SeparationError as error:
         raise SeparationError(
             f"The data are separated: {listing(error.columns)} can split some rows perfectly, and "

@@ -17,13 +17,18 @@ def with_columns(problem: Problem, columns: Sequence[int], dense: bool = False) 
     spec, names, columns = problem.spec, problem.names, sorted(columns)
     numbers = {column: number for number, column in enumerate(columns)}
     blocks = problem.blocks.transformed(partial(_only, columns, dense))
+    before = Layout(tuple(columns), (), (), spec.layout.n_cuts)
+    before = before.freeing(j for j in spec.layout.freed if j in numbers)
     layout = Layout(tuple(numbers.values()), (), (), spec.layout.n_cuts)
+    layout, constraints = layout.freeing(numbers[j] for j in before.freed), spec.constraints
     steps = (tuple(numbers[j] for j in term if j in numbers) for term in spec.monotone)
     own = problem.changed(
-        layout=layout.freeing(numbers[j] for j in spec.layout.freed if j in numbers),
+        layout=layout,
         penalty=Penalty(),
         monotone=tuple(filter(None, steps)),
         patterns={numbers[j]: each for j, each in spec.patterns.items() if j in numbers},
+        constraints=constraints
+        and replace(constraints, layout=layout, rows=constraints.rows_for(before)),
     )
     return replace(
         own,
