@@ -30,19 +30,24 @@ class AdjacentCategory(Likelihood):
 
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
-        log_odds, own = _log_odds(t), levels * t.shape[1] + np.arange(t.shape[1])
+        log_odds, own = _log_odds(t), _positions(levels)
         log_own = log_odds.take(own)
-        odds = np.exp(log_odds, out=log_odds)
-        total = odds.sum(axis=0)
-        loss = np.log(total) - log_own
-        if not order:
-            return Terms(loss)
-        probabilities = np.multiply(odds, 1 / total, out=odds)
-        second = _covariance(*_tails(probabilities)) if order > 1 else ()
-        # Less the indicator of the level. Summing the others keeps a tiny gradient accurate.
-        probabilities.put(own, 0)
-        probabilities.put(own, -probabilities.sum(axis=0))
-        return Terms(loss, _up_to(len(t)) @ probabilities[:-1], *second)
+        return _terms(np.exp(log_odds, out=log_odds), own, log_own, order)
+
+    def parallel_terms(
+        self, t: np.ndarray, cuts: np.ndarray, levels: np.ndarray, order: int
+    ) -> Terms:
+        """Take one exponential a row, since its odds are then powers of one number."""
+        first, gaps = t[0], cuts - cuts[0]
+        if not len(t) * np.abs(first).max() + np.abs(gaps).sum() < _MODERATE:
+            return self.terms(t, levels, order)
+        odds, own = np.empty((len(t) + 1, len(first))), _positions(levels)
+        odds[0] = 1
+        np.exp(-first, out=odds[1])
+        for level in range(2, len(odds)):
+            np.multiply(odds[level - 1], odds[1], out=odds[level])
+        odds[1:] *= np.exp(-gaps.cumsum())[:, None]
+        return _terms(odds, own, None, order)
 
     def gains(self, moves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Return the rise in the log-odds of a row's level against each other level."""
@@ -102,6 +107,30 @@ def _log_odds(t: np.ndarray) -> np.ndarray:
         return log_odds
     log_odds = from_level @ t.clip(-_CERTAIN, _CERTAIN)
     return log_odds - log_odds.max(axis=0)
+
+
+def _positions(levels: np.ndarray) -> np.ndarray:
+    """Return where each row's own level stands in a flattened array with a row for each level."""
+    return levels * len(levels) + np.arange(len(levels))
+
+
+def _terms(odds: np.ndarray, own: np.ndarray, log_own: np.ndarray | None, order: int) -> Terms:
+    """Return the terms from the levels' odds, which are overwritten.
+
+    Where the odds of a row's own level could underflow, `log_own` has their logarithm.
+    """
+    total = odds.sum(axis=0)
+    loss = np.log(total / odds.take(own)) if log_own is None else np.log(total) - log_own
+    if not order:
+        return Terms(loss)
+    probabilities = np.multiply(odds, 1 / total, out=odds)
+    second = _covariance(*_tails(probabilities)) if order > 1 else ()
+    # Less the indicator of the level. Summing the others keeps a tiny gradient accurate.
+    flat = probabilities.ravel()
+    residuals = flat.reshape(probabilities.shape)
+    flat[own] = 0
+    flat[own] = -residuals.sum(axis=0)
+    return Terms(loss, _up_to(len(odds) - 1) @ residuals[:-1], *second)
 
 
 def _tails(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

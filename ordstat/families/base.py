@@ -81,6 +81,12 @@ class Family(ABC):
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the loss and its derivatives up to `order`, given each row's level."""
 
+    def parallel_terms(
+        self, t: np.ndarray, cuts: np.ndarray, levels: np.ndarray, order: int
+    ) -> Terms:
+        """Do as :meth:`terms`, knowing that each column of `t` is `cuts` plus a constant."""
+        return self.terms(t, levels, order)
+
     def sides(self, n_cuts: int) -> np.ndarray:
         """Return the levels that each cut's predictor compares, with a row for each cut.
 

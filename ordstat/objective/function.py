@@ -30,8 +30,12 @@ class RowLoss:
     def terms(self, point: np.ndarray, order: int, block: Block) -> tuple[Predictor, Terms]:
         """Return the predictor, and the family's unweighted terms."""
         assert block.levels is not None
+        layout = self.coordinates.layout
         predictor = self.predictor(point, block, self.family.adjacent)
-        return predictor, self.family.terms(predictor.t, block.levels, order)
+        if self.family.adjacent or layout.freed or layout.scale:
+            return predictor, self.family.terms(predictor.t, block.levels, order)
+        cuts = self.coordinates.free.expand(point)[layout.n_common :]
+        return predictor, self.family.parallel_terms(predictor.t, cuts, block.levels, order)
 
     def totals(self, point: np.ndarray, order: int, block: Block) -> tuple:
         """Return the weighted sums of the loss and of its derivatives up to `order`."""

@@ -138,6 +138,17 @@ def test_an_affine_map_carries_the_derivatives(drawn):
     assert_allclose(coordinates.locate(coordinates.report(point)), point, atol=1e-12)
 
 
+@pytest.mark.parametrize("spread", [1, 30, 1e4])
+def test_parallel_cuts_give_the_same_terms(spread):
+    random, family = np.random.default_rng(0), make_family("adjacent_category", "logit", "logistic")
+    cuts, levels = random.normal(size=3), random.integers(4, size=50)
+    t = cuts[:, None] + spread * random.uniform(-1, 1, size=50)
+    with np.errstate(all="ignore"):
+        found, expected = family.parallel_terms(t, cuts, levels, 2), family.terms(t, levels, 2)
+    for ours, theirs in zip(found[:3], expected[:3], strict=True):
+        assert_allclose(ours, theirs, rtol=1e-10, atol=1e-13)
+
+
 @given(objectives(LIKELIHOODS))
 def test_the_information_is_the_expected_hessian(drawn):
     objective, point = drawn
