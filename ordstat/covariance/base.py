@@ -14,6 +14,7 @@ from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 
 if TYPE_CHECKING:
     from ordstat.covariance.groups import Groups
+    from ordstat.covariance.many_levels import ManyLevels
 
 
 class EstimatingEquations(NamedTuple):
@@ -69,6 +70,10 @@ class MEstimate(ABC):
 
     def elimination(self) -> Elimination | None:
         """Return what takes the place of the bread, if a term has many categories."""
+        return None
+
+    def many_levels(self) -> "ManyLevels | None":
+        """Return what a sandwich takes in place of the bread, if the levels are too many for it."""
         return None
 
     def model_based(self) -> Covariance:

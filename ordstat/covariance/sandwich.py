@@ -37,6 +37,8 @@ class Sandwich(CovarianceEstimator):
         """Return the covariance of a fit's reported parameters."""
         if elimination := fit.elimination():
             return elimination.sandwich(self.meat(fit.equations), square_root)
+        if many := fit.many_levels():
+            return many.sandwich(self.meat(many.equations), square_root)
         bread = fit.bread()
         root = square_root(bread.T @ self.meat(fit.equations) @ bread)
         return Covariance(fit.report(bread @ root))

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, MEstimate, ModelBased
 from ordstat.covariance.elimination import Elimination
+from ordstat.covariance.many_levels import ManyLevels
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.resampling import Resampling
 from ordstat.estimation.fitting import Fit, solve
@@ -16,11 +17,13 @@ from ordstat.estimation.reweighting import Refitter
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
 from ordstat.inference.small_categories import covariance_with_small_categories
-from ordstat.limits import refuse_too_many
+from ordstat.limits import MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
 from ordstat.linalg.bordered import BorderedCholesky
+from ordstat.linalg.columns import Columns
 from ordstat.linalg.hessian import Factor
-from ordstat.objective.blocks import MemoryBlocks
+from ordstat.objective.blocks import Block, MemoryBlocks
+from ordstat.objective.function import RowLoss
 from ordstat.solvers.constraints import FOUND
 
 
@@ -87,17 +90,37 @@ class ConstrainedEstimate(MEstimate):
             moves[self.fit.tied_steps] = 0
         return moves
 
-    def model_based(self) -> Covariance:
-        """Return the inverse Hessian; without freed columns, in space linear in the levels."""
+    def _chained(self) -> tuple[ArrowCholesky, np.ndarray, float] | None:
+        """Return the factor if each cut point meets only its neighbours, and nothing binds.
+
+        With it come the reported moves of the other parameters, and the cut points' unit.
+        """
         fit, factor = self.fit, self._factor()
         layout = fit.problem.spec.layout
         if layout.freed or not isinstance(factor, ArrowCholesky) or len(fit.binding):
-            return super().model_based()
-        if len(factor.band) > 2:  # The cuts meet more than their neighbours.
-            return super().model_based()
+            return None
+        if len(factor.band) > 2:
+            return None
         common = self.report(factor.unwhiten(np.eye(layout.size, layout.n_common)))
-        growth = fit.problem.coordinates.scale_factors(fit.params)[layout.blocks.cuts]
+        return factor, common, fit.problem.coordinates.scale_factors(fit.params)[-1]
+
+    def model_based(self) -> Covariance:
+        """Return the inverse Hessian; without freed columns, in space linear in the levels."""
+        if (chained := self._chained()) is None:
+            return super().model_based()
+        factor, common, growth = chained
         return Covariance(common, factor.band / growth)
+
+    def many_levels(self) -> ManyLevels | None:
+        """Return what a sandwich takes in place of the bread, if the levels are too many for it."""
+        problem, point = self.fit.problem, self.fit.solution.point
+        layout = problem.spec.layout
+        is_many = layout.n_common < MAX_DENSE_PARAMETERS < len(point)
+        if not (is_many and problem.spec.family.adjacent and (chained := self._chained())):
+            return None
+        scores = partial(_sparse_scores, problem.objective.row_loss, point)
+        is_cut = np.arange(len(point)) >= layout.n_common
+        return ManyLevels(self.equations._replace(scores=scores, is_eliminated=is_cut), *chained)
 
     def refit(self, rows: MemoryBlocks) -> np.ndarray | None:
         """Return the parameters on reweighted rows, or None if those don't determine them all."""
@@ -106,6 +129,12 @@ class ConstrainedEstimate(MEstimate):
     @cached_property
     def _refitter(self) -> Refitter:
         return Refitter(self.fit)
+
+
+def _sparse_scores(row_loss: RowLoss, point: np.ndarray, block: Block) -> Columns:
+    predictor, terms = row_loss.terms(point, 1, block)
+    assert terms.gradient is not None and block.levels is not None
+    return predictor.sparse_row_gradients(terms.gradient, block.levels)
 
 
 def root_on_face(factor: Factor, binding: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def outer_sum(
     if marks is None:
         return weighted_gram(vectors, weights)
     weights = np.ones(vectors.shape[1]) if weights is None else weights
-    if not isinstance(vectors, SplitColumns):
+    if not (isinstance(vectors, SplitColumns) and vectors.is_exclusive.any()):
         return OuterSum(None, ((vectors, weights),))
     is_single = np.diff(vectors[marks].sparse.indptr) <= 1
     if is_single.all():

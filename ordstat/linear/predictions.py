@@ -15,11 +15,13 @@ from ordstat.margins.predictions import Prediction, check_rows, fill, row_figure
 from ordstat.margins.rows import read_rows
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.options import choose, import_extra
-from ordstat.prediction import OUTPUTS, labelled
+from ordstat.prediction import OPTIONS, OUTPUTS, labelled
 from ordstat.threads import serial_blas
 
 # Release 0.1's pickles look for Prediction here.
 __all__ = ["Prediction", "level_codes", "predict"]
+
+KEYWORDS = ("offset", "exog_scale", *OPTIONS)
 
 
 @serial_blas()

@@ -359,14 +359,14 @@ class MixedOrdinalModel(LinearModel):
         exog_re : array_like, optional
             For the new rows of a model from arrays.
         **rows
-            Their ``offset`` and ``exog_scale``.
+            Their ``offset`` and ``exog_scale``, and any ``threshold``, ``q`` or ``codes``.
 
         Returns
         -------
         DataFrame, Series or ndarray
             Pandas in, pandas out, with the caller's index and labels.
         """
-        reject_unknown(rows.keys() - {"offset", "exog_scale"}, ["offset", "exog_scale", "effects"])
+        reject_unknown(rows.keys() - predictions.KEYWORDS, [*predictions.KEYWORDS, "effects"])
         definition = self.definition.given(effects, None)
         params = definition.parameter_table.read("params", params)
         return predictions.predict(

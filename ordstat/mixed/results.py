@@ -468,6 +468,9 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         exog_re: Any = None,
         offset: Any = None,
         exog_scale: Any = None,
+        threshold: Any = None,
+        q: Any = None,
+        codes: Any = None,
         **unknown: Any,
     ) -> Any:
         """Predict for new rows, or for the training rows.
@@ -483,6 +486,8 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             average over a new or missing one; or set the random effects to zero.
         groups, exog_re, offset, exog_scale : array_like, optional
             For the new rows, unless the model finds them in `exog` by name.
+        threshold, q, codes : optional
+            As in :meth:`GeneralizedOrdinalResults.predict`.
         **unknown
             Refused, with the nearest known keyword.
 
@@ -494,7 +499,17 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         reject_unknown(unknown, self.predict)
         definition = self.definition.given(effects, self.fit.group_effects)
         rows, params = with_groups(exog, groups, exog_re), self.estimates.params
-        predicted = predictions.predict(definition, params, rows, which, offset, exog_scale)
+        predicted = predictions.predict(
+            definition,
+            params,
+            rows,
+            which,
+            offset,
+            exog_scale,
+            threshold=threshold,
+            q=q,
+            codes=codes,
+        )
         if isinstance(predicted, pd.DataFrame | pd.Series):
             predicted.attrs["effects"] = definition.effects
         return predicted
@@ -551,7 +566,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
         Returns
         -------
-        Prediction
+        MarginsTable
             Its summary says how the random effects were treated.
 
         Notes
@@ -576,7 +591,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
         Returns
         -------
-        Prediction
+        MarginsTable
             Its summary says how the random effects were treated.
         """
         return ProbabilityResults.average_prediction(self._given(effects), *args, **options)
@@ -597,10 +612,29 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
         Returns
         -------
-        MarginalEffects
+        MarginsTable
             Its summary says how the random effects were treated.
         """
         return ProbabilityResults.get_margeff(self._given(effects), *args, **options)
+
+    def win_probability(self, *args: Any, effects: str = "marginal", **options: Any) -> Any:
+        """Return the chance that someone in one arm has a higher level than someone in another.
+
+        Parameters
+        ----------
+        *args
+            As in :meth:`GeneralizedOrdinalResults.win_probability`.
+        effects : {"marginal", "conditional", "zero"}
+            As in :meth:`predict`. Marginally, the two people come from different groups.
+        **options
+            As in :meth:`GeneralizedOrdinalResults.win_probability`.
+
+        Returns
+        -------
+        MarginsTable
+            Its summary says how the random effects were treated.
+        """
+        return ProbabilityResults.win_probability(self._given(effects), *args, **options)
 
     def _draw(
         self, exog: Any, n: int, random: np.random.Generator, **rows: Any

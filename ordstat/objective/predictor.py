@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from ordstat.families.coupling import AllPairs, Coupling, hessian_times
 from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.linalg.bordered import BorderedMatrix
-from ordstat.linalg.columns import Columns, SplitColumns, stack
+from ordstat.linalg.columns import Columns, SplitColumns, stack, to_dense
 from ordstat.linalg.conjugate_gradients import Gram, ImplicitMatrix
 from ordstat.linalg.products import inner, weighted_gram, weighted_squares
 from ordstat.objective.blocks import Block
@@ -96,6 +97,14 @@ class Predictor:
         by_cut[:, 0] = self.cuts.spread(by_t)
         np.multiply(by_cut[:, :1], self.freed, out=by_cut[:, 1:])
         return gradients
+
+    def sparse_row_gradients(self, by_t: np.ndarray, levels: np.ndarray) -> Columns:
+        """Do the same for adjacent cuts without freed columns, but sparse in the cut points."""
+        (by_t, by_scale), n_rows = self._split(by_t), len(levels)
+        entries = by_t.T.ravel(), np.add.outer(levels, [0, 1]).ravel(), 2 * np.arange(n_rows + 1)
+        cuts = sparse.csc_array(entries, (self.layout.n_cuts + 2, n_rows))[1:-1]
+        scale = self.scale * (0.0 if by_scale is None else by_scale)
+        return stack([to_dense(self.shared * _sum_cuts(by_t)), scale, SplitColumns.of_sparse(cuts)])
 
     def jacobian(self, by_t: np.ndarray) -> np.ndarray:
         """Return the gradients of one sum over the rows for each cut, as columns.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.exceptions import ConvergenceWarning, NotAvailableError, warn
@@ -17,9 +17,13 @@ from ordstat.inference.long_terms import zero_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import read_restrictions, selecting
 from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.margins.estimability import Aliases
+from ordstat.margins.table import MarginsTable
 from ordstat.options import choose, flag, listing, proportion, reject_unknown
 from ordstat.report import FrameSummary, limit_headings
+from ordstat.results.delta_method import delta_method
 from ordstat.results.estimates import Estimates
+from ordstat.results.pairwise import t_test_pairwise
 from ordstat.results.parameters import SLOPE_KINDS, ParameterTable
 
 
@@ -336,15 +340,75 @@ class ParametricResults(LikelihoodModelResults, ABC):
             return ContrastResults(statistic=ratios, distribution="norm", **figures)
         return ContrastResults(t=ratios, **figures)
 
-    def t_test_pairwise(self, *args: Any, **kwargs: Any) -> None:
-        """Refuse; name the two categories' parameters in :meth:`t_test` instead.
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | list[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence | None = None,
+    ) -> MultiCompResult:
+        """Compare the slopes of every pair of a term's categories.
 
         Parameters
         ----------
-        *args, **kwargs
-            Those of statsmodels' method.
+        term_name : str
+            A categorical term, such as ``"C(educ)"``, or its variable.
+        method : str or list of str, default "hs"
+            How to adjust the p-values: any method of statsmodels' ``multipletests``.
+        alpha : float, default 0.05
+            The level of the adjusted tests. Each interval covers ``1 - alpha`` on its own.
+        factor_labels : list of str, optional
+            In place of the categories' own labels.
+
+        Returns
+        -------
+        MultiCompResult
+            The type that statsmodels returns. Its ``result_frame`` has a row for each pair, later
+            less earlier, and for each cut if the term is freed.
+
+        Notes
+        -----
+        Each test is that of :meth:`t_test`. If the term also enters an interaction, the categories
+        are compared where the other variable's columns are zero.
         """
-        raise NotAvailableError('Compare categories with t_test, as in t_test("g[T.b] = g[T.c]").')
+        design, alpha = self.model.training_data.design, proportion("alpha", alpha)
+        parts = self.t_test, self.parameter_table, design, self._aliases()
+        return t_test_pairwise(*parts, term_name, method, alpha, factor_labels)
+
+    def _aliases(self) -> Aliases | None:
+        """Return the relations that omitted columns have to the others, if they are known."""
+        return None
+
+    def delta_method(self, expression: Any) -> MarginsTable:
+        """Estimate functions of the parameters, such as a ratio, with their joint covariance.
+
+        Parameters
+        ----------
+        expression : str, callable, list or dict
+            Python code in the parameters' names, such as ``"educ / age"``, which may use ``exp``,
+            ``log``, ``sqrt``, ``abs``, ``expit``, ``logit`` and ``np``. Or a function that takes
+            `params` and gives one or several numbers. Or several of either, by name in a dict.
+
+        Returns
+        -------
+        MarginsTable
+            With a row for each figure.
+
+        Notes
+        -----
+        The covariance is ``J V J'``, with the Jacobian J found by central differences. A ratio's
+        interval is reliable only if its denominator lies several standard errors from zero.
+
+        Examples
+        --------
+        >>> import statsmodels.api as sm
+        >>> from ordstat.formula.api import ordinal
+        >>> anes = sm.datasets.anes96.load_pandas().data
+        >>> result = ordinal("PID ~ selfLR + educ", anes).fit()
+        >>> result.delta_method("educ / selfLR").estimate.round(2).to_dict()
+        {'educ / selfLR': 0.23}
+        """
+        return delta_method(expression, self.parameter_table, self.estimates, self.reference)
 
     def _joint_test(
         self, estimates: Estimates, reference: Reference, rows: np.ndarray, values: Any = 0.0

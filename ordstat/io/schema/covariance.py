@@ -2,6 +2,7 @@
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.groups import Groups
+from ordstat.covariance.many_levels import CutCovariance
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.own import OwnCovariance
 from ordstat.covariance.replicates import LinearizedReplicates, Replicates, ReplicateWeights
@@ -67,19 +68,17 @@ def _write_own(own: OwnCovariance | None) -> Record | None:
         "links": own.links,
         "weights": own.weights,
         "explained": own.explained,
+        "band": own.band if isinstance(own, CutCovariance) else None,
     }
 
 
 def _read_own(record: Record | None) -> OwnCovariance | None:
     if record is None:
         return None
-    return OwnCovariance(
-        positions=record["positions"],
-        diagonal=record["diagonal"],
-        links=record["links"],
-        weights=record["weights"],
-        explained=record["explained"],
-    )
+    positions, diagonal, links = record["positions"], record["diagonal"], record["links"]
+    fields = positions, diagonal, links, record["weights"], record["explained"]
+    band = record.get("band")
+    return OwnCovariance(*fields) if band is None else CutCovariance(*fields, band)
 
 
 def write_estimator(estimator: CovarianceEstimator) -> Record:
