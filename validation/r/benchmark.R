@@ -11,6 +11,11 @@ freed <- tail(colnames(x), sizes[3])
 shared <- setdiff(colnames(x), freed)
 formula <- reformulate(shared, "y")
 
+fit_vgam <- function(family) {
+  model <- VGAM::vglm(reformulate(colnames(x), "y"), family, data = frame)
+  list(VGAM::coefvlm(model), VGAM::vcovvlm(model))
+}
+
 fit <- switch(peer,
   clm = function() {
     model <- if (length(freed)) {
@@ -31,12 +36,15 @@ fit <- switch(peer,
   VGAM = function() {
     parallel <- if (length(freed)) reformulate(c("1", freed), FALSE) else TRUE
     family <- VGAM::cumulative(parallel = parallel, reverse = TRUE)
-    model <- VGAM::vglm(reformulate(colnames(x), "y"), family, data = frame)
-    list(VGAM::coefvlm(model), VGAM::vcovvlm(model))
-  }
+    fit_vgam(family)
+  },
+  # In these directions the slopes have ordstat's sign.
+  cratio = function() fit_vgam(VGAM::cratio(parallel = TRUE)),
+  sratio = function() fit_vgam(VGAM::sratio(parallel = TRUE, reverse = TRUE)),
+  acat = function() fit_vgam(VGAM::acat(parallel = TRUE))
 )
 
-package <- c(clm = "ordinal", orm.fit = "rms", polr = "MASS", VGAM = "VGAM")[[peer]]
+package <- switch(peer, clm = "ordinal", orm.fit = "rms", polr = "MASS", "VGAM")
 invisible(loadNamespace(package))
 seconds <- Inf
 began <- Sys.time()

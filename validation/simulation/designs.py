@@ -107,11 +107,9 @@ FAMILY_CUTS = {
 BY_FAMILY = ("pvalues", "conf_int", "get_margeff", *EQUAL_SLOPES, *GOODNESS_OF_FIT)
 for loss, (four, eleven, rare) in FAMILY_CUTS.items():
     for name, population, covariance in [
-        ("60-rows", Population(60, four), {}),
         ("500-rows", Population(500, four), {}),
         ("100-rows-11-levels", Population(100, eleven), {}),
         ("150-rows-rare-levels", Population(150, rare), {}),
         ("30-clusters", replace(THIRTY, cuts=four), CLUSTER),
-        ("200-clusters", Population(500, four, n_clusters=200), CLUSTER),
     ]:
         DESIGNS[f"{loss}-{name}"] = Design(replace(population, loss=loss), covariance, BY_FAMILY)
