@@ -25,6 +25,7 @@ from ordstat.families.links import Link
 from ordstat.inference.equal_slopes import covariance_notes, long_term_notes, why_not_wald
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, tabulate, wald_test
+from ordstat.inference.long_terms import partial_root
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
 from ordstat.inference.score import SummedScores, combined, score_tests_of_freeing
@@ -115,9 +116,7 @@ class _BinaryModels:
                 binary.objective, blocks=binary.blocks.transformed(partial(_split, cut))
             )
             information = objective(point, 2).hessian if observed else objective.information(point)
-            factor = _require_regular(information.factor())
-            whitened = factor.whiten(selecting(kept, layout.size).T)
-            bases.append(factor.unwhiten(np.linalg.qr(whitened)[0]))
+            bases.append(partial_root(_require_regular(information.factor()), kept, layout.size))
         return cls(binary, points, kept, bases or None)
 
     @cached_property
@@ -289,8 +288,8 @@ def _joint_step(
         return None
     # The shared slopes come first, and are left out.
     order, size = _by_cut(wide.spec.layout), len(point)
-    whitened = factor.whiten(selecting(range(len(wide.spec.layout.shared), size), size).T)
-    bread, gradient = factor.unwhiten(np.linalg.qr(whitened)[0]), wide.objective(point, 1).gradient
+    bread = partial_root(factor, np.arange(len(wide.spec.layout.shared), size), size)
+    gradient = wide.objective(point, 1).gradient
     scores = partial(combined, bread.T, partial(wide.objective.row_loss.row_gradients, point))
     equations = EstimatingEquations(wide.blocks, scores, len(order), len(fit.solution.point))
     identity = np.eye(bread.shape[1])

@@ -243,6 +243,18 @@ def stack(parts: Sequence[Columns]) -> Columns:
     )
 
 
+def like(template: SplitColumns, columns: np.ndarray) -> SplitColumns:
+    """Hold an array's columns in the same parts as the template's."""
+    marks = template.is_sparse
+    return replace(template, dense=columns[~marks], sparse=sparse.csc_array(columns[marks]))
+
+
+def join_rows(parts: Sequence[SplitColumns]) -> SplitColumns:
+    """Put the rows of columns that are held alike one after another."""
+    held = sparse.hstack([part.sparse for part in parts], format="csc")
+    return replace(parts[0], dense=np.hstack([part.dense for part in parts]), sparse=held)
+
+
 def dense_part(columns: Columns) -> np.ndarray:
     """Return the columns that are not sparse."""
     return columns if isinstance(columns, np.ndarray) else columns.dense

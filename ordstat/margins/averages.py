@@ -1,16 +1,20 @@
 """Averages over a scenario's rows, with variables set or moved."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ordstat.data.columns import Column
+from ordstat.estimation.end_categories import sides as end_sides
 from ordstat.exceptions import NotAvailableError
 from ordstat.inference.estimand import Estimand
 from ordstat.linalg.columns import to_dense
 from ordstat.linalg.interpolation import interpolation
+from ordstat.margins.compression import Compression
 from ordstat.margins.estimability import Changes
 from ordstat.margins.measures import Measure
 from ordstat.margins.scenarios import Scenario, apply_changes, each_change
@@ -18,6 +22,8 @@ from ordstat.objective.blocks import Block
 
 # Up to this many values of a variable, a pass for each is the quickest way.
 _FEW_VALUES = 4
+# So many values that are not estimable get a reason of their own.
+_DESCRIBED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +80,23 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Averager:
-    """Adds up a measure over a scenario's rows or, with `at_means`, takes it at their mean."""
+    """Adds up a measure over a scenario's rows or, with `at_means`, takes it at their mean.
+
+    With a `compression`, only :meth:`at_each` of its values may be asked for.
+    """
 
     measure: Measure
     scenario: Scenario
     at_means: bool = False
+    compression: Compression | None = None
 
     def changed(self, changes: Changes) -> Sums:
         """Return the sum with some columns changed."""
-        return self._sums(1, lambda block: Estimand.stack([self.measure.total(block)]), changes)
+        return self._sums(1, lambda block: Estimand.stack([self._total(block)]), changes)
+
+    def _total(self, block: Block) -> Estimand:
+        total = self.measure.total(block)
+        return total if self.compression is None else self.compression.compress(total)
 
     def derivatives(self, variables: list[Changes], steps: list[float]) -> Sums:
         """Return its derivative in each variable, given the derivatives of its columns."""
@@ -95,15 +109,20 @@ class Averager:
         """Return sums that are not estimable."""
         reasons = dict(enumerate(reasons))
         (n_params, width), ones = self.measure.shape, np.ones(len(reasons))
+        n_params = n_params if self.compression is None else self.compression.size
         jacobian = np.full((n_params, len(reasons), width), np.nan)
         return Sums(Estimand(jacobian[0], jacobian), ones, ones, reasons)
 
     def at_each(self, values: Mapping[str, Column]) -> Sums:
         """Return a sum for each row of `values`, which it sets some variables to."""
         count = max(map(len, values.values()), default=1)
-        if count > _FEW_VALUES and (found := self._by_shifting(values, count)):
-            return found
-        return Sums.join([self.changed(self._changes_to(values, j)) for j in range(count)])
+        found = self._by_shifting(values, count) if count > _FEW_VALUES else None
+        found = found or Sums.join(
+            [self.changed(self._changes_to(values, j)) for j in range(count)]
+        )
+        if self.compression is not None:  # The first category has the first row.
+            found.totals.jacobian[:2, 0] = found.totals.jacobian[[1, 0], 0]
+        return found
 
     def _changes_to(self, values: Mapping[str, Column], j: int) -> Changes:
         return self.scenario.changes({name: each[j : j + 1] for name, each in values.items()})
@@ -164,30 +183,41 @@ class Averager:
         # One ordinary row, at each of the values, shows their shifts and which are estimable.
         probe = scenario.row_at(0 if sides is None else int(np.argmax(sides == 0)), values)
         kinds = np.zeros(count) if (sides := estimability.sides(probe)) is None else sides
-        if not all(np.isin(each, columns).all() for each in ends):
-            # Which of two opposite ends prevails in a row differs from one category to the next.
-            kinds = kinds * np.arange(1, count + 1)
+        if ends and not np.isin(np.concatenate(ends), columns).all():
+            # Which of two opposite ends prevails in a row depends on the round that found each.
+            depth_of = operator.attrgetter("depth")
+            for depth, peers in itertools.groupby(estimability.end_categories, depth_of):
+                kinds = kinds * np.where(end_sides(list(peers), probe.exog), 2 + depth, 1)
         unknown = np.flatnonzero(np.isnan(kinds))
         groups = [np.flatnonzero(kinds == kind) for kind in np.unique(np.delete(kinds, unknown))]
         parts = [self._shifted(self._changes_to(values, g[0]), probe.rows(g)) for g in groups]
-        parts.append(self.refused(estimability.describe(probe.rows(j)) for j in unknown[:, None]))
+        reasons = [estimability.describe(probe.rows(j)) for j in unknown[:_DESCRIBED, None]]
+        reasons += ["the data have no rows like those either"] * (len(unknown) - len(reasons))
+        parts.append(self.refused(reasons))
         return Sums.join(parts).take(np.argsort(np.concatenate([*groups, unknown])))
 
     def _shifted(self, changes: Changes, probe: Block) -> Sums:
         """Return a sum for each row of `probe`, given the `changes` that lead to its first."""
         measure = self.measure
         shared, slopes = measure.curves.shared_slopes()
-        moves = to_dense(probe.exog[shared], "An effect for each category")
+        columns, compression = probe.exog[shared], self.compression
+        shifts, first = slopes @ columns, 0
+        if compression is not None:
+            columns, first = columns[~compression.is_own[: len(shared)]], 2
+        moves = to_dense(columns, "An effect for each category")
         moves = moves - moves[:, :1]
 
         def total(block: Block) -> Estimand:
-            nodes, weights = interpolation(slopes @ moves, measure.curves.spread(block))
+            nodes, weights = interpolation(shifts - shifts[0], measure.curves.spread(block))
             offset = np.zeros(block.n_rows) if block.offset is None else block.offset
-            sums = [measure.total(block._replace(offset=offset + node)) for node in nodes]
-            found = Estimand.stack(sums).combined(weights, axis=-2)
+            sums = Estimand.stack([measure.total(block._replace(offset=offset + x)) for x in nodes])
             # To raise the location is to lower every cut point.
-            by_shift = -found.jacobian[measure.cut_rows].sum(axis=0)
-            found.jacobian[: len(shared)] += moves[..., None] * by_shift
+            by_shift = Estimand(sums.value, -sums.jacobian[measure.cut_rows].sum(0, keepdims=True))
+            sums = sums if compression is None else compression.compress(sums)
+            found, by_shift = (each.combined(weights, axis=-2) for each in (sums, by_shift))
+            found.jacobian[first : first + len(moves)] += moves[..., None] * by_shift.jacobian
+            if compression is not None:
+                found.jacobian[1] = by_shift.jacobian[0]
             return found
 
         return self._sums(probe.n_rows, total, changes)

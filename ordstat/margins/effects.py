@@ -2,7 +2,8 @@
 
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ class EffectPlan:
     """The sums that some effects take. It can go to wherever the rows are.
 
     The sums are the `derivatives`, times the variable if `is_relative`, and then those that each
-    of the `settings` gives.
+    of the `settings` gives. `listed` has, for each categorical variable, the number of its setting,
+    the position of its first sum, and its values.
     """
 
     is_relative: bool = False
@@ -51,6 +53,7 @@ class EffectPlan:
     size: int = 0
     categories: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    listed: dict[str, tuple[int, int, dict[str, Column]]] = field(default_factory=dict)
     _as_observed: int | None = None
 
     def add(self, count: int, setting: Callable[[Averager], Sums]) -> int:
@@ -64,6 +67,32 @@ class EffectPlan:
         if self._as_observed is None:
             self._as_observed = self.add(1, lambda averager: averager.changed({}))
         return self._as_observed
+
+    def split(self, name: str) -> tuple["EffectPlan", "EffectPlan"]:
+        """Return a plan for a categorical variable's effects alone, and one for all the others."""
+        number, start, values = self.listed[name]
+        count = len(values[name])
+
+        def moved(item: int | None) -> Any:
+            return item if item is None or item < start else item - count
+
+        is_own = [start <= each.item < start + count for each in self.effects]
+        own = [e._replace(item=e.item - start, base=0) for e in compress(self.effects, is_own)]
+        others = [
+            each._replace(item=moved(each.item), base=moved(each.base))
+            for each in compress(self.effects, np.logical_not(is_own))
+        ]
+        settings = self.settings[:number] + self.settings[number + 1 :]
+        return (
+            EffectPlan(settings=[self.settings[number]], effects=own, size=count),
+            replace(
+                self,
+                settings=settings,
+                effects=others,
+                size=self.size - count,
+                _as_observed=moved(self._as_observed),
+            ),
+        )
 
     def sums(self, averager: Averager) -> Sums:
         """Compute all the sums; the derivatives in one pass."""
@@ -240,6 +269,7 @@ def _plan_categories(plan: EffectPlan, observed: Scenario, name: str, new_bases:
         labels, names = [0.0, 1.0], [name]
     values = {name: observed.read(name, labels)}
     base = plan.add(len(labels), lambda averager: averager.at_each(values))
+    plan.listed[name] = len(plan.settings) - 1, base, values
     plan.effects += [Effect(x, (name,), j, base) for j, x in enumerate(names, base + 1)]
     plan.categories += names
 

@@ -92,6 +92,12 @@ class Estimability:
     aliases: Mapping[str, Aliases] = field(default_factory=dict)
     end_categories: Sequence[EndCategory] = ()
 
+    @property
+    def fitted_columns(self) -> np.ndarray:
+        """The predictors' columns that have a finite slope."""
+        omitted = self.aliases["exog"].omitted if "exog" in self.aliases else []
+        return np.delete(np.arange(len(self.designs["exog"].names)), omitted)
+
     def used_columns(self, role: str) -> list[int]:
         """Return the columns of a design that have a parameter."""
         unused = set(self.aliases[role].omitted) if role in self.aliases else set()

@@ -1,18 +1,21 @@
 """Estimates with their joint uncertainty, without labels: what a table of margins computes with."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ordstat.covariance.matrix import Covariance
-from ordstat.exceptions import NotAvailableError
+from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.hypotheses import ChiSquareTest
 from ordstat.inference.reference import Reference
+from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.linalg.columns import SplitColumns, to_dense
 from ordstat.linalg.rank import row_space
+from ordstat.threads import row_slices
 
 _FEW_FIGURES = 500
 
@@ -99,6 +102,39 @@ class DeltaFigures(Figures):
         is_rounding = np.abs(figures.jacobian).max(axis=0) < 1e-12 * (abs(weights) @ sizes)
         figures.jacobian[:, is_rounding] = 0
         return by_delta_method(figures, self.covariance, self.reference)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFigures(Figures):
+    """Very many figures, each of which depends on few of a long term's slopes."""
+
+    estimates: np.ndarray
+    jacobian: SplitColumns
+    covariance: Covariance
+    reference: Reference
+
+    @cached_property
+    def errors(self) -> np.ndarray:  # type: ignore[override]
+        """The standard errors."""
+        slices = row_slices(
+            len(self.estimates), self.covariance.root.shape[1], len(self.jacobian) // 10
+        )
+        variances = [self.covariance.variances_of(self.jacobian[:, some]) for some in slices]
+        return np.sqrt(np.concatenate(variances))
+
+    def root(self) -> np.ndarray:
+        """Return a square root of the covariance."""
+        if len(self.estimates) > MAX_DENSE_PARAMETERS:
+            raise SizeError(
+                f"The joint covariance of {len(self.estimates):,} figures is past the limit of "
+                f"{MAX_DENSE_PARAMETERS:,}. Select some rows of the table first."
+            )
+        return self.covariance.project(to_dense(self.jacobian, "This joint covariance").T)
+
+    def combined(self, weights: sparse.csr_array) -> Figures:
+        """Return the figures ``weights @ estimates``."""
+        jacobian = SplitColumns.of_sparse(weights).totals_of(self.jacobian)
+        return replace(self, estimates=weights @ self.estimates, jacobian=jacobian)  # type: ignore[arg-type]
 
 
 def by_delta_method(figures: Estimand, covariance: Covariance, reference: Reference) -> Figures:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from ordstat.distribution.target import Target
 from ordstat.exceptions import DataWarning, NotAvailableError, NotEstimableWarning, warn
 from ordstat.inference.estimand import Estimand
 from ordstat.inference.reference import Reference
+from ordstat.linalg.columns import SplitColumns, join_rows, like
 from ordstat.margins import naming
 from ordstat.margins.averages import Averager, Sums
+from ordstat.margins.compression import Compression
 from ordstat.margins.contrasts import picking
 from ordstat.margins.curves import Curves
 from ordstat.margins.effects import EffectPlan, plan_effects
-from ordstat.margins.figures import by_delta_method
+from ordstat.margins.figures import Figures, SparseFigures, by_delta_method
 from ordstat.margins.measures import Cumulative, Logarithms, Measure
 from ordstat.margins.population import PartitionedRows, Population, read_population
 from ordstat.margins.quantiles import TOO_COARSE, QuantileScale, Window
@@ -102,7 +104,10 @@ class Margins:
         at, data = _rows_apart(at, data)
         population, observed = self._populations("average_prediction", data, weights, by)
         grid, measure = Grid.read(at, observed.sample), Cumulative.of(self.curves, target)
-        sums, groups, notes = self._at_grid(measure, target, grid, population, observed)
+        compression = self._compression(target, observed, grid.columns(observed.sample))
+        sums, groups, notes = self._at_grid(
+            measure, target, grid, population, observed, compression
+        )
         averages, scale = sums.averages(), scale_of(target)
         if target.which != "linpred":
             averages = _without_crossing(averages, self.curves)
@@ -112,6 +117,9 @@ class Margins:
                 figures.jacobian[:, is_held_at_zero(figures.value, self.levels)] = np.nan
         else:
             figures, scale = self._quantiles(measure, averages, target, notes)
+        if compression is not None:
+            listed = np.arange(len(compression.places)).repeat(groups.size)
+            figures = self._sparse(figures.value, compression.expand(figures, listed))
         rows = grid.dimensions.times(groups)
         notes += _not_estimable("The average at", sums.reasons, rows.phrase)
         title = naming.average_title(target) + _over(data)
@@ -154,27 +162,32 @@ class Margins:
         if target.q is not None and plan.derivatives:
             plan.as_observed()
         columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
-        refuse_too_large(self.curves, target, plan.size * n_points, "get_margeff")
+        parts: list[tuple[EffectPlan, Compression | None]] = [(plan, None)]
+        for name, (*_, values) in plan.listed.items():
+            if compression := self._compression(target, observed, values):
+                parts = [*zip(plan.split(name), (compression, None), strict=True)]
+        parts = [(part, compression) for part, compression in parts if part.effects] or parts[-1:]
+        for part, compression in parts:
+            size = compression and compression.size
+            refuse_too_large(self.curves, target, part.size * n_points, "get_margeff", size)
 
-        def on_rows(rows: Scenario) -> Sums:
+        def on_rows(part: EffectPlan, compression: Compression | None, rows: Scenario) -> Sums:
             rows = rows.at_means(estimability, but=fixed) if at_means else rows
             points = ({name: x[j : j + 1] for name, x in columns.items()} for j in range(n_points))
-            return Sums.join(
-                [plan.sums(Averager(measure, rows.setting(p), at_means)) for p in points]
-            )
+            averagers = (Averager(measure, rows.setting(p), at_means, compression) for p in points)
+            return Sums.join([part.sums(each) for each in averagers])
 
-        sums, groups, notes = _by_group(population, on_rows)
+        found = []
+        for part, compression in parts:
+            sums, groups, notes = _by_group(population, partial(on_rows, part, compression))
+            starts = np.arange(len(sums.weights)).reshape(groups.size, n_points, part.size)
+            starts = starts[..., :1].transpose(1, 0, 2).ravel()
+            found.append(self._differences(measure, target, part, sums, starts, notes))
+        figures, reasons = found[0] if parts[0][1] is None else self._joined(plan, parts, found)
         # A variable that was given as one value is not a dimension of the table.
         cells = grid.dimensions.only(
             [n for n, x in fixed.items() if x is None or np.ndim(x)]
         ).times(groups)
-        starts = (
-            np.arange(len(sums.weights))
-            .reshape(groups.size, n_points, plan.size)[..., :1]
-            .transpose(1, 0, 2)
-            .ravel()
-        )
-        figures, reasons = self._differences(measure, target, plan, sums, starts, notes)
         names = [effect.name for effect in plan.effects]
         rows = naming.Dimensions.of("variable", names, taken=cells.names).times(cells)
         held = [f"{n} = {label_text(x)}" for n, x in fixed.items() if n not in cells.names]
@@ -244,6 +257,38 @@ class Margins:
             )
         return Logarithms(measure)
 
+    def _compression(
+        self, target: Target, observed: Population, values: Mapping
+    ) -> Compression | None:
+        return Compression.of(self.curves, observed.sample, values) if target.q is None else None
+
+    def _sparse(self, values: np.ndarray, jacobian: SplitColumns) -> SparseFigures:
+        return SparseFigures(values.ravel(), jacobian, self.covariance, self.reference)
+
+    def _joined(
+        self, plan: EffectPlan, parts: list[tuple], found: list[tuple[Estimand, dict[int, str]]]
+    ) -> tuple[SparseFigures, dict[int, str]]:
+        """Put a long term's compressed effects, and any others, back in the order of the plan."""
+        (own, compression), (figures, _) = parts[0], found[0]
+        n_cells, width = len(figures.value) // len(own.effects), figures.value.shape[1]
+        listed = np.repeat([each.item for each in own.effects], n_cells)
+        jacobians = [compression.expand(figures, listed)]
+        jacobians += [
+            like(jacobians[0], x.jacobian.reshape(len(x.jacobian), -1)) for x, _ in found[1:]
+        ]
+        place = {effect.name: j for j, effect in enumerate(plan.effects)}
+        places = [np.array([place[effect.name] for effect in part.effects]) for part, _ in parts]
+        rows = [np.add.outer(each * n_cells, np.arange(n_cells)).ravel() for each in places]
+        reasons = {
+            int(x[j]): why
+            for x, (_, own) in zip(rows, found, strict=True)
+            for j, why in own.items()
+        }
+        order = np.argsort(np.concatenate(rows))
+        values = np.concatenate([each.value for each, _ in found])[order]
+        flat = np.add.outer(order * width, np.arange(width)).ravel()
+        return self._sparse(values, join_rows(jacobians).take(flat, -1)), reasons
+
     def _at_grid(
         self,
         measure: Measure,
@@ -251,11 +296,16 @@ class Margins:
         grid: Grid,
         population: Population,
         observed: Population,
+        compression: Compression | None = None,
     ) -> tuple[Sums, naming.Dimensions, list[str]]:
         """Return a sum for each point of a grid and, within it, each group."""
         columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
-        refuse_too_large(self.curves, target, n_points, "average_prediction")
-        sums, groups, notes = _by_group(population, lambda x: Averager(measure, x).at_each(columns))
+        refuse_too_large(
+            self.curves, target, n_points, "average_prediction", compression and compression.size
+        )
+        sums, groups, notes = _by_group(
+            population, lambda x: Averager(measure, x, compression=compression).at_each(columns)
+        )
         if groups.size > 1:
             sums = sums.take(np.arange(len(sums.weights)).reshape(groups.size, -1).T.ravel())
         return sums, groups, notes
@@ -348,7 +398,7 @@ class Margins:
 
     def _table(
         self,
-        figures: Estimand,
+        figures: Estimand | Figures,
         rows: naming.Dimensions,
         columns: pd.Index | None,
         title: str,
@@ -357,12 +407,13 @@ class Margins:
         scale: Scale | None = None,
         is_prediction: bool = False,
     ) -> MarginsTable:
-        joint = by_delta_method(figures, self.covariance, self.reference)
+        if isinstance(figures, Estimand):
+            figures = by_delta_method(figures, self.covariance, self.reference)
         if columns is not None:
             columns = columns.rename(naming.unused(str(columns.name), rows.names))
         notes = list(dict.fromkeys(notes + self.notes))
         return MarginsTable(
-            joint, rows.index(), columns, title, heading, notes, scale or Scale(), is_prediction
+            figures, rows.index(), columns, title, heading, notes, scale or Scale(), is_prediction
         )
 
 

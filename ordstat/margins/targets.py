@@ -13,7 +13,7 @@ from ordstat.margins.curves import Curves
 from ordstat.margins.scales import LogitScale, Scale
 
 WHICH = (*PROBABILITIES, "mean", "quantile", "median", "linpred")
-_MAX_JACOBIAN_CELLS = 300_000_000
+_MAX_JACOBIAN_CELLS = 60_000_000
 
 
 def read_target(levels: Levels, is_freed: bool, which: str, *options: object) -> Target:
@@ -43,18 +43,24 @@ def is_held_at_zero(table: np.ndarray, levels: Levels) -> np.ndarray:
     return is_zero
 
 
-def refuse_too_large(curves: Curves, target: Target, count: int, purpose: str) -> None:
-    """Raise if `count` sets of the target's figures would have too large a Jacobian."""
+def refuse_too_large(
+    curves: Curves, target: Target, count: int, purpose: str, n_params: int | None = None
+) -> None:
+    """Raise if `count` sets of the target's figures would have too large a Jacobian.
+
+    It has a row for each of the curves' parameters, unless it is compressed to `n_params`.
+    """
     if target.is_by_level and curves.n_levels > MAX_DENSE_PARAMETERS:
         raise SizeError(
             f"{purpose} gives a figure for each level up to a limit of {MAX_DENSE_PARAMETERS:,}, "
             f'and the outcome has {curves.n_levels:,} levels. Use which="mean", which="quantile" '
             'with q=, or which="exceedance" with threshold=.'
         )
-    if (cells := count * target.size * curves.n_params) > _MAX_JACOBIAN_CELLS:
+    n_params = n_params or curves.n_params
+    if (cells := count * target.size * n_params) > _MAX_JACOBIAN_CELLS:
         raise SizeError(
             f"{purpose} would take the derivatives of {count * target.size:,} figures in "
-            f"{curves.n_params:,} parameters ({cells * 8 / 1e9:,.1f} GB); the limit is "
+            f"{n_params:,} parameters ({cells * 8 / 1e9:,.1f} GB); the limit is "
             f"{_MAX_JACOBIAN_CELLS:,} of them. Ask for fewer variables, values, groups or rows, or "
             'for which="mean".'
         )
