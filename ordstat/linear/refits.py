@@ -22,6 +22,7 @@ from ordstat.inference.uncertainty import (
 )
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linear.definition import SPOILED_BY_SELECTION, Definition
+from ordstat.linear.nesting import refuse_many_design_effects
 from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
 from ordstat.threads import serial_blas
@@ -154,8 +155,11 @@ class Refits:
 
     def model_design_effects(self) -> np.ndarray:
         """Return the design effects of the test against the model with no columns."""
+        layout, df = self.definition.layout, self.definition.whole_spec.df_model
+        if isinstance(self.estimator, ModelBased):
+            return np.ones(df)
         if self.known_design_effects is None:
-            layout, df = self.definition.layout, self.definition.whole_spec.df_model
+            refuse_many_design_effects(df, self.definition.training_data.design)
             restrictions = selecting(range(layout.size)[layout.blocks.effects], layout.size)
             self.known_design_effects = self.design_effects(restrictions, df)
         return self.known_design_effects

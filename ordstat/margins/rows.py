@@ -9,6 +9,7 @@ from ordstat.data.columns import read_numbers, refuse_infinite
 from ordstat.data.grouping import new_group_columns, unnamed_slope
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
+from ordstat.linalg.columns import SplitColumns
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
 
@@ -37,6 +38,9 @@ def read_rows(
     matrix = training_data.design.transform(table).T
     scale = _read_scale(training_data, table, exog_scale)
     block = Block(matrix, scale, offset=_read_offset(training_data, table, offset))
+    if isinstance(matrix, SplitColumns) and np.isnan(first := matrix[0]).any():
+        # A missing row may have NaN in no other column, and the fit may have omitted this one.
+        block = block._replace(offset=0 * first + (0 if block.offset is None else block.offset))
     if training_data.groupings:
         block = block._replace(
             groups=_read_groups(training_data, table, groups),
