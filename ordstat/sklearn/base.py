@@ -98,6 +98,10 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
         self
             The fitted classifier.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
+        """Do as :meth:`fit`, passing `options` on to ``_fit_model``."""
         self._which()
         X = validate_features(self, X, reset=True)
         target = Target.read(y, self.class_order, may_be_encoded=self._is_clone)
@@ -107,7 +111,7 @@ class BaseOrdinalClassifier(ClassifierMixin, BaseEstimator):
                 target.values, X, class_order=target.order, freq_weights=weights
             )
         target.refuse_scrambled(model.training_data)
-        self.results_ = self._fit_model(model)
+        self.results_ = self._fit_model(model, **options)
         self.levels_ = target.spell(self.results_.levels.labels)
         self.classes_ = target.classes(self.levels_)
         return self

@@ -1,21 +1,17 @@
 """The linear and the neural ordinal model as scikit-learn classifiers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
-from sklearn.utils import Tags
 
-from ordstat.families import FAMILIES, Likelihood
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.neural import NeuralOrdinalModel
-from ordstat.options import choose
 from ordstat.sklearn.base import BaseOrdinalClassifier
+from ordstat.sklearn.linear import BaseLinearClassifier
 
 
-class OrdinalClassifier(BaseOrdinalClassifier):
+class OrdinalClassifier(BaseLinearClassifier):
     """:class:`~ordstat.GeneralizedOrdinalModel` as a scikit-learn classifier.
 
     Parameters
@@ -39,8 +35,13 @@ class OrdinalClassifier(BaseOrdinalClassifier):
     bias_reduction : bool, default False
         Firth's finite estimates, in place of a penalty. It needs ``alpha=0``.
     alpha : float, default 1
-        The strength of the L2 penalty. Unlike the model's, it is positive by default, so
-        that a separated fold still has a fit. 0 gives maximum likelihood.
+        The strength of the penalty. Unlike the model's, it is positive by default, so
+        that a separated fold still has a fit. 0 gives maximum likelihood. With many
+        features, let :class:`OrdinalClassifierCV` choose it.
+    l1_ratio : float, default 0
+        The penalty's L1 share: 0 is a ridge, and 1 the lasso.
+    penalty_weights : dict or array_like, optional
+        Each feature's multiple of the penalty, by default 1.
     allow_crossing : bool, default True
         Whether free slopes may make the cumulative curves cross.
     threshold_structure : str, default "flexible"
@@ -92,8 +93,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
     ['low', 'mid', 'high']
     """
 
-    # For estimators that were pickled before these options existed.
-    constraints: Any = None
+    # For estimators that were pickled before this option existed.
     bias_reduction = False
 
     def __init__(
@@ -108,6 +108,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         constraints: Any = None,
         bias_reduction: bool = False,
         alpha: float | None = 1.0,
+        l1_ratio: float = 0.0,
+        penalty_weights: Any = None,
         allow_crossing: bool = True,
         threshold_structure: str = "flexible",
         prediction: str = "mode",
@@ -125,6 +127,8 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         self.constraints = constraints
         self.bias_reduction = bias_reduction
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.penalty_weights = penalty_weights
         self.allow_crossing = allow_crossing
         self.threshold_structure = threshold_structure
         self.prediction = prediction
@@ -133,44 +137,9 @@ class OrdinalClassifier(BaseOrdinalClassifier):
         self.tol = tol
         self.learning_rate = learning_rate
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # scikit-learn measures accuracy on three blobs in a triangle, which have no order.
-        tags.classifier_tags.poor_score = True
-        return tags
-
-    def _has_probabilities(self) -> bool:
-        return issubclass(FAMILIES[choose("loss", self.loss, FAMILIES)], Likelihood)
-
-    def _which(self) -> str:
-        which = super()._which()
-        return which if self._has_probabilities() else "label"
-
-    def _support(self, X: Any) -> np.ndarray:
-        if self._has_probabilities():
-            return super()._support(X)
-        predictor = self._predict(X, "linpred")
-        cuts = self.results_.estimates.params[self.results_.definition.layout.blocks.cuts]
-        margins = predictor.reshape(len(predictor), -1) - cuts
-        # In falling order, the running sum peaks at the number of cuts passed, which is the label.
-        falling = np.sort(margins, axis=1)[:, ::-1]
-        totals = np.pad(falling.cumsum(axis=1), ((0, 0), (1, 0)))
-        return self.results_.levels.widen(special.softmax(totals, axis=1))
-
     def _make_model(self, y: np.ndarray, X: Any, **data: Any) -> GeneralizedOrdinalModel:
-        return GeneralizedOrdinalModel(
-            y,
-            X,
-            link=self.link,
-            loss=self.loss,
-            margin=self.margin,
-            free_features=self.free_features,
-            constraints=self.constraints,
-            bias_reduction=self.bias_reduction,
-            alpha=self.alpha,
-            allow_crossing=self.allow_crossing,
-            threshold_structure=self.threshold_structure,
-            **data,
+        return super()._make_model(
+            y, X, alpha=self.alpha, bias_reduction=self.bias_reduction, **data
         )
 
     def _fit_model(self, model: GeneralizedOrdinalModel) -> Any:
@@ -180,28 +149,7 @@ class OrdinalClassifier(BaseOrdinalClassifier):
             tol=self.tol,
             learning_rate=self.learning_rate,
         )
-        self.n_iter_ = results.mle_retvals["iterations"]
-        self.coef_ = _slopes(results)
-        return results
-
-    def _predictor(self) -> Any:
-        # A classifier must answer for every row, so an omitted column has its slope in `coef_`.
-        results = self.results_
-        if not results.definition.estimability.aliases:
-            return results
-        definition = replace(results.definition, aliases={})
-        return type(results)(results.model, replace(results.refits, definition=definition))
-
-
-def _slopes(results: Any) -> np.ndarray:
-    """Return a row for each cut and a column for each of the design's, zero for an omitted one."""
-    definition, names = results.definition, results.definition.names.columns
-    slopes = np.zeros((definition.layout.n_cuts, len(names)))
-    slopes[:, definition.layout.columns] = definition.layout.effective(results.estimates.params)
-    if infinite := {each.name: each.slope for each in definition.end_categories}:
-        where = [j for j, name in enumerate(names) if name in infinite]
-        slopes[:, where] = [infinite[names[j]] for j in where]
-    return slopes
+        return self._keep_slopes(results)
 
 
 class NeuralOrdinalClassifier(BaseOrdinalClassifier):

@@ -49,7 +49,7 @@ def test_every_smooth_loss(family, l1_ratio, n_freed):
     y, x = simulate()
     random = np.random.default_rng(1)
     w, offset = random.integers(1, 4, len(y)), random.normal(size=len(y)) / 3
-    v = np.array([1, 0, 2, 40, 5, 0.3, 1, 6])
+    v = np.array([1, 0, 2, 400, 5, 0.3, 1, 6])
     options = {"free_features": list(range(8 - n_freed, 8)), "freq_weights": w, "offset": offset}
     model = Model(y, x, alpha=4, l1_ratio=l1_ratio, penalty_weights=v, **options, **family)
     result = model.fit()
