@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
-from ordstat import GeneralizedOrdinalModel, MixedOrdinalModel, NeuralOrdinalModel
+from ordstat import GeneralizedOrdinalModel, MixedOrdinalModel, NeuralOrdinalModel, pool
 from ordstat.exceptions import NotAvailableError, SeparationWarning, SizeError
 from ordstat.families import FAMILIES, Likelihood
 from ordstat.formula.api import ordinal
@@ -79,6 +79,16 @@ def test_draws_follow_the_predictions_and_new_rows_are_classified(model):
     expected = pd.crosstab(new.y[1:], result.predict(new, "label")[1:], dropna=False)
     assert_allclose(result.classification_table(exog=new), expected)
     assert_allclose(result.classification_table(new.y.str.upper()[::-1], new), expected)
+
+
+def test_a_pooled_fit_draws_from_each_of_its_fits(data):
+    fits = [ordinal("y ~ x", data.assign(x=sign * data.x)).fit() for sign in (1, -1)]
+    pooled, new = pool(fits), pd.DataFrame({"x": np.full(400, 2.0)}, index=[7] * 400)
+    means = pooled.simulate(new, 12, random_state=0).mean().to_numpy()
+    own = np.array([fit.predict(new).iloc[0] @ np.arange(4) for fit in fits])
+    assert set(np.abs(means[:, None] - own).argmin(axis=1)) == {0, 1}
+    assert np.abs(means[:, None] - own).min(axis=1).max() < 0.2
+    assert_allclose(pooled.classification_table().sum(axis=1), np.bincount(data.y))
 
 
 def test_new_rows_are_classified_by_the_models_weights(data):

@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 from statsmodels.iolib import summary2
 
-from ordstat import GeneralizedOrdinalModel, summary_col
+from ordstat import GeneralizedOrdinalModel, pool, summary_col
 from ordstat.exceptions import CrossingWarning, NotAvailableError
 from ordstat.formula.api import feologit, ordinal
 from tests.mixed.panels import panel
@@ -247,6 +247,19 @@ def test_predictions_have_no_stars(fits):
     limits = re.findall(r"[\d.]+", table.tables[0].iloc[1, 1])
     assert limits == [f"{each.iloc[1, 0]:.4f}" for each in averages.conf_int()]
     assert "*" not in table.as_text()
+
+
+def test_a_pooled_fit_has_rubins_errors_and_its_imputations(anes):
+    fits = [
+        ordinal("PID ~ educ", anes.assign(educ=anes.educ + j * anes.vote)).fit() for j in (0, 1)
+    ]
+    slopes, errors = (
+        np.array([getattr(f, name)["educ"] for f in fits]) for name in ("params", "bse")
+    )
+    estimates, statistics = summary_col(pool(fits), stars=False).tables
+    error = np.sqrt(np.mean(errors**2) + 1.5 * slopes.var(ddof=1))
+    assert estimates.iloc[:2, 0].tolist() == [f"{slopes.mean():.4f}", f"({error:.4f})"]
+    assert statistics.loc["Imputations", "(1)"] == "2"
 
 
 def test_statsmodels_own_summary_col(fits):

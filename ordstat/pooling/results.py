@@ -18,7 +18,7 @@ from ordstat.inference.restrictions import read_restrictions, selecting
 from ordstat.io.storable import Storable
 from ordstat.limits import refuse_too_many
 from ordstat.margins.table import MarginsTable
-from ordstat.options import choose, flag, non_negative, proportion, reject_unknown
+from ordstat.options import choose, flag, non_negative, proportion, reject_unknown, whole_number
 from ordstat.pooling import brant, margins, summary
 from ordstat.pooling.checks import require_poolable
 from ordstat.pooling.model import PooledModel
@@ -202,6 +202,7 @@ class PooledResults(Storable, ThresholdResults):
     aic = bic = _absent("information criterion", _OF_EACH)
     mle_retvals = mle_settings = _absent("solver", _OF_EACH)
     llr = llr_pvalue = compare_lr_test = _absent("likelihood ratio", "Use wald_test.")
+    lipsitz_test = hosmer_lemeshow_test = _absent("test of fit", _OF_EACH)
     parallel_test = _absent("parallel_test", "Use brant_test, or free_feature_test.")
 
     # Estimates
@@ -416,6 +417,47 @@ class PooledResults(Storable, ThresholdResults):
             With quantiles, prediction sets and measures of confidence.
         """
         return margins.predict_distribution(self.fits, exog, **options)
+
+    def classification_table(self, endog: Any = None, exog: Any = None, **options: Any) -> Any:
+        """Add up the rows' weights by observed and predicted level, and average over the fits.
+
+        Parameters
+        ----------
+        endog, exog : optional
+            New rows. By default each fit classifies its own imputed rows.
+        **options
+            As in :meth:`GeneralizedOrdinalResults.classification_table`.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each observed level and a column for each predicted one.
+        """
+        return mean_of(fit.classification_table(endog, exog, **options) for fit in self.fits)
+
+    def simulate(self, exog: Any = None, n: int = 1, random_state: Any = None, **rows: Any) -> Any:
+        """Draw outcomes, taking each sample from one of the fits at random.
+
+        Parameters
+        ----------
+        exog, n, random_state : optional
+            As in :meth:`GeneralizedOrdinalResults.simulate`.
+        **rows
+            Likewise.
+
+        Returns
+        -------
+        Series, DataFrame or ndarray
+            A label for each row, and if `n` is above 1 a column for each sample.
+        """
+        random = np.random.default_rng(random_state)
+        chosen = random.integers(self.n_imputations, size=whole_number("n", n))
+        samples = [self.fits[j].simulate(exog, 1, random, **rows) for j in chosen]
+        if n == 1:
+            return samples[0]
+        if isinstance(samples[0], np.ndarray):
+            return np.column_stack(samples)
+        return pd.concat(samples, axis=1, ignore_index=True)
 
     # Reports
 
