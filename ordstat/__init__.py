@@ -8,6 +8,7 @@ from ordstat.io.migration import release_pickles as _release_pickles
 from ordstat.io.storable import load
 from ordstat.kriging import WarpedKriging
 from ordstat.linear.model import GeneralizedOrdinalModel
+from ordstat.linear.path import RegularizationPath
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.mixed.model import MixedOrdinalModel
 from ordstat.mixed.results import MixedOrdinalResults
@@ -26,6 +27,7 @@ __all__ = [
     "NeuralOrdinalModel",
     "OrdinalDistribution",
     "PooledResults",
+    "RegularizationPath",
     "WarpedKriging",
     "exceptions",
     "load",

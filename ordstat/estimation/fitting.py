@@ -46,7 +46,7 @@ class Fit:
         """The reported parameters."""
         params = self.problem.coordinates.report(self.solution.point)
         params[self.tied_steps] = 0  # which they are, but for rounding
-        return params
+        return params + 0.0  # A slope of zero has no sign.
 
     @cached_property
     def tied_steps(self) -> np.ndarray:
@@ -139,15 +139,22 @@ def check_spared(problem: Problem) -> None:
 
 
 def solve_each_direction(
-    problem: Problem, options: SolverOptions, start: np.ndarray | None
+    problem: Problem, options: SolverOptions, start: np.ndarray | None, factor: Factor | None = None
 ) -> list[Fit]:
-    """Fit with each ``mo()`` term rising and falling, in every combination."""
+    """Fit with each ``mo()`` term rising and falling, in every combination.
+
+    The `factor` of a Hessian near `start`, in the same coordinates, saves Newton's method some.
+    """
     every = itertools.product((1, -1), repeat=len(problem.spec.monotone))
-    return [_solve_one(problem, options, start, directions) for directions in every]
+    return [_solve_one(problem, options, start, directions, factor) for directions in every]
 
 
 def _solve_one(
-    problem: Problem, options: SolverOptions, params: np.ndarray | None, directions: tuple[int, ...]
+    problem: Problem,
+    options: SolverOptions,
+    params: np.ndarray | None,
+    directions: tuple[int, ...],
+    factor: Factor | None = None,
 ) -> Fit:
     assert options.method is not None
     constraints, is_newton = build_constraints(problem, directions), options.method == "newton"
@@ -156,9 +163,10 @@ def _solve_one(
         return Fit(problem, solution, options.method, constraints, directions)
     start = None
     if params is not None:
-        given = problem.objective(problem.coordinates.locate(params), 2 if is_newton else 0)
+        order = (1 if factor else 2) if is_newton else 0
+        given = problem.objective(problem.coordinates.locate(params), order)
         if np.isfinite(given.value) and constraints.allow(given.point):
-            start = Start(given)
+            start = Start(given, factor)
     if start is None and is_newton:
         start = pilot_start(problem, directions, constraints)
     is_cold = start is None

@@ -93,13 +93,17 @@ class Penalty:
         ridge, is_sparse = self.ridge(layout.shared), coordinates.is_sparse
         whitened = ridge[coordinates.whitened]
         p, m = len(whitened), 1 + len(layout.freed)
-        roots = np.sqrt(np.concatenate([[0], self.ridge(layout.freed), whitened]))
-        transform = roots[:, None] * coordinates.transform
-        own, mixed, shared = transform[1:m, :m], transform[1:m, m:], transform[m:, m:]
+        by_cut = np.append(0, self.ridge(layout.freed))
         matrix = ArrowMatrix.zeros(p + len(layout.scale), layout.n_cuts, m)
-        matrix.corner[:p, :p] = shared.T @ shared + layout.n_cuts * mixed.T @ mixed
-        matrix.cross[:, :, :p] = own.T @ mixed
-        matrix.diagonal[:] = own.T @ own
+        if coordinates.location is None:
+            np.fill_diagonal(matrix.corner[:p, :p], whitened)
+            matrix.diagonal[:] = np.diag(by_cut)
+        else:
+            transform = np.sqrt(np.append(by_cut, whitened))[:, None] * coordinates.transform
+            own, mixed, shared = transform[1:m, :m], transform[1:m, m:], transform[m:, m:]
+            matrix.corner[:p, :p] = shared.T @ shared + layout.n_cuts * mixed.T @ mixed
+            matrix.cross[:, :, :p] = own.T @ mixed
+            matrix.diagonal[:] = own.T @ own
         if is_sparse is None:
             return matrix
         return SplitRidge(
