@@ -642,14 +642,14 @@ class GeneralizedOrdinalModel(LinearModel):
         exog, which : optional
             As in :meth:`GeneralizedOrdinalResults.predict`.
         **rows
-            Its ``offset`` and ``exog_scale``.
+            Its ``offset``, ``exog_scale``, ``threshold``, ``q`` and ``codes``.
 
         Returns
         -------
         DataFrame, Series or ndarray
             Pandas in, pandas out, with the caller's index and labels.
         """
-        reject_unknown(rows.keys() - {"offset", "exog_scale"}, ["offset", "exog_scale", "which"])
+        reject_unknown(rows.keys() - predictions.KEYWORDS, [*predictions.KEYWORDS, "which"])
         params = self.definition.parameter_table.read("params", params)
         return predictions.predict(self.definition, params, exog, which, **rows)
 

@@ -592,6 +592,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         *,
         offset: Any = None,
         exog_scale: Any = None,
+        threshold: Any = None,
+        q: Any = None,
+        codes: Any = None,
         **unknown: Any,
     ) -> Any:
         """Predict for new rows, or for the training rows.
@@ -601,12 +604,21 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         exog : DataFrame or array_like, optional
             Columns are matched by name. A row with a missing value gives a missing row, and so
             does one that is not estimable, with a warning. A Dask DataFrame gives a lazy result.
-        which : {"prob", "cumprob", "exceedance", "label", "mode", "median", "linpred"}, optional
-            Each level's probability (the default), ``P(y <= level)``, ``P(y >= level)``, the most
-            probable label (also "mode"; the default for a threshold loss), the median label, or
-            the slopes times the columns plus the offset, by cut if any are freed.
+        which : str, optional
+            "prob" is each level's probability, and the default. "cumprob" is ``P(y <= level)``, and
+            "exceedance" ``P(y >= level)``. "label" or "mode" is the most probable label, and the
+            default for a threshold loss. "median" and "quantile" give labels too, and "mean" a
+            number. "linpred" is the slopes times the columns plus the offset, by cut if any are
+            freed.
         offset, exog_scale : array_like, optional
             For the new rows, unless the model finds them in `exog` by name.
+        threshold : label, number or list, optional
+            For "exceedance" and "cumprob", in place of every level. If the levels are numbers, it
+            can be any number.
+        q : float or list of float, optional
+            The share of the distribution that lies at or below a quantile.
+        codes : list or dict, optional
+            A number for each level, for the mean or a quantile. By default the labels themselves.
         **unknown
             Refused, with the nearest known keyword.
 
@@ -626,7 +638,17 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         """
         reject_unknown(unknown, self.predict)
         params = self.estimates.params
-        return predictions.predict(self.definition, params, exog, which, offset, exog_scale)
+        return predictions.predict(
+            self.definition,
+            params,
+            exog,
+            which,
+            offset,
+            exog_scale,
+            threshold=threshold,
+            q=q,
+            codes=codes,
+        )
 
     @property
     def fittedvalues(self) -> Any:
