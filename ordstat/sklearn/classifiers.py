@@ -23,7 +23,7 @@ class OrdinalClassifier(BaseLinearClassifier):
         A weight for each label, by default 1, which multiplies ``sample_weight``. "balanced"
         gives every class the same total weight.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default "logit"
-        The link of the cumulative probabilities.
+        The distribution F, for the likelihoods.
     loss : str, default "cumulative_link"
         The likelihood or threshold loss, as in the model.
     margin : str, default "logistic"
