@@ -52,9 +52,10 @@ class GeneralizedOrdinalModel(LinearModel):
         ordered Categorical or for labels that are all numbers.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}
         The distribution F, for the likelihoods.
-    loss : {"cumulative_link", "continuation_ratio", "all_threshold", "immediate_threshold"}
-        One of two likelihoods, or a sum of margins over all cuts or over the two beside a row's
-        level.
+    loss : str, default "cumulative_link"
+        That likelihood, or "continuation_ratio", "backward_continuation_ratio" or
+        "adjacent_category", which takes only the logit link. "all_threshold" and
+        "immediate_threshold" sum margins over all cuts, or over the two beside a row's level.
     margin : {"logistic", "hinge", "squared_hinge"}
         For the threshold losses.
     free_features : str, int, list or dict, optional
@@ -106,8 +107,9 @@ class GeneralizedOrdinalModel(LinearModel):
     .. math:: t_k = (\theta_k - x'\beta - z'\gamma_k - o) / \exp(s'\zeta),
 
     where x holds the shared columns, z the freed ones, s the scale columns and o the offset.
-    The cumulative link model has :math:`P(y \le k) = F(t_k)`, and the continuation-ratio model
-    :math:`P(y = k \mid y \ge k) = F(t_k)`.
+    The cumulative link model has :math:`P(y \le k) = F(t_k)`. The continuation-ratio model has
+    :math:`P(y = k \mid y \ge k) = F(t_k)`, or backwards :math:`P(y \le k \mid y \le k + 1) =
+    F(t_k)`. The adjacent-category model has :math:`\log(P(y = k) / P(y = k + 1)) = t_k`.
 
     With weights v, the penalty on shared slopes is
 
