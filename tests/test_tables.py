@@ -187,9 +187,9 @@ def test_random_effects_groups_and_clusters():
     names = ["sd[Intercept|Patient]", "sd[Dose|Patient]", "corr[Intercept,Dose|Patient]"]
     assert list(estimates.index[-6::2]) == names
     assert estimates.loc[names[1], "(1)"] == f"{np.sqrt(mixed.cov_re['id'].loc['x', 'x']):.4f}"
-    assert statistics.loc["Groups"].tolist() == ["60 (id)", "60 (id)", "", ""]
-    varying = f"{(data.groupby('id').y.nunique() > 1).sum()} (id)"
-    assert statistics.loc["Clusters"].tolist() == ["", varying, "60 (id) and 8 (item)", "12"]
+    assert statistics.loc["Groups"].tolist() == ["60 (Patient)", "60 (Patient)", "", ""]
+    varying = f"{(data.groupby('id').y.nunique() > 1).sum()} (Patient)"
+    assert statistics.loc["Clusters"].tolist() == ["", varying, "60 (Patient) and 8 (item)", "12"]
 
 
 @pytest.fixture(scope="module")
@@ -260,6 +260,19 @@ def test_a_pooled_fit_has_rubins_errors_and_its_imputations(anes):
     error = np.sqrt(np.mean(errors**2) + 1.5 * slopes.var(ddof=1))
     assert estimates.iloc[:2, 0].tolist() == [f"{slopes.mean():.4f}", f"({error:.4f})"]
     assert statistics.loc["Imputations", "(1)"] == "2"
+
+
+def test_a_long_term_is_counted_unless_it_is_asked_for():
+    fit = ordinal("y ~ x + C(id)", panel(120, 12, sd=0)).fit()
+    estimates, statistics = summary_col(fit, labels={"id": "Patient"}).tables
+    assert (len(estimates), statistics.loc["Dummies", "(1)"]) == (8, "119 (Patient)")
+    assert len(summary_col(fit, regressor_order="id", drop_omitted=True).tables[0]) == 2 * 119
+
+
+def test_a_lasso_has_odds_ratios_without_errors(anes):
+    fit = ordinal(FORMULA, anes, alpha=5, l1_ratio=1).fit()
+    table = summary_col(fit, exponentiate=True, statistic=None).tables[0]
+    assert table.loc["selfLR", "(1)"] == f"{np.exp(fit.params['selfLR']):.4f}"
 
 
 def test_statsmodels_own_summary_col(fits):

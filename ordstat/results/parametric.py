@@ -290,7 +290,9 @@ class ParametricResults(LikelihoodModelResults, ABC):
         self._require_odds_ratios()
         slopes = self.parameter_table.of_kind(*SLOPE_KINDS)
         table = self._coefficients(alpha).iloc[slopes]
-        limits = np.asarray(self.conf_int(alpha, slopes, method))
+        limits = table[["ci_lower", "ci_upper"]].to_numpy()  # NaN without a covariance
+        if choose("method", method, ("wald", "profile")) == "profile":
+            limits = np.asarray(self.conf_int(alpha, slopes, method))
         with np.errstate(over="ignore"):
             ratios = np.exp(table["estimate"].to_numpy())
             columns = {"odds_ratio": ratios, "std_error": ratios * table["std_error"]}

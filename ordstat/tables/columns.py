@@ -56,21 +56,18 @@ def of_fit(fit: ParametricResults, alpha: float, exponentiate: bool) -> Column:
     parameters, notes = fit.parameter_table.parameters, []
     totals, statistics = _monotone_totals(fit, alpha), fit.table_statistics()
     figures = fit.summary_frame(alpha)[FIGURES].to_numpy(float)
-    rows, lines, pending, folded = [], [], dict(totals), Counter[str]()
+    rows, lines, pending = [], [], dict(totals)
     long_terms = fit.model.training_data.design.long_terms
     for parameter, line in zip(parameters, figures, strict=True):
         term = str(parameter.term) if parameter.kind in SLOPE_KINDS else ""
-        if term in long_terms:
-            folded[term] += 1
-            continue
         if term in pending:
             rows.append(Row(f"{term}, total", columns=(term,), suffix=", total"))
             lines.append(pending.pop(term))
-        rows.append(_row_of(parameter)._replace(is_optional=term in totals))
+        rows.append(_row_of(parameter, is_optional=term in totals or term in long_terms))
         lines.append(line)
     figures = np.array(lines)
-    if folded:
-        statistics["dummies"] = ", ".join(f"{term} ({n:,})" for term, n in folded.items())
+    if folded := Counter(each.term for each in parameters if each.term in long_terms):
+        statistics["dummies"] = ", ".join(f"{n:,} ({term})" for term, n in folded.items())
     if totals:
         notes.append(
             "A total is the effect from the lowest category to the highest. Its test allows for "
@@ -97,10 +94,11 @@ def of_fit(fit: ParametricResults, alpha: float, exponentiate: bool) -> Column:
     return Column(rows, figures, statistics, notes + fit.caveats)
 
 
-def _row_of(parameter: Parameter) -> Row:
+def _row_of(parameter: Parameter, is_optional: bool) -> Row:
     name, kind, term, column, cut = parameter
     if kind in SLOPE_KINDS:
-        return Row(name, columns=(name if cut is None else name.removesuffix(f"[{cut}]"),), cut=cut)
+        column = name if cut is None else name.removesuffix(f"[{cut}]")
+        return Row(name, columns=(column,), cut=cut, is_optional=is_optional)
     # The comma between a correlation's two effects is the one outside any brackets.
     columns = re.split(r",(?![^(\[]*[)\]])", column) if column else []
     return Row(name, kind, tuple(columns), cut, term if kind in ("sd", "corr") else None)

@@ -16,6 +16,7 @@ _CATEGORY = re.compile(r"(?:\[(?:T\.)?(.*?)\]|(?<=\))\.([A-Z]\w+))(?::|$)")
 _TOKEN = re.compile(r"""\w+|'[^']*'|"[^"]*"|.""", re.DOTALL)
 _WRAPPED = re.compile(r"""(?:C|mo)\(\s*(Q\(['"].*?['"]\)|\w+)\s*(?:,.*)?\)""")
 _QUOTED = re.compile(r"""Q\(['"](.*)['"]\)""")
+_COUNTED = re.compile(r"(?<=\d \().*?(?=\)(?:, \d| and \d|$))")
 
 Key = tuple[tuple[str, ...], ...]
 
@@ -36,7 +37,7 @@ class Row(NamedTuple):
     suffix : str
         What follows its label.
     is_optional : bool
-        Whether it is shown only if it is asked for by its own name.
+        Whether it is shown only for a name that stands for no other kind of row.
     """
 
     name: str
@@ -133,10 +134,14 @@ def order_rows(rows: Sequence[Row], wanted: Sequence[str], drop_omitted: bool) -
 
     found: dict[Key, list[Row]] = defaultdict(list)
     for row in rows if wanted else ():
-        subjects = () if row.is_optional else [row.head] if row.head else row.columns
+        subjects = [row.head] if row.head else row.columns
         for key in _keys(_split(row.name)) + [k for s in subjects for k in keys_of_subject(s)]:
             found[key].append(row)
-    chosen = {name: [row for key in _typed(name) for row in found[key]] for name in wanted}
+
+    def rows_of(key: Key) -> list[Row]:
+        return [row for row in found[key] if not row.is_optional] or found[key]
+
+    chosen = {name: [row for key in _typed(name) for row in rows_of(key)] for name in wanted}
     _refuse_unknown("regressor_order", [name for name in wanted if not chosen[name]], rows)
     others = [] if drop_omitted else [row for row in rows if not row.is_optional]
     return list(dict.fromkeys([*(row for each in chosen.values() for row in each), *others]))
@@ -213,10 +218,20 @@ class Labeller:
             text = ", ".join(filter(None, [columns, *(self.place(*each) for each in row.place)]))
         return _first(self._find(_split(row.name)), text + row.suffix)
 
+    def counts(self, text: str) -> str:
+        """Label the names in a list of counts, such as "30 (school), 600 (school:class)"."""
+        return _COUNTED.sub(lambda found: self._column(found[0]), text)
+
     def refuse_unused(self, rows: Sequence[Row]) -> None:
-        """Raise for a label that fitted no part of anything labelled so far."""
-        unused = [name for name, keys in self._given.items() if self._asked.isdisjoint(keys)]
-        _refuse_unknown("labels", unused, rows)
+        """Raise for a label that fits no part of these rows, or of anything labelled so far."""
+
+        def unused() -> list:
+            return [name for name, keys in self._given.items() if self._asked.isdisjoint(keys)]
+
+        if unused():
+            for row in rows:
+                self.row(row)
+        _refuse_unknown("labels", unused(), rows)
 
 
 def _first(*texts: str | None) -> str:

@@ -127,7 +127,7 @@ def summary_col(
             part = [labeller.place(*column.part, is_heading=True)] if column.part else []
             is_alone = part and names == ["(1)"]
             headings.append(" ".join(part if is_alone else [name, *part]))
-            under.append(_statistics(result, column, info_dict))
+            under.append(_statistics(result, column, info_dict, labeller))
         for note in dict.fromkeys(own[0].notes):
             notes[note].append(name)
     if style.statistic and all(np.isnan(column.figures[:, 1]).all() for column in columns):
@@ -137,12 +137,11 @@ def summary_col(
         )
 
     every = _in_order(columns)
-    texts = {row: labeller.row(row) for row in every}
-    labeller.refuse_unused(every)
     wanted = [regressor_order] if isinstance(regressor_order, str) else regressor_order
     rows = order_rows(every, list(map(label_text, wanted)), flag("drop_omitted", drop_omitted))
     # Each estimate has its statistic in an unnamed row below it.
-    stubs = [text for row in rows for text in (texts[row], "")[: style.n_lines]]
+    stubs = [text for row in rows for text in (labeller.row(row), "")[: style.n_lines]]
+    labeller.refuse_unused(every)
     cells = np.array([style.cells(column, rows) for column in columns], object).T
     statistics = pd.DataFrame(under, headings, list(STATISTICS if info_dict is None else info_dict))
     statistics = statistics.T.dropna(how="all").fillna("")
@@ -198,11 +197,14 @@ def _in_order(columns: Sequence[Column]) -> list[Row]:
     return sorted(rows, key=place)
 
 
-def _statistics(result: Any, column: Column, info_dict: Mapping | None) -> dict[str, str]:
+def _statistics(
+    result: Any, column: Column, info_dict: Mapping | None, labeller: Labeller
+) -> dict[str, str]:
     if info_dict is None:
-        found = column.statistics
         return {
-            name: show(found[key]) for name, (key, _, show) in STATISTICS.items() if key in found
+            name: labeller.counts(show(column.statistics[key]))
+            for name, (key, _, show) in STATISTICS.items()
+            if key in column.statistics
         }
     if isinstance(result, MarginsTable):
         return {}
