@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ordstat.data.limits import MAX_COLUMNS
 from ordstat.estimation.specification import Specification
 from ordstat.linalg.columns import Columns, dense_part, exclusive_marks, sparse_marks
 from ordstat.linalg.rank import are_dummies
 
-# With more columns than these, conjugate gradients are faster than a Gram matrix and its factor.
-MANY_SPARSE, MANY_DENSE = 1_000, 2_000
+# With more columns than this, conjugate gradients are faster than a Gram matrix and its factor.
+MANY_COLUMNS = 1_000
 
 
 def gram_needed_by(spec: Specification) -> str | None:
@@ -21,14 +22,18 @@ def gram_needed_by(spec: Specification) -> str | None:
         "mo()": spec.monotone,
         "patterns or constraints": spec.has_equalities,
         "bias reduction": spec.bias_reduction,
-        "unpenalised slopes": len(spec.penalty.spared(spec.layout.shared)) > MANY_SPARSE,
+        "unpenalised slopes": len(spec.penalty.spared(spec.layout.shared)) > MANY_COLUMNS,
     }
     return next((name for name, is_used in options.items() if is_used), None)
 
 
 def has_many_dense(exog: Columns) -> bool:
-    """Tell whether even the dense columns are too many to be worth a Gram matrix."""
-    return len(dense_part(exog)) > MANY_DENSE
+    """Tell whether even the dense columns are too many to be worth a Gram matrix.
+
+    Correlated columns take more iterations the more rows there are, so tall ones keep theirs.
+    """
+    n_columns, n_rows = dense_part(exog).shape
+    return n_columns > max(MANY_COLUMNS, min(n_rows // 2, MAX_COLUMNS))
 
 
 def implicit_columns(spec: Specification, exog: Columns) -> np.ndarray | None:
@@ -37,13 +42,13 @@ def implicit_columns(spec: Specification, exog: Columns) -> np.ndarray | None:
     The dummies of a long term need no iteration, since their block is diagonal.
     """
     if (
-        len(spec.layout.shared) <= MANY_SPARSE
+        len(spec.layout.shared) <= MANY_COLUMNS
         or gram_needed_by(spec)
         or exclusive_marks(exog).any()
     ):
         return None
     marks = (sparse_marks(exog) | has_many_dense(exog))[spec.layout.selectors[0]]
-    return marks if np.count_nonzero(marks) > MANY_SPARSE else None
+    return marks if np.count_nonzero(marks) > MANY_COLUMNS else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from ordstat.data.levels import Levels
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
 from ordstat.distribution import statistics
-from ordstat.estimation.matrix_free import MANY_SPARSE
+from ordstat.estimation.matrix_free import MANY_COLUMNS
 from ordstat.exceptions import ConvergenceWarning, SizeError, warn
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
@@ -302,7 +302,7 @@ class NeuralOrdinalModel(Storable):
         StorageError
             If what remains would tell about an individual. Nothing is then removed.
         """
-        is_wide = len(self.training_data.design.names) > MANY_SPARSE
+        is_wide = len(self.training_data.design.names) > MANY_COLUMNS
         refuse_disclosure(self.training_data, is_wide=is_wide)
         self.training_data = self.training_data.without_rows()
 
