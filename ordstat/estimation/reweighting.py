@@ -41,7 +41,7 @@ class Refitter:
         fit, problem = self.fit, self.fit.problem
         if fit.directions or problem.spec.family.has_flat_regions or len(fit.binding):
             return False
-        if fit.factor is None or fit.factor.damping:
+        if problem.is_matrix_free or fit.factor is None or fit.factor.damping:
             return False
         gradient = problem.objective(fit.solution.point, 1).gradient
         return bool(gradient @ fit.factor.solve(gradient) < NEAR * problem.mean_weight)
