@@ -13,7 +13,7 @@ from scipy import linalg
 from ordstat.estimation.column_moments import measure_moments, needs_only_marginals
 from ordstat.estimation.elastic_net import largest_useful_alpha
 from ordstat.estimation.fitting import solve_each_direction
-from ordstat.estimation.matrix_free import MANY_DENSE
+from ordstat.estimation.matrix_free import MANY_COLUMNS
 from ordstat.estimation.methods import SolverOptions, exact_method
 from ordstat.estimation.problem import Problem
 from ordstat.linalg.rank import is_constant
@@ -106,7 +106,7 @@ def _is_wide_ridge(problem: Problem) -> bool:
         isinstance(blocks, MemoryBlocks)
         and isinstance(blocks.whole.exog, np.ndarray)
         and 2 * len(spec.layout.shared) > blocks.n_rows
-        and min(len(spec.layout.shared), blocks.n_rows) <= MANY_DENSE
+        and min(len(spec.layout.shared), blocks.n_rows) <= 2 * MANY_COLUMNS
         and not (spec.penalty.selects or spec.layout.freed or spec.monotone or spec.has_equalities)
     )
 
