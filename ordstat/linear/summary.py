@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Container
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.columns import label_text
+from ordstat.data.matrix_design import MatrixDesign
 from ordstat.estimation.methods import METHODS
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError, SizeError
@@ -21,6 +23,7 @@ from ordstat.linear.ordered_terms import step_positions
 from ordstat.linear.specify import omitted_names
 from ordstat.options import listing
 from ordstat.report import Table, coefficient_table, number
+from ordstat.results.parameters import ParameterTable
 from ordstat.results.thresholds import ThresholdResults
 
 if TYPE_CHECKING:
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 # With more cuts than this, only the first and last ten are shown.
 _MAX_CUTS = 120
+# With more penalised columns than this, only the largest slopes are.
+_MAX_SLOPES, _N_LARGEST = 1_000, 20
 _SECTIONS = {
     "shared": "Shared slopes",
     "freed": "Freed slopes, by cut",
@@ -58,15 +63,18 @@ def long_terms_table(results: "Results", test: Callable[[list[int]], ChiSquareTe
 
 
 def sections(
-    results: ThresholdResults, hidden_terms: Container = ()
+    results: ThresholdResults, hidden_terms: Container = (), table: ParameterTable | None = None
 ) -> tuple[dict[str, list[int]], list[str]]:
-    """Return the positions of the parameters under each title, and any note on those left out."""
+    """Return the positions of the parameters under each title, and any note on those left out.
+
+    They are positions in `table`, which by default has all the parameters.
+    """
     cuts, notes = results.levels.cut_names, []
     hidden = set(cuts[10:-10]) if len(cuts) > _MAX_CUTS else set()
     if hidden:
         notes.append(f"20 of {len(cuts):,} cuts are shown; summary_frame() has them all.")
     shown: dict[str, list[int]] = {title: [] for title in _SECTIONS.values()}
-    for position, parameter in enumerate(results.parameter_table.parameters):
+    for position, parameter in enumerate((table or results.parameter_table).parameters):
         is_shown = parameter.term not in hidden_terms and parameter.cut not in hidden
         if is_shown and parameter.kind in _SECTIONS:
             shown[_SECTIONS[parameter.kind]].append(position)
@@ -77,8 +85,17 @@ def tables_by_kind(
     results: ThresholdResults, definition: Definition, alpha: float, hidden_terms: Container = ()
 ) -> tuple[list[Table], list[str]]:
     """Return the slopes, scale terms and cut points, with any note on what is left out."""
-    spec, frame = definition.spec, results.summary_frame(alpha).iloc[:, 3:]
-    shown, notes = sections(results, hidden_terms)
+    spec = definition.spec
+    if _has_many_columns(definition):
+        table, frame = _with_largest_slopes(results, definition, alpha)
+        shown, notes = sections(results, hidden_terms, table)
+        notes.append(
+            f"Only the largest of {len(spec.layout.shared):,} shared slopes are shown; "
+            "summary_frame() has them all."
+        )
+    else:
+        frame = results.summary_frame(alpha).iloc[:, 3:]
+        shown, notes = sections(results, hidden_terms)
     frames = {title: frame.iloc[where] for title, where in shown.items()}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
@@ -91,6 +108,27 @@ def tables_by_kind(
         for title, each in frames.items()
     ]
     return tables, notes
+
+
+def _has_many_columns(definition: Definition) -> bool:
+    """Tell whether a penalised matrix has more columns than anyone would read."""
+    is_matrix = isinstance(definition.training_data.design, MatrixDesign)
+    is_many = len(definition.layout.shared) > _MAX_SLOPES and not definition.end_categories
+    return is_matrix and is_many and bool(definition.spec.penalty)
+
+
+def _with_largest_slopes(
+    results: ThresholdResults, definition: Definition, alpha: float
+) -> tuple[ParameterTable, pd.DataFrame]:
+    """Describe and tabulate the largest shared slopes and all other parameters, but no more."""
+    layout, estimates = definition.layout, results.estimates
+    sizes = np.abs(estimates.params[layout.blocks.shared])
+    largest = np.argsort(-sizes, kind="stable")[: min(_N_LARGEST, np.count_nonzero(sizes))]
+    few = replace(layout, shared=tuple(layout.shared[j] for j in largest))
+    table = replace(definition, spec=replace(definition.spec, layout=few)).parameter_table
+    where = np.append(largest, np.arange(len(sizes), layout.size))
+    figures = estimates.params[where], estimates.errors[where]
+    return table, results.reference.table(*figures, table.index, alpha)
 
 
 def equal_slopes_table(test: EqualSlopesTest) -> Table:
