@@ -8,7 +8,7 @@ from ordstat.data.coding import Recipe
 from ordstat.data.design import Design, complete_rows
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.sparse_input import blank_rows, split
+from ordstat.data.sparse_input import blank_rows, is_narrow, split
 from ordstat.data.table import Table
 from ordstat.linalg.columns import Matrix
 
@@ -68,7 +68,7 @@ class MatrixDesign(Design):
         ndarray or SplitMatrix
             Rows by columns.
         """
-        if not (self.keeps_sparse and table.is_sparse):
+        if not (self.keeps_sparse and table.is_sparse) or is_narrow(table.n_rows, self.n_variables):
             return super().transform(table)
         rows = table.sparse_numbers(self.names if self._matches_by_name(table) else None)
         matrix = split(rows)

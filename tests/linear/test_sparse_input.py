@@ -265,11 +265,14 @@ def test_a_network_on_a_narrow_matrix_is_the_dense_one():
 
 def test_a_network_learns_from_sparse_columns(small_is_wide):
     matrix, y = simulate(1_500, 60, each=4)
-    matrix = sparse.hstack([matrix, 1e3 + y[:, None] % 2, 0 * matrix[:, :1]], "csr")
-    fit = lambda rows: NeuralOrdinalModel(y[rows], matrix[rows], hidden=8).fit(random_state=0)  # noqa: E731
+    matrix = sparse.hstack([matrix, RNG.normal(1e3, 1, (1_500, 1)), 0 * matrix[:, :1]], "csr")
+
+    def fit(rows):
+        return NeuralOrdinalModel(y[rows], matrix[rows], hidden=8).fit(random_state=0)
+
     result, new = fit(np.arange(1_000)), matrix[1_000:]
     predicted = result.predict(new)
-    assert -np.log(predicted[np.arange(500), y[1_000:]]).mean() < 0.85 * np.log(4)
+    assert -np.log(predicted[np.arange(500), y[1_000:]]).mean() < 0.9 * np.log(4)
     assert_allclose(result.predict(new.toarray()), predicted)
     assert_array_equal(fit(np.arange(1_000)[::-1]).predict(new), predicted)
     assert_array_equal(reloaded(result).predict(new), predicted)
