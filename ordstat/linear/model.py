@@ -21,9 +21,10 @@ from ordstat.io.disclosure import refuse_disclosure
 from ordstat.limits import refuse_too_many
 from ordstat.linear import fit_checks, predictions
 from ordstat.linear.base import LinearModel, show_step
+from ordstat.linear.matrix_free import is_too_wide_to_share, without_gram
 from ordstat.linear.path import RegularizationPath, regularization_path
 from ordstat.linear.penalty_options import check_selection_options, read_penalty
-from ordstat.linear.refits import Refits, estimates_of, without_gram
+from ordstat.linear.refits import Refits, estimates_of
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.specify import check_options, define, specify
 from ordstat.objective.blocks import MemoryBlocks
@@ -45,8 +46,9 @@ class GeneralizedOrdinalModel(LinearModel):
     ----------
     endog : array_like
         The outcome's labels.
-    exog : array_like or DataFrame, optional
-        The predictors, without a constant: the cut points play its part.
+    exog : array_like, sparse matrix or DataFrame, optional
+        The predictors, without a constant: the cut points play its part. With a penalty there
+        can be a million columns.
     class_order : list or str, optional
         The labels, lowest first, as a list or as ``"low, medium, high"``. Not needed for an
         ordered Categorical or for labels that are all numbers.
@@ -663,7 +665,11 @@ class GeneralizedOrdinalModel(LinearModel):
         StorageError
             If what remains would tell about an individual. Nothing is then removed.
         """
-        refuse_disclosure(self.training_data, has_freed_columns=bool(self.free_features))
+        refuse_disclosure(
+            self.training_data,
+            has_freed_columns=bool(self.free_features),
+            is_wide=is_too_wide_to_share(self.definition),
+        )
         self.definition = self.definition.without_rows()
 
 

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,10 +19,8 @@ from ordstat.inference.uncertainty import (
     estimate_covariance,
     ratio_design_effects,
 )
-from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linear.definition import SPOILED_BY_SELECTION, Definition
 from ordstat.linear.nesting import refuse_many_design_effects
-from ordstat.results.deferred import DeferredEstimates
 from ordstat.results.estimates import Estimates
 from ordstat.threads import serial_blas
 
@@ -51,28 +48,6 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = F
         why_no_covariance=reason,
         comparison_covariance=estimator and covariance and comparison_covariance(fit, estimator),
     )
-
-
-def without_gram(
-    estimates: Estimates, definition: Definition, estimator: CovarianceEstimator
-) -> Estimates:
-    """Give a matrix-free fit its covariance when that is first asked for, or say why not."""
-    size = definition.layout.size
-    if size <= MAX_DENSE_PARAMETERS:
-        return DeferredEstimates(estimates, partial(_measured, estimates, definition, estimator))
-    reason = (
-        f"Standard errors need a matrix over all {size:,} parameters, and the limit is "
-        f'{MAX_DENSE_PARAMETERS:,}. Fit with cov_type="bootstrap", or use fewer columns.'
-    )
-    return replace(estimates, why_no_covariance=reason)
-
-
-@serial_blas()
-def _measured(
-    estimates: Estimates, definition: Definition, estimator: CovarianceEstimator
-) -> Estimates:
-    fit = solve(definition.problem("A standard error"), start=estimates.params)
-    return estimates_of(fit, estimator)
 
 
 @dataclass(eq=False)
@@ -181,7 +156,7 @@ class Refits:
             steps.append(self.model_design_effects)
         if self.definition.spec.bias_reduction:
             steps.append(self.penalized_gain)
-        steps.append(lambda: self.estimates.covariance)
+        steps.append(lambda: self.estimates.covariance)  # which may have been deferred
         for step in steps:
             with contextlib.suppress(NotAvailableError, SizeError):
                 step()

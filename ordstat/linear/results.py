@@ -33,6 +33,7 @@ from ordstat.linear.curves import LinearCurves
 from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.infinite_profile import infinite_profile
+from ordstat.linear.matrix_free import is_too_wide_to_share, without_covariance
 from ordstat.linear.refits import Refits
 from ordstat.metrics import MAX_TABLE_LEVELS
 from ordstat.options import choose, reject_unknown
@@ -158,6 +159,20 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
                 for j in positions
             ]
         )
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """The cut points, indexed like "low|medium"."""
+        cuts = self.estimates.params[self.definition.layout.blocks.cuts]
+        return pd.Series(cuts, self.levels.cut_names, copy=True)
+
+    def _by_cut(self, values: np.ndarray) -> pd.DataFrame:
+        layout, names = self.definition.layout, self.definition.names.columns
+        if self.definition.end_categories:
+            return super()._by_cut(values)
+        # The layout spares a million columns a `Parameter` each.
+        columns = np.array(names, object)[layout.columns].tolist()
+        return pd.DataFrame(layout.effective(values), self.levels.cut_names, columns)
 
     # Ordered predictors
 
@@ -737,11 +752,17 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         StorageError
             If what remains would tell about an individual. Nothing is then removed.
         """
+        is_wide = is_too_wide_to_share(self.definition)
         refuse_disclosure(
             self.definition.training_data,
             has_freed_columns=bool(self.definition.spec.layout.freed),
             n_clusters=self.cov_estimator.linearized().n_clusters,
+            is_wide=is_wide,
         )
+        if is_wide:
+            self.refits = without_covariance(self.refits)
+            self.estimates: Estimates = self.refits.estimates
+            vars(self).pop("normalized_cov_params", None)
         model = copy.copy(self.model)
         model.definition = self.definition.without_rows()
         self.refits.learn_all()

@@ -16,8 +16,9 @@ from ordstat.io.storable import Schema
 from ordstat.io.values import Record
 from ordstat.linear.base import LinearModel
 from ordstat.linear.definition import Definition
+from ordstat.linear.matrix_free import without_gram
 from ordstat.linear.model import GeneralizedOrdinalModel
-from ordstat.linear.refits import Refits, without_gram
+from ordstat.linear.refits import Refits
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.estimability import Aliases
 from ordstat.objective.layout import Layout
