@@ -7,6 +7,9 @@ from typing import Any
 from validation.agreement.datasets import REFERENCE
 
 R_PARTS = (
+    "brglm2",
+    "bias_reduction",
+    "constraints",
     "fits",
     "likelihood_ratios",
     "covariances",

@@ -25,7 +25,8 @@ record_vgam <- function(model, spans = list(), sums = list(), fixed = c()) {
   fit <- do.call(VGAM::vglm, list(
     reformulate(terms, response), family, data, etastart = null@predictors,
     constraints = modifyList(matrices, spans), weights = weights_of(model),
-    offset = -offset[, rep(1, n_cuts)], criterion = "coefficients", epsilon = 1e-11, maxit = 200
+    offset = -offset[, rep(1, n_cuts)], criterion = "coefficients", epsilon = 1e-10, maxit = 200,
+    stepsize = if (model$loss == "cumulative_link") 0.5 else 1 # whole steps can cycle
   ))
 
   plain <- modifyList(model, list(free_features = NULL, threshold_structure = NULL))
@@ -64,13 +65,13 @@ record_vgam <- function(model, spans = list(), sums = list(), fixed = c()) {
 }
 
 line <- function(pattern) cbind(1, pattern)
-last <- c(0, 0, 0, 0, 0, 1)
+first <- c(1, 0, 0, 0, 0, 0)
 sums <- list("I(educ + income)" = c("educ", "income"))
 
 for (loss in names(FAMILIES)) {
   for (link in if (loss == "adjacent_category") "logit" else c("logit", "probit", "cloglog")) {
-    patterned <- model_of("anes96", link, loss = loss, free_features = list(selfLR = "linear", age = last))
-    spans <- list(selfLR = line(0:5), age = line(last))
+    patterned <- model_of("anes96", link, loss = loss, free_features = list(selfLR = "linear", age = first))
+    spans <- list(selfLR = line(0:5), age = line(first))
     wide <- record_vgam(patterned, spans)
     constrained <- c(patterned, constraints = "educ = income, logpopul = -0.05")
     narrow <- record_vgam(constrained, spans, sums, c(logpopul = -0.05))

@@ -1,6 +1,7 @@
 """Fit seeded random small problems with the exact solver and Adam, and check every optimum.
 
-Run ``python -m validation.simulation.sweep [problems] [first seed]``.
+Run ``python -m validation.simulation.sweep [problems] [first seed]``. Each problem is
+also fitted with random patterns and constraints, and a likelihood with bias reduction too.
 """
 
 import sys
@@ -9,6 +10,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import CollinearityWarning, SeparationError
@@ -60,13 +62,33 @@ def draw(seed):
     return case
 
 
+def with_equalities(case, seed):
+    """Add patterns, and constraints that some parameters with ordered cut points meet."""
+    random, size = np.random.default_rng([seed, 1]), case.design.shape[2]
+    shapes = np.arange(case.n_cuts), np.eye(case.n_cuts)[-1], random.normal(size=case.n_cuts)
+    patterns = {j: shapes[random.integers(3)] for j in case.freed if random.random() < 0.6}
+    case = replace(case, patterns=patterns if case.n_cuts > 2 else {})
+    ties = np.zeros((random.integers(3), size))
+    for row in ties:
+        named = random.choice(size, min(random.integers(1, 4), size), replace=False)
+        row[named] = random.choice([1, -1, 0.5], len(named))
+    slopes = random.normal(size=case.x.shape[1]) / np.abs(case.x).max(axis=0)
+    allowed = np.append(slopes[case.owners], np.linspace(-1, 2, case.n_cuts))
+    if case.margin == "hinge" or random.random() < 0.3:  # no constants, so only among the slopes
+        ties[:, -case.n_cuts :], allowed = 0, 0 * allowed
+    tied = replace(case, ties=ties, tied_values=ties @ allowed)
+    rows = tied.equalities[0]
+    return tied if len(ties) and np.linalg.matrix_rank(rows) == len(rows) < size else case
+
+
 def fit(case, method):
     """Return the results, or None if ordstat reports separation or an infinite slope."""
-    options = ("link", "loss", "margin", "alpha", "allow_crossing")
+    options = ("link", "loss", "margin", "alpha", "allow_crossing", "bias_reduction")
     model = GeneralizedOrdinalModel(
         case.y,
         (case.x + case.origins) * case.units,
-        free_features=case.freed,
+        free_features={j: case.patterns.get(j, "free") for j in case.freed},
+        constraints=None if case.ties is None else case.raw_ties(),
         freq_weights=case.weights,
         offset=case.offset if case.offset.any() else None,
         **{name: getattr(case, name) for name in options},
@@ -80,7 +102,50 @@ def fit(case, method):
 
 def check(seed):
     """Return an outcome for each method. One that starts with "FAULT" is a wrong answer."""
-    case = draw(seed)
+    return _check(draw(seed), seed)
+
+
+def check_options(seed):
+    """Do the same with patterns and constraints, and with bias reduction."""
+    plain = draw(seed)
+    case = with_equalities(plain, seed)
+    outcomes = {}
+    if len(case.equalities[1]):
+        outcomes = {f"{method}, constrained": each for method, each in _check(case, seed).items()}
+    if case.loss in ("cumulative_link", *UNORDERED):
+        reduced = replace(
+            case if seed % 2 else plain, alpha=0.0, allow_crossing=False, bias_reduction=True
+        )
+        outcomes["bias reduction"] = _judge_bias_reduction(reduced)
+    return outcomes
+
+
+def _judge_bias_reduction(case):
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", CollinearityWarning)
+        try:
+            result = fit(case, None)
+        except CollinearityWarning:
+            return "collinear"
+        if result is None or not result.converged:
+            return "FAULT: not finite" if result is None else "not converged"
+        params = case.parameters(result)
+        if _breaks_constraint(case, params):
+            return "FAULT: broken constraint"
+        if (case.constraints @ params < 1e-3).any():
+            return "cuts meet"
+        return "solution" if case.adjusted_score(params) < 1e-4 else "FAULT: not a solution"
+
+
+def _breaks_constraint(case, params):
+    rows, values = case.equalities
+    return (case.constraints @ params < -1e-6).any() or (
+        np.abs(rows @ params - values) > 1e-6
+    ).any()
+
+
+def _check(case, seed):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", CollinearityWarning)
@@ -111,7 +176,8 @@ def _least(case, params, seed):
 def _judge(case, result, least, method):
     params = case.parameters(result)
     has_errors = case.margin == "logistic"
-    if not np.isfinite(params).all() or (has_errors and not np.isfinite(result.bse).all()):
+    n_free = (np.abs(linalg.null_space(case.equalities[0])).max(axis=1) > 1e-9).sum()
+    if not np.isfinite(params).all() or (has_errors and np.isfinite(result.bse).sum() < n_free):
         return "FAULT: not finite"
     if not result.converged:
         return "not converged"
@@ -119,7 +185,7 @@ def _judge(case, result, least, method):
     # An origin of 1e6 leaves the reported cut points about eight digits.
     if abs(value - result.objective) > 1e-6 * (1 + value):
         return "FAULT: wrong objective"
-    if (case.constraints @ params < -1e-6).any():
+    if _breaks_constraint(case, params):
         return "FAULT: broken constraint"
     allowed = 1e-6 * (1 + value)
     if method == "adam":  # 0.01 standard errors, or 1e-4 of the hinge's objective
@@ -130,7 +196,7 @@ def _judge(case, result, least, method):
 def main(n_problems=2000, first=0):
     counts = Counter()
     for seed in range(first, first + n_problems):
-        for method, outcome in check(seed).items():
+        for method, outcome in (check(seed) | check_options(seed)).items():
             counts[method, outcome] += 1
             if outcome.startswith(("FAULT", "not")):
                 print(f"seed {seed}, {method}: {outcome}")

@@ -4,11 +4,11 @@ It shares no code with ordstat. Parameters are ``[slopes of each column, cut poi
 standardised columns, where a freed column has a slope for each cut.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 
 def _log_cloglog(t):
@@ -41,7 +41,10 @@ def log_probability_between(link, ends):
 
 @dataclass
 class Case:
-    """A problem. ordstat is given the columns ``(x + origins) * units``."""
+    """A problem. ordstat is given the columns ``(x + origins) * units``.
+
+    `ties` and `tied_values` are linear equalities, and `patterns` has those of some freed columns.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -55,6 +58,10 @@ class Case:
     margin: str
     alpha: float
     allow_crossing: bool
+    patterns: dict = field(default_factory=dict)
+    ties: np.ndarray | None = None
+    tied_values: np.ndarray | None = None
+    bias_reduction: bool = False
 
     @property
     def n_cuts(self):
@@ -98,6 +105,30 @@ class Case:
         return at_means[:0] if self.loss == "cumulative_link" else at_means
 
     @cached_property
+    def equalities(self):
+        """Rows, and the values that their products with the parameters must have."""
+        identity = np.eye(self.design.shape[2])
+        rows = [identity[:0]] if self.ties is None else [self.ties]
+        for column, pattern in self.patterns.items():
+            departures = linalg.null_space([np.ones(self.n_cuts), pattern]).T
+            rows.append(departures @ identity[np.flatnonzero(self.owners == column)])
+        values = np.zeros(sum(map(len, rows)))
+        values[: len(rows[0])] = 0 if self.ties is None else self.tied_values
+        return np.vstack(rows), values
+
+    def raw_ties(self):
+        """Return `ties` for ordstat: on its own parameters, in its order."""
+        n_slopes = len(self.owners)
+        to_standard = np.diag(np.append(self.units[self.owners], np.ones(self.n_cuts)))
+        # A cut point moves with each column's slope at that cut, times the column's origin.
+        slopes = -replace(self, x=self.origins[None] + 0 * self.x).design[0, :, :n_slopes]
+        to_standard[n_slopes:, :n_slopes] = -slopes * self.units[self.owners]
+        order = np.argsort(
+            np.append(np.isin(self.owners, self.freed), [2] * self.n_cuts), kind="stable"
+        )
+        return (self.ties @ to_standard)[:, order], self.tied_values
+
+    @cached_property
     def ridge(self):
         return np.append(self.alpha / self.units[self.owners] ** 2, np.zeros(self.n_cuts))
 
@@ -133,7 +164,7 @@ class Case:
         gains = -(self.signs[:, :, None] * self.design)[self.signs != 0]
         if self.loss == "adjacent_category":
             gains = -np.concatenate(self._against_own_level(self.design))
-        rows = np.vstack([gains, self.constraints])
+        rows = np.vstack([gains, self.constraints, self.equalities[0], -self.equalities[0]])
         found = optimize.linprog(-gains.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1))
         return not self.alpha and -found.fun > 1e-6
 
@@ -142,15 +173,57 @@ class Case:
         scale = 1 / np.sqrt(self.weights.sum() / 10 + self.ridge)
         rows = self.constraints * scale
         order = {"type": "ineq", "fun": lambda v: rows @ v, "jac": lambda v: rows}
+        ties, values = self.equalities[0] * scale, self.equalities[1]
+        tied = {"type": "eq", "fun": lambda v: ties @ v - values, "jac": lambda v: ties}
         found = optimize.minimize(
             lambda v: self.objective(v * scale),
             start / scale,
             method="SLSQP",
             jac="3-point",
-            constraints=[order] if len(rows) else [],
+            constraints=[order] * bool(len(rows)) + [tied] * bool(len(ties)),
             options={"ftol": 1e-11, "maxiter": 100},
         )
-        return found.fun if (rows @ found.x >= -1e-9).all() else np.inf
+        is_tied = np.abs(ties @ found.x - values).max(initial=0) < 1e-9
+        return found.fun if is_tied and (rows @ found.x >= -1e-9).all() else np.inf
+
+    def log_probabilities(self, params):
+        """Return those of every level, with a column for each."""
+        t = self.design @ params - self.offset[:, None]
+        if self.loss == "cumulative_link":
+            padded = np.pad(t, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
+            return log_probability_between(self.link, np.array([padded[:, :-1], padded[:, 1:]]))
+        if self.loss == "adjacent_category":
+            return special.log_softmax(self._against_own_level(t), axis=1)
+        lower, upper = LOG_TAILS[self.link](t)
+        lower, upper = np.pad(lower, ((0, 0), (0, 1))), np.pad(upper, ((0, 0), (1, 0)))
+        if self.loss == "continuation_ratio":
+            return lower + upper.cumsum(axis=1)
+        return upper + lower[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+    def adjusted_score(self, params):
+        """Return the length of Firth's adjusted score, in standard errors, by differences."""
+        logs, root = self.log_probabilities(params), linalg.null_space(self.equalities[0])
+        expected = self.weights[:, None] * np.exp(logs)
+
+        def derivatives(direction):
+            moves = self.design @ direction
+            # Each step is small beside the predictors, and beside any gap between cuts.
+            size = np.abs(moves).max()
+            if self.loss == "cumulative_link":
+                shares = np.diff(moves, axis=1) / np.diff(self.design @ params, axis=1)
+                size = max(size, np.abs(shares).max(initial=0))
+            step = 2e-3 / size
+            above, below = (self.log_probabilities(params + s * direction) for s in (step, -step))
+            both = np.array([(above - below) / (2 * step), (above + below - 2 * logs) / step**2])
+            return np.where(expected > 0, both, 0)
+
+        for _ in range(3):
+            first, second = np.array([derivatives(each) for each in root.T]).swapaxes(0, 1)
+            information = np.einsum("anc,nc,bnc->ab", first, expected, first)
+            root = root @ np.linalg.inv(np.linalg.cholesky(information)).T
+        counts = self.weights[:, None] * (self.y[:, None] == np.arange(self.n_cuts + 1))
+        counts = counts + expected * (first**2 + second).sum(axis=0) / 2
+        return np.linalg.norm(np.einsum("anc,nc->a", first, counts))
 
     def hinge_lower_bound(self, params):
         """Bound the hinge's minimum from below, by its linear programme with a tangent penalty.
@@ -168,6 +241,8 @@ class Case:
             np.append(self.ridge * params, weights),
             np.vstack([np.hstack([slopes, -np.eye(len(excess))]), order]),
             np.append(-excess, np.zeros(len(order))),
+            np.pad(self.equalities[0], ((0, 0), (0, len(excess)))),
+            self.equalities[1],
             bounds=[*zip(params - reach, params + reach, strict=True), *[(0, None)] * len(excess)],
         )
         return found.fun - self.ridge @ params**2 / 2
