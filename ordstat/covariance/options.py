@@ -136,12 +136,12 @@ def _bootstrap(
     strata: Any = None,
     psu: Any = None,
     fpc: Any = None,
-    single_unit: str = "error",
+    single_unit: str | None = None,
 ) -> Bootstrap | SurveyBootstrap:
     rows.training_data.require_rows("The bootstrap")
     seed = int(np.random.default_rng(random_state).integers(2**63))
     n_boot = whole_number("n_boot", n_boot, 2)
-    if any(each is not None for each in (strata, psu, fpc)):
+    if any(each is not None for each in (strata, psu, fpc, single_unit)):
         if df_correction is not None:
             raise TypeError("df_correction is for clusters. With a survey design, set use_t.")
         return SurveyBootstrap(

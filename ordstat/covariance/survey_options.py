@@ -53,14 +53,20 @@ def read_survey(
     groups: Any = None,
     psu: Any = None,
     fpc: Any = None,
-    single_unit: str = "error",
+    single_unit: str | None = None,
 ) -> Survey:
     """Read a design. Its units are counted over all supplied rows, as a subpopulation needs."""
     if groups is not None and psu is not None:
         raise TypeError("psu and groups both name the sampling units. Pass one of them.")
-    single_unit = choose("single_unit", single_unit, [*SINGLE_UNIT, *_SYNONYMS])
+    single_unit = choose("single_unit", single_unit or "error", [*SINGLE_UNIT, *_SYNONYMS])
     given = {"strata": strata, "psu": groups if psu is None else psu}
     given["fpc"] = None if isinstance(fpc, numbers.Real) else fpc
+    for name, each in given.items():
+        if isinstance(each, list | tuple) and len(each) <= 3 and set(map(type, each)) == {str}:
+            raise ValueError(
+                f"{name} takes one column. Of a sample in several stages, give the first: without "
+                "fpc, its variance takes in that of the later ones."
+            )
     sample = _read_sample(rows, {name: each for name, each in given.items() if each is not None})
     whole = Labels(np.zeros(len(sample.n_rows), np.intp), [1], "number")
     stratum, unit = sample.columns.get("strata", whole), sample.columns.get("psu")

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.options import read_estimator
+from ordstat.covariance.replicates import Replicates
 from ordstat.covariance.resampling import Resampling
 from ordstat.covariance.rows import FittedRows
 from ordstat.estimation.fitting import Fit
@@ -80,8 +82,13 @@ def read_cov_options(
         definition.spec.family.is_smooth or cov_type is None or isinstance(estimator, Resampling)
     ):
         raise ValueError(
-            'The hinge margin has standard errors only by cov_type="bootstrap" or "jackknife".'
+            'The hinge margin has standard errors only by refitting: cov_type="bootstrap", '
+            '"jackknife" or "replicate".'
         )
+    if isinstance(estimator, Replicates) and not definition.spec.family.is_smooth:
+        factors = estimator.weights.factors
+        if factors is not None and factors.min() < 0:
+            raise ValueError('The hinge cannot take negative weights. Use margin="squared_hinge".')
     return estimator
 
 
@@ -90,9 +97,23 @@ def _count_observations(block: Block) -> float:
 
 
 def read_start(definition: Definition, start_params: Any) -> np.ndarray | None:
-    """Return the caller's start, which must be a point that the model allows."""
+    """Return the caller's start, which must be a point that the model allows.
+
+    Another fit's estimates, as MICE passes from one imputation to the next, are only a hint. They
+    may be infinite, or give one of these rows no probability.
+    """
     if start_params is None:
         return None
+    try:
+        return _allowed_start(definition, start_params)
+    except ValueError:
+        names = definition.parameter_table.names
+        if isinstance(start_params, pd.Series) and start_params.index.tolist() == names:
+            return None
+        raise
+
+
+def _allowed_start(definition: Definition, start_params: Any) -> np.ndarray:
     params = definition.parameter_table.read("start_params", start_params, is_start=True)
     problem = definition.problem("Fitting")
     point = problem.coordinates.locate(params)

@@ -115,6 +115,7 @@ def test_replicates_as_multipliers_and_without_their_sampling_weight():
         ("replicate", FAY | {"weights": ["fay1", "pair0"], "df": 0}, "df must be"),
         ("replicate", FAY | {"weights": DATA[["w"]].assign(v=DATA.w)}, "no variance"),
         ("survey", UNITS | {"fpc": "unit"}, "same in all the rows of a stratum"),
+        ("survey", {"psu": ["unit", "half"]}, "several stages"),
         ("survey", UNITS | {"fpc": 3}, "less than the number of units"),
         ("survey", UNITS | {"fpc": 1}, "no sampling variance"),
         ("survey", {"strata": "stratum", "psu": "lonely"}, "single_unit"),
@@ -130,6 +131,8 @@ def test_mistakes_are_named(cov_type, kwds, message):
 def test_replicates_are_refused_where_they_cannot_be_refitted():
     with pytest.raises(NotAvailableError, match="in memory"):
         fit("replicate", FAY, dd.from_pandas(DATA, 2))
+    with pytest.raises(ValueError, match="negative weights"):
+        fit("replicate", CASES["sdr"]["cov_kwds"], loss="all_threshold", margin="hinge")
     with pytest.raises(ValueError, match="mixed model's cov_type"):
         ordinal("y ~ x + (1 | cluster)", DATA).fit(cov_type="replicate", cov_kwds=FAY)
 

@@ -236,6 +236,19 @@ def test_statsmodels_mice(model, formula, options):
     assert "FMI" in str(theirs.summary())
 
 
+def test_a_start_from_the_last_imputation_is_only_a_hint():
+    model = FITS[1].model
+    for start in (FITS[0].params.replace(FITS[0].params["x"], np.inf), -FITS[0].params):
+        assert_allclose(model.fit(start_params=start).params, FITS[1].params)
+
+
+def test_other_figures_are_pooled_as_the_parameters_are():
+    expected = POOLED.summary_frame()[["estimate", "std_error", "pvalue"]]
+    assert_allclose(POOLED.delta_method("z").summary_frame()[expected.columns], expected.loc[["z"]])
+    pairs = POOLED.t_test_pairwise("g").result_frame
+    assert_allclose(pairs.iloc[:2, [0, 1, 3]], expected.iloc[:2])
+
+
 def test_summary_col_takes_a_pooled_fit():
     text = str(ordstat.summary_col([FITS[0], POOLED], exponentiate=True))
     assert f"{np.exp(R['plain']['estimate'][0]):.4f}" in text
