@@ -8,12 +8,14 @@ MAX_BORDER_CELLS = 100_000_000
 MAX_REPLICATE_CELLS = 100_000_000
 
 
-def refuse_too_many(size: int, purpose: str, n_cuts: int | None = None) -> None:
+def refuse_too_many(
+    size: int, purpose: str, n_cuts: int | None = None, limit: int = MAX_DENSE_PARAMETERS
+) -> None:
     """Raise if a full matrix over `size` parameters would be past the limit."""
-    if size > MAX_DENSE_PARAMETERS:
+    if size > limit:
         levels = "" if n_cuts is None else f" with {n_cuts + 1:,} levels"
         raise SizeError(
             f"{purpose} takes {size:,} parameters{levels}, and a matrix "
-            f"of {size**2 * 8 / 1e9:,.1f} GB over them. The limit is {MAX_DENSE_PARAMETERS:,} "
+            f"of {size**2 * 8 / 1e9:,.1f} GB over them. The limit is {limit:,} "
             "parameters. Merge levels, or use or free fewer columns."
         )

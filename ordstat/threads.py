@@ -5,6 +5,7 @@ neither do the answers.
 """
 
 import functools
+import math
 import os
 import threading
 from collections import deque
@@ -130,7 +131,9 @@ def row_slices(n_rows: int, width: int, at_least: int = 0) -> list[slice]:
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], most_waiting: float = math.inf
+) -> Iterator[Result]:
     """Yield `function` of each item in order, with few results waiting at any time.
 
     Parameters
@@ -139,6 +142,8 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
         Takes one item. It may run on any thread.
     items : sequence
         Its arguments.
+    most_waiting : int, optional
+        A limit on the results that wait, for where each is very large.
 
     Yields
     ------
@@ -155,7 +160,7 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(_pool(workers).submit(serial_blas()(function), item))
-            if len(waiting) > 2 * workers:
+            if len(waiting) > min(2 * workers, most_waiting):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MANY_CATEGORIES, SEVERAL_CATEGORIES
+from ordstat.data.limits import MANY_CATEGORIES, MAX_CELLS, SEVERAL_CATEGORIES
 from ordstat.data.patsy_adapter import Term, code_subterms, is_treatment, treatment_dummies
 
 # One column is a product of pieces. A piece is a factor's name and either which of its
@@ -17,7 +17,9 @@ from ordstat.data.patsy_adapter import Term, code_subterms, is_treatment, treatm
 Recipe = list[tuple[str, int | np.ndarray]]
 
 
-def choose_sparse(factors: Mapping[str, Factor], contrasts: Mapping[str, Any]) -> set[str]:
+def choose_sparse(
+    factors: Mapping[str, Factor], contrasts: Mapping[str, Any], n_rows: int
+) -> set[str]:
     """Return the factors whose dummies are best held sparse.
 
     Parameters
@@ -26,18 +28,23 @@ def choose_sparse(factors: Mapping[str, Factor], contrasts: Mapping[str, Any]) -
         By their code.
     contrasts : mapping
         Those that the formula asks for, by factor.
+    n_rows : int
+        The number of training rows.
 
     Returns
     -------
     set of str
-        Empty unless some factor has many categories.
+        Empty unless some factor has many categories, or dense dummies would be too large.
     """
     sizes = {
         name: len(factor.categories)
         for name, factor in factors.items()
         if factor.categories and not factor.monotone and is_treatment(contrasts.get(name))
     }
-    if max(sizes.values(), default=0) < MANY_CATEGORIES:
+    if (
+        max(sizes.values(), default=0) < MANY_CATEGORIES
+        and n_rows * sum(sizes.values()) <= MAX_CELLS // 2
+    ):
         return set()
     return {name for name, size in sizes.items() if size >= SEVERAL_CATEGORIES}
 

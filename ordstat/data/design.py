@@ -94,9 +94,10 @@ class Design:
             With the columns of every term.
         """
         used = {name: factors[name] for term in terms for name in term}
-        sparse = choose_sparse(used, contrasts) if takes_sparse else set()
+        n_rows = max(map(len, columns.values()), default=0)
+        sparse = choose_sparse(used, contrasts, n_rows) if takes_sparse else set()
         if dummies:
-            _refuse_too_wide(terms, used, sparse, max(map(len, columns.values()), default=0))
+            _refuse_too_wide(terms, used, sparse, n_rows)
         coded = code_terms(terms, used, contrasts, dummies, by_position, intercept, sparse)
         # An expression such as x.cat.codes must find the training categories on new rows.
         expressions = [factor.expression for factor in used.values()]

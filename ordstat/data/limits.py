@@ -3,7 +3,10 @@
 from ordstat.exceptions import SizeError
 
 MAX_COLUMNS = 5_000
-MAX_CELLS = 1_000_000_000
+# A matrix of this size takes 0.8 GB, and some steps hold five of them.
+MAX_CELLS = 100_000_000
+# Rows times cuts, where they are taken a block at a time.
+MAX_TERMS = 1_000_000_000
 MAX_CATEGORIES = 100_000
 # A factor with this many categories is held sparse, and so then are smaller ones beside it.
 MANY_CATEGORIES, SEVERAL_CATEGORIES = 100, 10

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from ordstat.exceptions import SizeError
+from ordstat.limits import MAX_BORDER_CELLS
 from ordstat.options import listing
 
 
@@ -45,6 +47,11 @@ def _name_pattern(name: str) -> str:
 
 def selecting(positions: Sequence[int] | np.ndarray, size: int) -> np.ndarray:
     """Return the rows that pick out these parameters."""
+    if len(positions) * size > MAX_BORDER_CELLS:
+        raise SizeError(
+            f"This needs a matrix of {len(positions):,} by {size:,} parameters; the limit is "
+            f"{MAX_BORDER_CELLS:,} cells. Ask about fewer parameters at once."
+        )
     rows = np.zeros((len(positions), size))
     rows[np.arange(len(positions)), positions] = 1
     return rows

@@ -12,9 +12,11 @@ from tqdm.auto import tqdm
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.covariance.resampling import Resampling
 from ordstat.data.frames import is_dask
+from ordstat.data.limits import MAX_CELLS
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
 from ordstat.estimation.fitting import Fit, solve
+from ordstat.exceptions import SizeError
 from ordstat.inference.reference import Reference
 from ordstat.inference.selection import always_freed, select_freed, selectable
 from ordstat.io.disclosure import refuse_disclosure
@@ -632,7 +634,8 @@ class GeneralizedOrdinalModel(LinearModel):
             A row for each training row, and a column for each parameter.
         """
         row_loss, point = self._row_loss(params)
-        refuse_too_many(len(point), "score_obs")
+        if (n_cells := len(point) * self.training_data.n_rows) > MAX_CELLS:
+            raise SizeError(f"score_obs would have {n_cells:,} cells; the limit is {MAX_CELLS:,}.")
         gradients = self._by_row("score_obs", partial(row_loss.row_gradients, point), len(point))
         return -self._reported(gradients).T
 

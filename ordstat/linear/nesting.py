@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from ordstat.data.design import Design
-from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.column_moments import ColumnMoments, measure_moments
 from ordstat.exceptions import SizeError
 from ordstat.linalg import rank
-from ordstat.linalg.columns import Columns, SplitColumns, stack, to_sparse
+from ordstat.linalg.columns import Columns, SplitColumns, stack, to_dense, to_sparse
 from ordstat.linear.definition import Definition
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.layout import Layout
@@ -61,14 +61,15 @@ def same_rows(full: Definition, restricted: Definition) -> tuple[Block, Block]:
 
 def _combine(basis: Columns, targets: Columns) -> rank.Combination:
     """Write some columns in a constant and others. Each column is a row here, as in a block."""
-    if isinstance(basis, np.ndarray) and isinstance(targets, np.ndarray):
-        return rank.combine(*rank.centred(basis.T), *rank.centred(targets.T))
     if isinstance(targets, SplitColumns):
         targets = replace(targets, is_exclusive=np.zeros(len(targets), bool))
     both, size = stack([basis, targets]), len(basis)
     rows = MemoryBlocks(Block(both, levels=np.zeros(both.shape[1], np.intp)))
     moments = measure_moments(rows, np.ones(2)).exog
-    loadings = moments.loadings(range(size))[:, :size].toarray().T  # type: ignore[union-attr]
+    if isinstance(moments, ColumnMoments):
+        root, mean = moments.root, moments.mean
+        return rank.combine(root[:, :size], mean[:size], root[:, size:], mean[size:])
+    loadings = to_dense(SplitColumns.of_sparse(moments.loadings(range(size))[:, :size].T))
     is_outside = np.isin(np.arange(size, len(both)), moments.independent_columns())
     return rank.Combination(
         moments.mean[size:] - moments.mean[:size] @ loadings, loadings, is_outside
@@ -99,7 +100,8 @@ def _in_common(
 
 def _columns(block: Block, layout: Layout, kind: str) -> Columns:
     matrix = block.scale if kind == "scale" and block.scale is not None else block.exog
-    return matrix[list(getattr(layout, kind))]
+    positions = list(getattr(layout, kind))
+    return matrix if len(positions) == len(matrix) else matrix[positions]
 
 
 def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> str | None:

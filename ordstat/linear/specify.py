@@ -8,7 +8,7 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
-from ordstat.data.limits import MAX_CELLS, MAX_COLUMNS
+from ordstat.data.limits import MAX_COLUMNS, MAX_TERMS
 from ordstat.data.training import TrainingData
 from ordstat.estimation.cells import Cells
 from ordstat.estimation.end_categories import EndCategory, remove_end_categories
@@ -37,7 +37,8 @@ from ordstat.options import choose, flag, listing
 MAX_MONOTONE_TERMS = 8
 # Enough for the default of scikit-learn's HashingVectorizer, 2**20, and some further columns.
 MAX_WIDE_COLUMNS = 1_100_000
-MAX_HINGE_TERMS = 50_000_000
+MAX_TIED_PARAMETERS = 4_000
+MAX_HINGE_TERMS = 10_000_000
 MAX_BIAS_REDUCED_LEVELS = 100
 
 
@@ -287,7 +288,7 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
             "levels or categories, or free fewer columns."
         )
     n_terms = n_rows * (2 if family.adjacent else layout.n_cuts)
-    limit = MAX_HINGE_TERMS if not family.is_smooth else np.inf if family.adjacent else MAX_CELLS
+    limit = MAX_HINGE_TERMS if not family.is_smooth else np.inf if family.adjacent else MAX_TERMS
     if n_terms > limit and data.partitions is None:
         raise SizeError(
             f"{spec.loss} with the {getattr(spec, family.option)} {family.option} has {n_terms:,} "
@@ -314,7 +315,12 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
 
 
 def _refuse_equalities(spec: Specification) -> None:
-    refuse_too_many(spec.layout.size, "A model with patterns or constraints", spec.layout.n_cuts)
+    refuse_too_many(
+        spec.layout.size,
+        "A model with patterns or constraints",
+        spec.layout.n_cuts,
+        MAX_TIED_PARAMETERS,
+    )
     if spec.penalty.selects:
         raise NotAvailableError(
             "An L1 penalty cannot be combined with constraints, or with patterns in "
@@ -335,7 +341,7 @@ def _for_bias_reduction(data: TrainingData, spec: Specification) -> Specificatio
     }
     if found := [obstacle for obstacle, is_present in obstacles.items() if is_present]:
         raise NotAvailableError(f"bias_reduction=True cannot be combined with {found[0]}.")
-    refuse_too_many(layout.size, "bias_reduction=True", layout.n_cuts)
+    refuse_too_many(layout.size, "bias_reduction=True", layout.n_cuts, MAX_TIED_PARAMETERS)
     if layout.n_cuts >= MAX_BIAS_REDUCED_LEVELS:
         raise SizeError(
             f"bias_reduction=True takes at most {MAX_BIAS_REDUCED_LEVELS} levels, not "

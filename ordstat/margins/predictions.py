@@ -38,7 +38,7 @@ def probabilities(curves: Curves, block: Block, sides: np.ndarray | None) -> np.
     if block.n_rows * curves.n_levels > MAX_CELLS:
         raise SizeError(
             f"Probabilities of {curves.n_levels:,} levels for {block.n_rows:,} rows take "
-            f"{block.n_rows * curves.n_levels * 8 / 1e9:,.0f} GB; the limit is {MAX_CELLS:,} "
+            f"{block.n_rows * curves.n_levels * 8 / 1e9:,.1f} GB; the limit is {MAX_CELLS:,} "
             'cells. Pass fewer rows, or which="median".'
         )
     return fill(curves, block, sides, np.empty((block.n_rows, curves.n_levels), order="F"))

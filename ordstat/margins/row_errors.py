@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ordstat.covariance.matrix import Covariance
-from ordstat.data.limits import MAX_CELLS
+from ordstat.data.limits import MAX_CELLS, MAX_TERMS
 from ordstat.distribution.target import Target
 from ordstat.exceptions import SizeError
 from ordstat.inference.reference import Reference
@@ -171,6 +171,11 @@ def get_prediction(
 ) -> MarginsTable:
     """Return each row's figures with their standard errors."""
     refuse_too_large(curves, target, 0, "get_prediction")
+    if (n_figures := block.n_rows * target.size) > MAX_CELLS // 4:
+        raise SizeError(
+            f"get_prediction would give {n_figures:,} figures with their errors; the limit is "
+            f'{MAX_CELLS // 4:,}. Pass fewer rows, or which="mean".'
+        )
     sides, notes = predictions.check_rows(curves.estimability, block)
     # The table keeps these, and so gets no outcomes, weights or formula that it has no use for.
     block = block._replace(levels=None, weights=None, sampling=None)
@@ -208,10 +213,10 @@ def _quantiles(
 ) -> tuple[np.ndarray, np.ndarray, RowGradients, Scale]:
     """Return the rows' quantiles, their errors, their gradients and their intervals' scale."""
     curves, target = gradients.measure.curves, gradients.target
-    if block.n_rows * curves.n_levels > MAX_CELLS // 2:
+    if block.n_rows * curves.n_levels > MAX_TERMS // 2:
         raise SizeError(
             f"Intervals for a quantile of {block.n_rows:,} rows over {curves.n_levels:,} levels "
-            f"are past the limit of {MAX_CELLS // 2:,} rows times levels. Pass fewer rows."
+            f"are past the limit of {MAX_TERMS // 2:,} rows times levels. Pass fewer rows."
         )
     positions = predictions.row_figures(curves, target, block, sides)
 

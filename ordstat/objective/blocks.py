@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linalg.columns import Columns, SplitColumns, row_width
 from ordstat.objective.repeats import find_repeats
 from ordstat.threads import row_slices, thread_map
 
 Result = TypeVar("Result")
 
-_MOST_CELLS = 2**23
+_MOST_CELLS, _MOST_WAITING_CELLS = 2**23, 2**25
 
 
 class Block(NamedTuple):
@@ -48,9 +49,10 @@ class Block(NamedTuple):
     def slices(self, width: int = 0, at_least: int = 0) -> list[slice]:
         """Split the rows into blocks. The arguments are those of :meth:`Blocks.map`."""
         width = max(width, row_width(self.exog))
-        if isinstance(self.exog, SplitColumns):
-            # Each block returns figures for every column, so blocks should outnumber them in rows.
-            at_least = max(at_least, min(4 * len(self.exog), _MOST_CELLS // width))
+        # Each block returns figures for every column, or every pair of dense ones, so it needs
+        # enough rows to be worth them.
+        enough = 4 * len(self.exog) if isinstance(self.exog, SplitColumns) else len(self.exog) // 2
+        at_least = max(at_least, min(enough, _MOST_CELLS // max(width, 1)))
         return row_slices(self.n_rows, width, at_least)
 
     def rows(self, which: slice | np.ndarray) -> "Block":
@@ -139,7 +141,10 @@ class MemoryBlocks(Blocks):
             with np.errstate(all="ignore"):
                 return function(self.whole if len(slices) == 1 else self.whole.rows(rows))
 
-        return thread_map(run, slices)
+        # A block's Gram matrix can take hundreds of megabytes, which limits how many may wait.
+        n_dense = row_width(self.whole.exog)
+        gram_cells = n_dense**2 + 1 if n_dense <= MAX_DENSE_PARAMETERS else 1
+        return thread_map(run, slices, max(_MOST_WAITING_CELLS // gram_cells, 1))
 
     def transformed(self, function: Callable[[Block], Block]) -> "MemoryBlocks":
         """Return the rows with `function` applied to them."""

@@ -165,9 +165,9 @@ class Draws:
     @classmethod
     def empty(cls, n_rows: int, n: int, random: np.random.Generator) -> "Draws":
         """Make room for `n` draws for each row."""
-        if n_rows * n > MAX_CELLS // 10:
+        if n_rows * n > MAX_CELLS:
             raise SizeError(
-                f"{n:,} samples of {n_rows:,} rows are past the limit of {MAX_CELLS // 10:,} "
+                f"{n:,} samples of {n_rows:,} rows are past the limit of {MAX_CELLS:,} "
                 "draws. Call simulate several times, with one Generator as random_state."
             )
         return cls(random.random((n, n_rows)).T, np.empty((n_rows, n), np.int32, order="F"))

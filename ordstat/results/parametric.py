@@ -219,10 +219,24 @@ class ParametricResults(LikelihoodModelResults, ABC):
         """
         if r_matrix is None and column is None and not kwargs:
             return self.normalized_cov_params.copy()
-        table, matrix = self.parameter_table, np.asarray(self.normalized_cov_params)
+        table = self.parameter_table
         if column is not None:
             column = np.reshape(table.positions("column", column), np.shape(column))
-        elif r_matrix is not None and not np.asarray(r_matrix)[..., list(table.infinite)].any():
+        if table.size > MAX_DENSE_PARAMETERS and not kwargs:  # The whole is not needed for a part.
+            rows = (
+                np.atleast_2d(r_matrix) if column is None else selecting(column.ravel(), table.size)
+            )
+            figures = table.combine(rows, self.estimates.params)
+            root = figures.root(self.estimates.require_covariance())
+            return (root @ root.T).reshape(
+                2 * np.shape(r_matrix if column is None else column[..., None])[:-1]
+            )
+        matrix = np.asarray(self.normalized_cov_params)
+        if (
+            column is None
+            and r_matrix is not None
+            and not np.asarray(r_matrix)[..., list(table.infinite)].any()
+        ):
             matrix = np.nan_to_num(matrix)
         return super().cov_params(r_matrix, column, **{"cov_p": matrix, **kwargs})
 

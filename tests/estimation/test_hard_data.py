@@ -243,7 +243,7 @@ def test_every_response_distinct():
 
 def test_huge_requests_are_refused_with_their_cause():
     frame = survey(6_000).assign(id=[f"person {j}" for j in range(6_000)])
-    with pytest.raises(SizeError, match=r"6,000 of them from 'id'"):
-        ordinal("y ~ x + id", frame)
+    with pytest.raises(SizeError, match=r"6,000 of them from 'C\(id, Sum\)'"):
+        ordinal("y ~ x + C(id, Sum)", frame)
     with pytest.raises(SizeError, match=r"Freeing 2 column.*6,000 levels"):
         ordinal("x ~ z + age", frame, free_features="all")
