@@ -89,19 +89,23 @@ class Problem:
 
     @property
     def units(self) -> np.ndarray:
-        """About how far a unit of each reported parameter moves the cut predictors."""
+        """About how far a unit of each reported parameter spreads the cut predictors."""
+        return self._by_parameter(self.moments.exog.spread)
+
+    def _by_parameter(self, sizes: np.ndarray) -> np.ndarray:
         layout, moments = self.spec.layout, self.moments
         units = np.ones(layout.size)
         for column, positions in layout.slope_positions.items():
-            units[positions] = moments.exog.spread[column] or 1
+            units[positions] = sizes[column] or 1
         if moments.scale is not None:
             units[layout.blocks.scale] = moments.scale.spread[list(layout.scale)]
         return units
 
     @cached_property
     def subspace(self) -> Subspace:
-        """The allowed parameters, in a basis that suits the columns' units."""
-        return self.spec.allowed(self.units)
+        """The allowed parameters, in a basis that suits the columns' units and origins."""
+        exog = self.moments.exog
+        return self.spec.allowed(self._by_parameter(np.hypot(exog.mean, exog.spread)))
 
     @cached_property
     def objective(self) -> Objective:

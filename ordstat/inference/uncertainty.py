@@ -165,9 +165,8 @@ def estimate_covariance(
         return covariance
     if fit.problem.spec.bias_reduction and _is_separated(fit):
         covariance = _at_least_model_based(covariance, estimate)
-    if (subspace := fit.problem.coordinates.subspace) is not None:
-        # Replicates of a fixed parameter differ from their mean by rounding.
-        return Covariance(subspace.snap_moves(covariance.full_root()), notes=covariance.notes)
+    if len(fixed := fit.problem.spec.fixed):  # Its replicates differ from their mean by rounding.
+        covariance.root[fixed] = 0
     return covariance
 
 

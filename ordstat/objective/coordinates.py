@@ -45,8 +45,9 @@ class Coordinates:
         From a point to the coefficients of the working columns.
     is_sparse : ndarray of bool, optional
         Marks the shared columns that are sparse, if any is.
-    subspace : Subspace, optional
-        The reported parameters that `free` reaches, under patterns or constraints.
+    exact : tuple of ndarray, optional
+        Under patterns or constraints, the parameters at the point zero and their derivatives.
+        They keep the equalities exactly, where a way through the coefficients would round them.
     is_matrix_free : bool
         Whether a Hessian knows the block of the marked columns only by its products. They may
         then be dense ones too.
@@ -57,13 +58,17 @@ class Coordinates:
     scale: Whitening | None = None
     free: ParameterMap = ParameterMap()
     is_sparse: np.ndarray | None = None
-    subspace: Subspace | None = None
+    exact: tuple[np.ndarray, np.ndarray] | None = None
     is_matrix_free: bool = False
 
     def within(self, subspace: Subspace) -> "Coordinates":
         """Return the coordinates whose points are the parameters in a subspace."""
         origin, basis = self._working(subspace.origin), self._working(subspace.basis)
-        return replace(self, free=ParameterMap.through(origin, basis), subspace=subspace)
+        free = ParameterMap.through(origin, basis)
+        moves = subspace.basis @ _triangular_inverse(free.contract(basis))
+        return replace(
+            self, free=free, exact=(subspace.origin - moves @ free.contract(origin), moves)
+        )
 
     @property
     def size(self) -> int:
@@ -133,13 +138,15 @@ class Coordinates:
 
         This is affine, and the same as :meth:`report` where there are no scale terms.
         """
-        params = self.layout.to_reported(self._map(self.free.expand(point)))
-        return params if self.subspace is None else self.subspace.snap(params)
+        if self.exact is not None:
+            return self.exact[0] + self.moves_at_mean_scale(point)
+        return self.layout.to_reported(self._map(self.free.expand(point)))
 
     def moves_at_mean_scale(self, directions: np.ndarray) -> np.ndarray:
         """Return the derivatives of :meth:`at_mean_scale` along each column of `directions`."""
-        moves = self.layout.to_reported(self._map(self.free.expand_directions(directions)))
-        return moves if self.subspace is None else self.subspace.snap_moves(moves)
+        if self.exact is not None:
+            return self.exact[1] @ directions
+        return self.layout.to_reported(self._map(self.free.expand_directions(directions)))
 
     def directions_of(self, moves: np.ndarray) -> np.ndarray:
         """Invert :meth:`moves_at_mean_scale`."""

@@ -12,7 +12,7 @@ from ordstat.exceptions import NotAvailableError
 from ordstat.objective.layout import Layout
 
 # A sum this small beside its own terms is zero. Such a test does not depend on any units.
-_CANCELLED = 1e-11
+_CANCELLED = 1e-12
 
 
 class InfeasibleError(NotAvailableError):

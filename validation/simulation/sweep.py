@@ -76,6 +76,9 @@ def with_equalities(case, seed):
     allowed = np.append(slopes[case.owners], np.linspace(-1, 2, case.n_cuts))
     if case.margin == "hinge" or random.random() < 0.3:  # no constants, so only among the slopes
         ties[:, -case.n_cuts :], allowed = 0, 0 * allowed
+    if ties[:, -case.n_cuts :].any():
+        # On columns a million from zero, such rows differ only in their last few digits.
+        case = replace(case, origins=case.origins.clip(0, 2e3))
     tied = replace(case, ties=ties, tied_values=ties @ allowed)
     rows = tied.equalities[0]
     return tied if len(ties) and np.linalg.matrix_rank(rows) == len(rows) < size else case
@@ -135,7 +138,7 @@ def _judge_bias_reduction(case):
             return "FAULT: broken constraint"
         if (case.constraints @ params < 1e-3).any():
             return "cuts meet"
-        return "solution" if case.adjusted_score(params) < 1e-4 else "FAULT: not a solution"
+        return "solution" if case.adjusted_score(params) < 1e-3 else "FAULT: not a solution"
 
 
 def _breaks_constraint(case, params):

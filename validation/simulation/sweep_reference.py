@@ -212,7 +212,7 @@ class Case:
             if self.loss == "cumulative_link":
                 shares = np.diff(moves, axis=1) / np.diff(self.design @ params, axis=1)
                 size = max(size, np.abs(shares).max(initial=0))
-            step = 2e-3 / size
+            step = 1e-2 / size
             above, below = (self.log_probabilities(params + s * direction) for s in (step, -step))
             both = np.array([(above - below) / (2 * step), (above + below - 2 * logs) / step**2])
             return np.where(expected > 0, both, 0)
