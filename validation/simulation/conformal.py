@@ -50,7 +50,7 @@ def measure(model: str, n_calibration: int, replicates: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=2_000)
+    parser.add_argument("--replicates", type=int, default=1_000)
     replicates, rows = parser.parse_args().replicates, []
     for model in MODELS:
         few, many = (measure(model, n, replicates) for n in (19, 499))
