@@ -12,10 +12,11 @@ from scipy import linalg
 
 from ordstat.estimation.column_moments import measure_moments, needs_only_marginals
 from ordstat.estimation.elastic_net import largest_useful_alpha
-from ordstat.estimation.fitting import solve_each_direction
+from ordstat.estimation.fitting import Fit, solve_each_direction
 from ordstat.estimation.matrix_free import MANY_COLUMNS
 from ordstat.estimation.methods import SolverOptions, exact_method
 from ordstat.estimation.problem import Problem
+from ordstat.linalg.hessian import Factor
 from ordstat.linalg.rank import is_constant
 from ordstat.objective.blocks import MemoryBlocks
 
@@ -40,7 +41,7 @@ def default_alphas(problem: Problem, n_alphas: int, min_ratio: float | None) -> 
     penalty, moments = problem.spec.penalty, problem.moments.exog
     if penalty.selects:
         prohibited = with_alpha(problem, _PROHIBITIVE)
-        largest = largest_useful_alpha(prohibited, _fit(prohibited, None, None).params)
+        largest = largest_useful_alpha(prohibited, _fit(prohibited, None, None, None).params)
         # With more columns than rows, the fit soon reproduces every row. A small l1_ratio
         # raises the largest value, but not the least one that is of use.
         is_wide = len(moments.mean) >= moments.total / problem.weight_unit
@@ -65,23 +66,27 @@ def follow_path(problem: Problem, alphas: np.ndarray, tol: float | None = None) 
 
 
 def _follow(problem: Problem, alphas: np.ndarray, tol: float | None) -> Iterator[Step]:
-    places, found = np.log(alphas), list[np.ndarray]()
+    places, found, factor = np.log(alphas), list[np.ndarray](), None
     for number, alpha in enumerate(alphas):
         here, start = with_alpha(problem, alpha), found[-1] if found else None
         if len(found) == 2:
             before, last, now = places[number - 2 : number + 1]
             start = _extrapolated(here, found[0], found[1], min((now - last) / (last - before), 1))
-        step = _fit(here, start, tol)
-        found = [*found[-1:], step.params]
-        yield step
+        fit = _fit(here, start, tol, factor)
+        found = [*found[-1:], fit.params]
+        # Whitening depends on alpha, and conjugate gradients leave no factor.
+        if here.coordinates.location is None and not here.is_matrix_free:
+            factor = fit.solution.factor
+        yield Step(fit.params, bool(fit.solution.converged))
 
 
-def _fit(problem: Problem, start: np.ndarray | None, tol: float | None) -> Step:
+def _fit(
+    problem: Problem, start: np.ndarray | None, tol: float | None, factor: Factor | None
+) -> Fit:
     options = SolverOptions(exact_method(problem.spec.family), tol=tol)
     with np.errstate(all="ignore"):
-        fits = solve_each_direction(problem, options, start)
-    fit = min(fits, key=lambda fit: fit.solution.value)
-    return Step(fit.params, bool(fit.solution.converged))
+        fits = solve_each_direction(problem, options, start, factor)
+    return min(fits, key=lambda fit: fit.solution.value)
 
 
 def _extrapolated(

@@ -27,6 +27,7 @@ from ordstat.linear import (
     nesting,
     ordered_terms,
     predictions,
+    selected,
     summary,
 )
 from ordstat.linear.curves import LinearCurves
@@ -108,6 +109,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return self.definition.spec.n_free_cuts
 
     def _tested(self) -> Estimates:
+        self.definition.require_unselected("A test")
         if self.crossing_rate:
             warn(equal_slopes.REFITTED, CrossingWarning)
         return self.refits.uncrossed()
@@ -190,6 +192,26 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         ]
         return ordered_terms.total_effects(self.definition, self.estimates, tests)
 
+    # Selection
+
+    @property
+    def selected_features(self) -> list[str]:
+        """The columns that have some slope other than zero: those that an L1 penalty kept."""
+        columns = selected.selected_columns(self.definition.layout, self.estimates.params)
+        return [self.definition.names.columns[j] for j in columns]
+
+    @property
+    def selected_free_features(self) -> list[str]:
+        """The freed columns whose slopes differ between cuts, as an L1 penalty left them."""
+        columns = selected.unequal_columns(self.definition.layout, self.estimates.params)
+        return [self.definition.names.columns[j] for j in columns]
+
+    @property
+    def _n_removed(self) -> int:
+        if not self.definition.spec.penalty.selects:
+            return 0
+        return selected.count_removed(self.definition.layout, self.estimates.params)
+
     # Measures of fit
 
     @property
@@ -199,13 +221,13 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
     @property
     def df_model(self) -> int:
-        """The number of parameters, apart from the cut points."""
-        return self.definition.whole_spec.df_model
+        """The number of parameters, apart from the cut points and any that the lasso removed."""
+        return self.definition.whole_spec.df_model - self._n_removed
 
     @property
     def df_resid(self) -> float:
         """The observations less all the parameters."""
-        return self.definition.df_resid
+        return self.definition.df_resid + self._n_removed
 
     @property
     def llf(self) -> float:
@@ -231,12 +253,14 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     @property
     def aic(self) -> float:
         """Akaike's criterion, of the fit without crossing, with sampling weights of mean 1."""
-        return self._deviance() + 2 * self.definition.whole_spec.n_free
+        return self._deviance() + 2 * (self.definition.whole_spec.n_free - self._n_removed)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, on the same terms as `aic`."""
-        return self._deviance() + np.log(self.nobs) * self.definition.whole_spec.n_free
+        return self._deviance() + np.log(self.nobs) * (
+            self.definition.whole_spec.n_free - self._n_removed
+        )
 
     @property
     def llr(self) -> float:
@@ -325,6 +349,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     # Tests
 
     def t_test(self, r_matrix: Any, use_t: bool | None = None, **unknown: Any) -> ContrastResults:
+        self.definition.require_unselected("t_test")
         if self.crossing_rate:
             warn(
                 "This fit's curves cross, so its z-tests are not reliable. Use wald_test, or fit "
@@ -379,6 +404,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         """
         definition, estimator = self.definition, self.cov_estimator
         form = form if form is None else choose("form", form, ("wald", "score"))
+        definition.require_unselected("Brant's test")
         require_slopes_to_compare(definition.spec, "Brant's test")
         is_plain = not (definition.has_likelihood or definition.has_sampling_weights)
         if is_plain and isinstance(estimator, Robust) and not estimator.is_corrected:
@@ -417,6 +443,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         response variables. *Applied Statistics* 39, 205-217.
         """
         definition, spec, notes = self.definition, self.definition.spec, []
+        definition.require_unselected("parallel_test")
         require_slopes_to_compare(spec, "parallel_test")
         self.training_data.require_rows("parallel_test")
         if kind is None:
@@ -696,7 +723,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             )
         if self.definition.spec.can_cross:
             tables.append(Table.facts({"Crossing rate": summary.crossing_rows(self)}))
-        if self.definition.layout.freed and self.definition.layout.n_cuts > 1:
+        spec = self.definition.spec
+        if spec.layout.freed and spec.layout.n_cuts > 1 and not spec.penalty.selects:
             try:
                 test = self._free_feature_test(self.refits.uncrossed())
                 tables.append(summary.equal_slopes_table(test))
@@ -728,6 +756,8 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
     def _notes(self) -> list[str]:
         notes = self.caveats
+        if self.definition.spec.penalty.selects:  # The other notes are about tests.
+            return notes
         if self.crossing_rate:
             notes.append("AIC, BIC and the joint tests use the fit that does not cross.")
         if self.definition.spec.monotone:

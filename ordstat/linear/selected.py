@@ -3,6 +3,7 @@
 import numpy as np
 
 from ordstat.objective.layout import Layout
+from ordstat.objective.penalty import semi_parallel
 
 
 def selected_columns(layout: Layout, params: np.ndarray) -> np.ndarray:
@@ -16,3 +17,12 @@ def unequal_columns(layout: Layout, params: np.ndarray) -> np.ndarray:
     """Return the freed columns whose slopes differ between cuts."""
     by_cut = params[layout.blocks.freed].reshape(-1, layout.n_cuts)
     return np.array(layout.freed, int)[np.ptp(by_cut, axis=1) > 0]
+
+
+def count_removed(layout: Layout, params: np.ndarray) -> int:
+    """Count the slopes that are zero, or that only repeat their column's common slope."""
+    by_cut = params[layout.blocks.freed].reshape(-1, layout.n_cuts)
+    n_kept = np.count_nonzero(params[layout.blocks.shared]) + np.count_nonzero(
+        semi_parallel(by_cut)
+    )
+    return int(layout.blocks.slopes.stop - n_kept)

@@ -21,6 +21,7 @@ from ordstat.linear.definition import Definition
 from ordstat.linear.fit_checks import describe_infinite_slopes
 from ordstat.linear.ordered_terms import step_positions
 from ordstat.linear.specify import omitted_names
+from ordstat.objective.layout import Layout
 from ordstat.options import listing
 from ordstat.report import Table, coefficient_table, number
 from ordstat.results.parameters import ParameterTable
@@ -96,6 +97,8 @@ def tables_by_kind(
     else:
         frame = results.summary_frame(alpha).iloc[:, 3:]
         shown, notes = sections(results, hidden_terms)
+        if spec.penalty.selects:
+            shown = _without_unselected(spec.layout, results.estimates.params, shown)
     frames = {title: frame.iloc[where] for title, where in shown.items()}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
@@ -108,6 +111,16 @@ def tables_by_kind(
         for title, each in frames.items()
     ]
     return tables, notes
+
+
+def _without_unselected(
+    layout: Layout, params: np.ndarray, shown: dict[str, list[int]]
+) -> dict[str, list[int]]:
+    """Leave out the slopes of the columns that have only zeros."""
+    is_kept = np.ones(len(params), bool)
+    is_kept[layout.positions_by_cut] = layout.effective(params).any(axis=0)
+    kept = {title: [j for j in where if is_kept[j]] for title, where in shown.items()}
+    return {title: where for title, where in kept.items() if where}
 
 
 def _has_many_columns(definition: Definition) -> bool:
@@ -192,8 +205,13 @@ def facts(results: "Results") -> dict[str, str]:
     definition, estimates, spec = results.definition, results.estimates, results.definition.spec
     lines = model_facts(definition) | solver_facts(results, METHODS[estimates.method].title)
     if spec.penalty or not definition.has_likelihood:
-        penalty = f", with an L2 penalty of alpha = {spec.penalty.alpha:g}" if spec.penalty else ""
+        penalty = f", with {_describe_penalty(definition)}" if spec.penalty else ""
         lines["Objective"] = number(estimates.objective, 3) + penalty
+    if spec.penalty.selects:
+        counts = len(results.selected_features), len(spec.layout.columns)
+        lines["Selected"] = "{:,} of {:,} columns; the others have slopes of zero".format(*counts)
+        if spec.layout.freed and spec.layout.n_cuts > 1:
+            lines["Unequal slopes"] = listing(results.selected_free_features, 20, str) or "none"
     if definition.has_likelihood:
         name = "Pseudo log-lik." if definition.has_sampling_weights else "Log-likelihood"
         lines[name] = f"{results.llf:.3f}"
@@ -201,6 +219,18 @@ def facts(results: "Results") -> dict[str, str]:
     if criteria := information_criteria(results):
         lines["AIC, BIC"] = f"{criteria['aic']:.3f}, {criteria['bic']:.3f}"
     return lines
+
+
+def _describe_penalty(definition: Definition) -> str:
+    penalty, names = definition.spec.penalty, definition.names
+    mixed = f"an elastic net (l1_ratio = {penalty.l1_ratio:g})"
+    kind = {0.0: "an L2 penalty", 1.0: "an L1 penalty"}.get(penalty.l1_ratio, mixed)
+    text = f"{kind} of alpha = {penalty.alpha:g}"
+    text += "" if penalty.units is None else " on standardised slopes"
+    if penalty.weights is not None and not np.isin(penalty.weights, (0, 1)).all():
+        text += ", times penalty_weights"
+    spared = [names.columns[j] for j in penalty.spared(definition.layout.columns)]
+    return text + (f", sparing {listing(spared, 5, str)}" if spared else "")
 
 
 def information_criteria(results: "Results") -> dict[str, float]:
@@ -257,6 +287,8 @@ def _monotone_tables(results: "Results") -> list[Table]:
     if not (positions := results.level_positions):
         return []
     effects = results.monotone_effects.rename(columns={"estimate": "coef", "std_error": "std err"})
+    if results.definition.spec.penalty.selects:
+        effects = effects[["coef"]]
     lines = {}
     for name, values in positions.items():
         labels = [label_text(label) for label in values.index]

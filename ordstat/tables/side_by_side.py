@@ -14,6 +14,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from ordstat.data.columns import label_text
 from ordstat.exceptions import NotAvailableError
+from ordstat.linear.definition import SPOILED_BY_SELECTION
 from ordstat.margins.table import MarginsTable
 from ordstat.options import choose, flag, proportion, reject_unknown
 from ordstat.report import FrameSummary, probability
@@ -131,10 +132,12 @@ def summary_col(
         for note in dict.fromkeys(own[0].notes):
             notes[note].append(name)
     if style.statistic and all(np.isnan(column.figures[:, 1]).all() for column in columns):
-        raise NotAvailableError(
-            f"No result has standard errors. {' '.join(notes)} For the estimates alone, pass "
-            "statistic=None."
-        )
+        if not any(SPOILED_BY_SELECTION in note for note in notes):  # for which there is no remedy
+            raise NotAvailableError(
+                f"No result has standard errors. {' '.join(notes)} For the estimates alone, pass "
+                "statistic=None."
+            )
+        style = _Style.read(None, False, float_format, alpha)
 
     every = _in_order(columns)
     wanted = [regressor_order] if isinstance(regressor_order, str) else regressor_order
