@@ -7,6 +7,7 @@ import numpy as np
 
 from ordstat.data.limits import MAX_COLUMNS
 from ordstat.estimation.specification import Specification
+from ordstat.limits import MAX_DENSE_PARAMETERS, MAX_IMPLICIT_BORDER_CELLS
 from ordstat.linalg.columns import Columns, dense_part, exclusive_marks, sparse_marks
 from ordstat.linalg.rank import are_dummies
 
@@ -48,7 +49,14 @@ def implicit_columns(spec: Specification, exog: Columns) -> np.ndarray | None:
     ):
         return None
     marks = (sparse_marks(exog) | has_many_dense(exog))[spec.layout.selectors[0]]
-    return marks if np.count_nonzero(marks) > MANY_COLUMNS else None
+    if np.count_nonzero(marks) <= MANY_COLUMNS:
+        return None
+    # Any dense columns are eliminated exactly, if there is room for their part of the border.
+    for each in (marks, np.ones(len(marks), bool)):
+        n_others = spec.layout.size - (n_own := np.count_nonzero(each))
+        if n_others <= MAX_DENSE_PARAMETERS and n_others * n_own <= MAX_IMPLICIT_BORDER_CELLS:
+            return each
+    return None
 
 
 @dataclass(frozen=True, eq=False)

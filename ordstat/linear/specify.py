@@ -25,7 +25,12 @@ from ordstat.exceptions import (
 )
 from ordstat.families import FAMILIES, LINKS, MARGINS, Likelihood
 from ordstat.inference.constraints import is_empty, keeps_meaning, read_constraints
-from ordstat.limits import MAX_BORDER_CELLS, MAX_DENSE_PARAMETERS, refuse_too_many
+from ordstat.limits import (
+    MAX_BORDER_CELLS,
+    MAX_DENSE_PARAMETERS,
+    MAX_IMPLICIT_BORDER_CELLS,
+    refuse_too_many,
+)
 from ordstat.linalg.columns import exclusive_marks
 from ordstat.linear.definition import Definition, build_problem, lack_of_penalty
 from ordstat.linear.free_features import read_free_features
@@ -260,7 +265,12 @@ def _refuse_too_wide(spec: Specification, n_columns: int) -> None:
     if option := gram_needed_by(spec):
         remedy = f" with {option}. Do without that, or use fewer columns"
     else:
-        remedy = ". Use fewer columns, or free fewer"
+        n_others = spec.layout.size - len(spec.layout.shared)
+        remedy = (
+            f" with {n_others:,} cut points, freed slopes and scale terms. More columns allow "
+            f"{MAX_DENSE_PARAMETERS:,} of those, and {MAX_IMPLICIT_BORDER_CELLS:,} for the "
+            "product. Merge levels, or use or free fewer columns"
+        )
     raise SizeError(f"exog has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}{remedy}.")
 
 
@@ -282,10 +292,10 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
         refuse_too_many(layout.size, "A threshold structure", layout.n_cuts)
     if n_eliminated and (size > MAX_DENSE_PARAMETERS or size * n_eliminated > MAX_BORDER_CELLS):
         raise SizeError(
-            f"The model has {n_eliminated:,} sparse or wide columns, and {size:,} other "
+            f"The model has {n_eliminated:,} dummies in its largest term, and {size:,} other "
             f"parameters with {layout.n_cuts + 1:,} levels. The limits are "
             f"{MAX_DENSE_PARAMETERS:,} others, and {MAX_BORDER_CELLS:,} for the product. Merge "
-            "levels or categories, or free fewer columns."
+            "levels or categories."
         )
     n_terms = n_rows * (2 if family.adjacent else layout.n_cuts)
     limit = MAX_HINGE_TERMS if not family.is_smooth else np.inf if family.adjacent else MAX_TERMS

@@ -129,22 +129,31 @@ class MemoryBlocks(Blocks):
     def __init__(self, whole: Block) -> None:
         self.whole = whole
         self.n_rows = whole.n_rows
+        self._pieces: tuple[list[slice], list[Block]] = [], []
+
+    def _split(self, slices: list[slice]) -> list[Block]:
+        """Return the blocks. The last ones are kept, since SciPy copies what it slices."""
+        if len(slices) == 1:
+            return [self.whole]
+        if (pieces := self._pieces)[0] != slices:
+            pieces = self._pieces = slices, list(map(self.whole.rows, slices))
+        return pieces[1]
 
     def map(
         self, function: Callable[[Block], Result], width: int = 0, at_least: int = 0
     ) -> Iterable[Result]:
         """Apply `function` to each block, in order."""
-        slices = self.whole.slices(width, at_least)
+        blocks = self._split(self.whole.slices(width, at_least))
 
-        def run(rows: slice) -> Result:
+        def run(block: Block) -> Result:
             # Trial steps overflow by design, and this setting is local to each thread.
             with np.errstate(all="ignore"):
-                return function(self.whole if len(slices) == 1 else self.whole.rows(rows))
+                return function(block)
 
         # A block's Gram matrix can take hundreds of megabytes, which limits how many may wait.
         n_dense = row_width(self.whole.exog)
         gram_cells = n_dense**2 + 1 if n_dense <= MAX_DENSE_PARAMETERS else 1
-        return thread_map(run, slices, max(_MOST_WAITING_CELLS // gram_cells, 1))
+        return thread_map(run, blocks, max(_MOST_WAITING_CELLS // gram_cells, 1))
 
     def transformed(self, function: Callable[[Block], Block]) -> "MemoryBlocks":
         """Return the rows with `function` applied to them."""

@@ -204,6 +204,8 @@ def test_what_needs_a_gram_matrix_is_refused_by_name(wide):
         Model(WIDE_Y, WIDE, loss="all_threshold", margin="hinge")
     with pytest.raises(SizeError, match="threshold structure"):
         Model(WIDE_Y, WIDE, alpha=1, threshold_structure="equidistant")
+    with pytest.raises(SizeError, match="499 cut points"):
+        Model(np.arange(500), sparse.hstack(11 * [WIDE]), alpha=1)
     with pytest.raises(ValueError, match="alpha=1"):
         Model(WIDE_Y, WIDE).fit()
     with pytest.raises(SizeError, match="replicates"):
