@@ -9,6 +9,7 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
+from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import Robust
 from ordstat.data.training import TrainingData
 from ordstat.estimation.null_model import estimated_effects, has_nested_null
@@ -113,6 +114,12 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         if self.crossing_rate:
             warn(equal_slopes.REFITTED, CrossingWarning)
         return self.refits.uncrossed()
+
+    def _margins_covariance(self) -> Covariance:
+        if not self.definition.spec.penalty.selects:
+            return super()._margins_covariance()
+        # Predictions and effects still describe the fit, though they have no errors.
+        return Covariance(np.full((self.definition.layout.size, 1), np.nan))
 
     def _require_odds_ratios(self) -> None:
         self.definition.require_likelihood("An odds ratio")
@@ -767,9 +774,10 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return notes
 
     def _fit_table_statistics(self) -> dict[str, Any]:
+        unused = {"se_type": "none"} if self.definition.spec.penalty.selects else {}
         if not self.definition.has_likelihood:
-            return {}
-        statistics = {"ll": self.llf, "pseudo_r2": self.prsquared, "llnull": self.llnull}
+            return unused
+        statistics = unused | {"ll": self.llf, "pseudo_r2": self.prsquared, "llnull": self.llnull}
         return statistics | summary.information_criteria(self)
 
     # Storage

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ordstat import prediction
+from ordstat.covariance.matrix import Covariance
 from ordstat.distribution import OrdinalDistribution
 from ordstat.distribution.target import Target
 from ordstat.margins import predictions
@@ -32,10 +33,14 @@ class ProbabilityResults(ThresholdResults):
     def _aliases(self) -> Aliases | None:
         return self.definition.estimability.aliases.get("exog")  # type: ignore[attr-defined]
 
+    def _margins_covariance(self) -> Covariance:
+        return self.estimates.covariance_for()
+
     def _margins(self) -> Margins:
         curves, notes = self.curves, [_CROSSING] if self.crossing_rate else []
         notes += [f"Tests and intervals: {self.reference.description}."] if self.use_t else []
-        covariance, notes = self.estimates.covariance_for(), [*curves.notes, *notes]
+        notes += [self.estimates.why_no_covariance] if self.estimates.covariance is None else []
+        covariance, notes = self._margins_covariance(), [*curves.notes, *notes]
         return Margins(self.training_data, curves, covariance, self.reference, notes)
 
     def predict_distribution(
@@ -114,7 +119,7 @@ class ProbabilityResults(ThresholdResults):
         reject_unknown(unknown, self.get_prediction)
         curves, target = self.curves, self._target(which, threshold, q, codes)
         rows = read_rows(self.training_data, exog, offset, exog_scale)
-        covariance = self.estimates.covariance_for()
+        covariance = self._margins_covariance()
         return get_prediction(curves, covariance, self.reference, target, self.nobs, *rows)
 
     def average_prediction(
