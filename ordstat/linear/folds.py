@@ -42,9 +42,10 @@ def read_folds(data: TrainingData, cv: Any, groups: Any, random_state: Any) -> l
     folds = [fold for fold in folds if len(fold.test)]
     if not folds or not all(len(fold.train) for fold in folds):
         raise ValueError("cv needs rows to train on and rows to hold out in every fold.")
-    if codes is not None and any(np.isin(codes[f.test], codes[f.train]).any() for f in folds):
+    units = np.arange(len(levels)) if codes is None else codes
+    if any(np.isin(units[fold.test], units[fold.train]).any() for fold in folds):
         raise ValueError(
-            "cv puts rows of one group on both sides of a fold, which would flatter the fit. Pass "
+            "cv puts a row or a group on both sides of a fold, which would flatter the fit. Pass "
             "a number as cv, or a splitter that respects groups, such as GroupKFold."
         )
     return folds
