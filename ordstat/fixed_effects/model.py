@@ -282,7 +282,7 @@ class FixedEffectsOrdinalModel(Storable):
             In the order of ``exog_names``; by default zeros.
         maxiter : int, default 100
             The most steps.
-        cov_type : {"cluster", "jackknife", "bootstrap", "survey", "nonrobust"}
+        cov_type : {"cluster", "jackknife", "bootstrap", "survey", "replicate", "nonrobust"}
             By default "cluster". "nonrobust" is valid only for an outcome with two levels.
         cov_kwds : dict, optional
             As in :meth:`GeneralizedOrdinalModel.fit`. The clusters are the model's groups, unless

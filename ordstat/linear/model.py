@@ -278,14 +278,19 @@ class GeneralizedOrdinalModel(LinearModel):
             for; 1e-7 by default, and 0 runs all the steps.
         learning_rate : float, optional
             Adam's, 0.1 by default. Given alone, it selects Adam.
-        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "jackknife", "survey", "bootstrap"}
+        cov_type : str, optional
+            "nonrobust", "HC0", "HC1", "cluster", "jackknife", "survey", "replicate" or "bootstrap".
             By default "nonrobust", but "survey" with sampling weights and "HC0" for a
-            threshold loss. The hinge has only "bootstrap" and "jackknife".
+            threshold loss. The hinge has only those that refit.
         cov_kwds : dict, optional
             For "cluster", ``groups``: a column name or values, or a list of two; and statsmodels'
             ``use_correction`` and ``df_correction``. For "jackknife", ``groups``. For "survey",
-            ``strata`` and the sampling units, ``psu`` or ``groups``. For "bootstrap",
-            ``n_boot`` (200), ``random_state`` (0) and ``groups``.
+            ``strata``, the sampling units ``psu``, the population sizes or sampling fractions
+            ``fpc``, and ``single_unit`` ("error", "center", "certainty" or "average"). For
+            "replicate", ``weights`` (the columns, or the stem of their names) and ``method``
+            ("jk1", "jk2", "jkn", "brr", "fay" with ``rho``, "sdr" or "bootstrap"); also ``scale``,
+            ``df``, ``mse``, ``combined`` and ``refit``. For "bootstrap", ``n_boot`` (200),
+            ``random_state`` (0), and ``groups`` or the keywords of "survey".
         disp : bool, default False
             Show progress.
         use_t : bool, optional

@@ -42,7 +42,9 @@ PARTS |= {
     "goodness_of_fit": partial(run_r, "goodness_of_fit"),
     "mixed": mixed.regenerate,
     "mord": mord_fits.regenerate,
+    "pooling": partial(run_r, "pooling"),
     "programmes": margin_programmes.regenerate,
+    "surveys": partial(run_r, "surveys"),
 }
 
 
