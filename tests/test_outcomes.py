@@ -81,6 +81,14 @@ def test_draws_follow_the_predictions_and_new_rows_are_classified(model):
     assert_allclose(result.classification_table(new.y.str.upper()[::-1], new), expected)
 
 
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_draws_invert_the_cumulative_probabilities(data, link):
+    result = ordinal("y ~ x", data, scale="~ z", link=link).fit()
+    uniforms = np.random.default_rng(5).random((500, 1))
+    expected = (result.predict(which="cumprob") <= uniforms).sum(axis=1)
+    assert result.simulate(random_state=5).tolist() == expected.tolist()
+
+
 def test_a_pooled_fit_draws_from_each_of_its_fits(data):
     fits = [ordinal("y ~ x", data.assign(x=sign * data.x)).fit() for sign in (1, -1)]
     pooled, new = pool(fits), pd.DataFrame({"x": np.full(400, 2.0)}, index=[7] * 400)

@@ -7,6 +7,7 @@ their regression on the fit's own scores, and the rest decides the statistic's d
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -17,14 +18,17 @@ from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.families import Likelihood
+from ordstat.families.coupling import Coupling
 from ordstat.inference.hypotheses import ChiSquareTest, ratio_test
 from ordstat.inference.reference import Reference
 from ordstat.linalg.columns import stack
+from ordstat.linalg.hessian import Hessian
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.predictor import Predictor
 
 # A standardised variance below this is rounding: the model fits that figure exactly.
 _FITTED_EXACTLY = 1e-7
+_MANY_LEVELS = 100
 _SATURATED = "The model fits every group exactly, so there is nothing left to test."
 
 
@@ -70,29 +74,29 @@ class GroupedFit:
         rows = (np.flatnonzero(codes == group) for group in range(self.n_groups))
         return [MemoryBlocks(blocks.whole.rows(each)) for each in rows]
 
-    def _by_group(self, function: Callable[[Predictor, Block], tuple]) -> list[np.ndarray]:
-        """Add up some figures of the predictor at all cuts, with the groups on a first axis."""
-        problem, n_cuts = self.fit.problem, self.fit.problem.spec.layout.n_cuts
-        width = 8 * n_cuts * (1 if self._family.adjacent else n_cuts)
-        totals = [
-            group.total(lambda block: function(self._predictor(block), block), width)
-            for group in self._groups
-        ]
-        return [np.array(each) / problem.weight_unit for each in zip(*totals, strict=True)]
+    @property
+    def has_many_levels(self) -> bool:
+        """Whether to avoid any work for each row and level, as an expectation takes."""
+        return self._family.adjacent and len(self.fit.problem.counts) > _MANY_LEVELS
+
+    def _by_group(self, function: Callable[[Block], tuple], width: int) -> list[np.ndarray]:
+        """Add up some figures of the rows, with the groups on a first axis."""
+        totals = [group.total(function, width) for group in self._groups]
+        unit = self.fit.problem.weight_unit
+        return [np.array(each) / unit for each in zip(*totals, strict=True)]
 
     def _predictor(self, block: Block) -> Predictor:
         return self.fit.problem.objective.row_loss.predictor(self.fit.solution.point, block, False)
 
-    def _residuals(self, predictor: Predictor, block: Block) -> np.ndarray:
-        levels = np.arange(len(predictor.t) + 1)[:, None]
-        return (block.levels == levels) - self._family.probabilities(predictor.t)
+    def _probabilities(self, block: Block) -> np.ndarray:
+        return self._family.probabilities(self._predictor(block).t)
 
     def _placed(self, values: np.ndarray, block: Block) -> np.ndarray:
         """Repeat each row's values for every group, with zeros for the groups not its own."""
         is_own = self.group_of(block) == np.arange(self.n_groups)[:, None]
         return (is_own[:, None] * values).reshape(-1, block.n_rows)
 
-    def _adjusted(self, sums: _Sums, cross: np.ndarray) -> _Sums:
+    def _adjusted(self, sums: _Sums, cross: np.ndarray, information: Hessian) -> _Sums:
         """Regress sums on the gradient of the loss, given their covariance with it.
 
         The gradient is not zero under a binding constraint or bias reduction, and the total then
@@ -100,7 +104,7 @@ class GroupedFit:
         """
         problem, point = self.fit.problem, self.fit.solution.point
         objective, unit = problem.objective, problem.weight_unit
-        if (factor := objective.information(point).factor()) is None:
+        if (factor := information.factor()) is None:
             raise NotAvailableError("The fit's information matrix is singular.")
         cross = problem.coordinates.free.contract(cross.T)
         slopes = unit * factor.solve(cross).T
@@ -140,38 +144,61 @@ class GroupedFit:
     def counts(self) -> list[np.ndarray]:
         """The observed and the expected weight of each group and level."""
 
-        def add_up(predictor: Predictor, block: Block) -> tuple:
+        def add_up(block: Block) -> tuple:
             assert block.levels is not None
-            expected = block.weigh(self._family.probabilities(predictor.t)).sum(axis=1)
+            expected = block.weigh(self._probabilities(block)).sum(axis=1)
             return np.bincount(block.levels, block.weights, len(expected)), expected
 
-        return self._by_group(add_up)
+        return self._by_group(add_up, 8 * len(self.fit.problem.counts))
 
     # Lipsitz's test
 
+    def _terms(self, block: Block, order: int) -> tuple[Predictor, Any]:
+        return self.fit.problem.objective.row_loss.terms(self.fit.solution.point, order, block)
+
     def _shift_scores(self, block: Block) -> np.ndarray:
         """Return each row's derivative of the loss in a column of ones."""
-        predictor, terms = self.fit.problem.objective.row_loss.terms(
-            self.fit.solution.point, 1, block
-        )
-        assert terms.gradient is not None
+        predictor, terms = self._terms(block, 1)
         return terms.gradient.sum(axis=0) * _precision(predictor)
+
+    def _curvatures(self, block: Block) -> tuple[Predictor, np.ndarray, Coupling]:
+        """Return the weighted information in `t`: expected, or with many levels observed."""
+        if self.has_many_levels:
+            predictor, (_, _, curvature, coupling) = self._terms(block, 2)
+        else:
+            predictor = self._predictor(block)
+            curvature, coupling = self._family.information(predictor.t)
+        return (
+            predictor,
+            block.weigh(curvature),
+            coupling if coupling is None else block.weigh(coupling),
+        )
 
     @cached_property
     def _shifts(self) -> tuple[_Sums, np.ndarray]:
         """The whitened scores of the shifts that the model cannot imitate, and those shifts."""
 
-        def add_up(predictor: Predictor, block: Block) -> tuple:
-            precision = _precision(predictor)
-            by_t = block.weigh(self._family.information(predictor.t)[0] * precision)
-            total = block.weigh(self._shift_scores(block)).sum()
-            return total, (by_t * precision).sum(), predictor.gradient(by_t)
+        def add_up(block: Block) -> tuple:
+            predictor, curvature, _ = self._curvatures(block)
+            precision, total = _precision(predictor), block.weigh(self._shift_scores(block)).sum()
+            return (
+                total,
+                (curvature * precision**2).sum(),
+                predictor.gradient(curvature * precision),
+            )
+
+        def hessian(block: Block) -> Hessian:
+            predictor, curvature, coupling = self._curvatures(block)
+            return predictor.hessian(None, curvature, coupling)
 
         def terms(block: Block) -> np.ndarray:
             return self._placed(self._shift_scores(block), block)
 
-        totals, information, cross = self._by_group(add_up)
-        sums = self._adjusted(_Sums(totals, np.diag(information), terms), cross)
+        problem = self.fit.problem
+        width = 0 if self.has_many_levels else 8 * len(problem.counts)
+        totals, information, cross = self._by_group(add_up, width)
+        own = problem.coordinates.free.contract_hessian(problem.blocks.total(hessian, width))
+        sums = self._adjusted(_Sums(totals, np.diag(information), terms), cross, own)
         units = np.sqrt(information.clip(1e-300))
         variances, vectors = np.linalg.eigh(sums.covariance / np.outer(units, units))
         if not (kept := variances > _FITTED_EXACTLY).any():
@@ -234,18 +261,23 @@ class GroupedFit:
     def pearson_test(self, cells: np.ndarray) -> ChiSquareTest:
         """Refer it to its own distribution. Each row of `cells` marks some to be taken as one."""
 
-        def add_up(predictor: Predictor, block: Block) -> tuple:
+        def add_up(block: Block) -> tuple:
+            predictor = self._predictor(block)
             p = self._family.probabilities(predictor.t)
             by_cut = predictor.jacobian(block.weigh(self._family.cumulative(predictor.t)[1]))
             return block.weigh(p) @ p.T, -np.diff(by_cut, prepend=0, append=0).T
 
         def terms(block: Block) -> np.ndarray:
-            return self._placed(self._residuals(self._predictor(block), block), block)
+            p = self._probabilities(block)
+            return self._placed((block.levels == np.arange(len(p))[:, None]) - p, block)
 
         observed, expected = (each.ravel() for each in self.counts)
-        products, cross = self._by_group(add_up)
+        n_levels = len(self.fit.problem.counts)
+        width = 8 * n_levels * (1 if self._family.adjacent else n_levels)
+        products, cross = self._by_group(add_up, width)
         raw = _Sums(observed - expected, np.diag(expected) - linalg.block_diag(*products), terms)
-        sums = self._adjusted(raw, np.vstack(cross))
+        information = self.fit.problem.objective.information(self.fit.solution.point)
+        sums = self._adjusted(raw, np.vstack(cross), information)
         sums = sums.combined(cells / np.sqrt(cells @ expected)[:, None])
         if sums.covariance.trace() < len(cells) * _FITTED_EXACTLY:
             raise NotAvailableError(_SATURATED)

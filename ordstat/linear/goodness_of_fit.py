@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,9 +38,10 @@ class GoodnessOfFitTest:
     ----------
     statistic, df, pvalue : float
         The p-value allows for the covariance and the form, so it need not be the chi-square's.
-    observed, expected : DataFrame
+    n_groups : int
+    observed, expected : DataFrame or None
         The weight of each level in each group, from the lowest predictions to the highest.
-        Sampling weights have a mean of 1.
+        Sampling weights have a mean of 1. They are None past 100 levels of a cumulative model.
     notes : list of str
         Which form and distribution the test uses.
     """
@@ -48,9 +50,10 @@ class GoodnessOfFitTest:
     statistic: float
     pvalue: float
     df: int
-    observed: pd.DataFrame
-    expected: pd.DataFrame
+    n_groups: int
     notes: list[str]
+    observed: Any = None
+    expected: Any = None
 
     def summary(self) -> Summary:
         """Tabulate the test, and the counts if there are few levels.
@@ -61,8 +64,8 @@ class GoodnessOfFitTest:
             It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         test = {"statistic": self.statistic, "df": self.df, "pvalue": self.pvalue}
-        tables = [Table.from_frame("", pd.DataFrame(test, [f"{len(self.observed)} groups"]))]
-        if self.observed.shape[1] <= _MAX_PRINTED_LEVELS:
+        tables = [Table.from_frame("", pd.DataFrame(test, [f"{self.n_groups} groups"]))]
+        if self.observed is not None and self.observed.shape[1] <= _MAX_PRINTED_LEVELS:
             rows = []
             for group, observed in self.observed.iterrows():
                 rows.append([f"Group {group}", *map(count, observed)])
@@ -88,7 +91,7 @@ def lipsitz_test(
     report, reason = partial(_report, "Lipsitz's test", refits, grouped), _why_not_classical(refits)
     if kind == "lr" and reason:
         raise NotAvailableError(f'kind="lr" is not valid, since {reason}. Use kind="score".')
-    if kind is None and grouped.counts[1].mean() < _FILLED_CELL:
+    if kind is None and grouped.fit.problem.counts.mean() < _FILLED_CELL * grouped.n_groups:
         reason = reason or f"there are under {_FILLED_CELL} rows for each group and level"
     if kind != "score" and not reason:
         try:
@@ -190,8 +193,8 @@ def _report(
     if refits.definition.end_categories:
         lines.append("Rows that an infinite slope fits exactly are left out.")
     index = pd.RangeIndex(1, grouped.n_groups + 1, name="group")
-    observed, expected = (
-        pd.DataFrame(levels.widen(each), index, level_index(levels.labels))
-        for each in grouped.counts
+    counts = [] if grouped.has_many_levels else grouped.counts
+    tables = (
+        pd.DataFrame(levels.widen(each), index, level_index(levels.labels)) for each in counts
     )
-    return GoodnessOfFitTest(title, *test, observed, expected, lines)
+    return GoodnessOfFitTest(title, *test, grouped.n_groups, lines, *tables)

@@ -37,11 +37,14 @@ from ordstat.linear.fit_checks import require_slopes_to_compare
 from ordstat.linear.infinite_profile import infinite_profile
 from ordstat.linear.matrix_free import is_too_wide_to_share, without_covariance
 from ordstat.linear.refits import Refits
+from ordstat.linear.simulation import ROW_OPTIONS, draw
+from ordstat.margins.predictions import check_rows
+from ordstat.margins.rows import read_rows
 from ordstat.metrics import MAX_TABLE_LEVELS
 from ordstat.options import choose, reject_unknown
 from ordstat.report import Summary, Table
 from ordstat.results.estimates import Estimates
-from ordstat.results.outcomes import OutcomeResults
+from ordstat.results.outcomes import Draws, OutcomeResults
 from ordstat.results.parameters import ParameterTable
 from ordstat.results.probabilities import ProbabilityResults
 from ordstat.threads import serial_blas
@@ -489,8 +492,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         -----
         Either statistic is referred to chi-square on one degree of freedom less than the groups,
         and less any indicators that the model's columns already span. The score test uses the
-        expected information. Under any other covariance it gets Rao and Scott's second-order
-        correction, which serves even where the clusters are fewer than the groups.
+        expected information, or the observed one past 100 levels. Under any other covariance it
+        gets Rao and Scott's second-order correction, which serves even where the clusters are fewer
+        than the groups.
 
         References
         ----------
@@ -703,6 +707,15 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     def fittedvalues(self) -> Any:
         """The default prediction for the training rows."""
         return self.predict()
+
+    def _draw(
+        self, exog: Any, n: int, random: np.random.Generator, **rows: Any
+    ) -> tuple[np.ndarray, pd.Index | None]:
+        reject_unknown(rows.keys() - ROW_OPTIONS, self.simulate, ROW_OPTIONS)
+        curves, (block, index) = self.curves, read_rows(self.training_data, exog, **rows)
+        draws = Draws.empty(block.n_rows, n, random)
+        draw(curves, block, check_rows(curves.estimability, block)[0], draws)
+        return draws.codes, index
 
     # Reports
 

@@ -23,6 +23,7 @@ from ordstat.io.storable import Storable
 from ordstat.linear import predictions
 from ordstat.linear import summary as linear_summary
 from ordstat.linear.results import GeneralizedOrdinalResults
+from ordstat.linear.simulation import ROW_OPTIONS
 from ordstat.margins.rows import GroupedRows
 from ordstat.mixed import simulation, summary
 from ordstat.mixed.curves import GroupEffects, MixedCurves
@@ -32,7 +33,7 @@ from ordstat.mixed.nesting import boundary_test, count_restrictions
 from ordstat.options import proportion, reject_unknown
 from ordstat.report import Summary, Table
 from ordstat.results.estimates import Estimates
-from ordstat.results.outcomes import ROW_OPTIONS, OutcomeResults
+from ordstat.results.outcomes import OutcomeResults
 from ordstat.results.parameters import ParameterTable
 from ordstat.results.probabilities import ProbabilityResults
 

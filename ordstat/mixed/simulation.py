@@ -8,6 +8,7 @@ import pandas as pd
 from ordstat.covariance.sandwich import square_root
 from ordstat.data.grouping import new_group_columns
 from ordstat.data.training import TrainingData
+from ordstat.linear import simulation
 from ordstat.linear.curves import LinearCurves
 from ordstat.margins.predictions import check_rows
 from ordstat.margins.rows import GroupedRows, read_rows
@@ -45,7 +46,7 @@ def draw(
         for codes, loading in zip(groups, loadings, strict=True):
             normals = random.standard_normal((len(loading), codes.max(initial=0) + 1))
             offset = offset + (loading * normals[:, codes]).sum(axis=0)
-        draws.sample(number).follow(given_effects, block._replace(offset=offset), sides)
+        simulation.draw(given_effects, block._replace(offset=offset), sides, draws.sample(number))
     return draws.codes, index
 
 

@@ -1,5 +1,6 @@
 """Outcomes under a fit: tabulated against those observed, and drawn at random."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,34 +13,25 @@ from ordstat.data.training import TrainingData
 from ordstat.distribution import statistics
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import SizeError
-from ordstat.margins.curves import Curves
-from ordstat.margins.predictions import check_rows, fill
-from ordstat.margins.rows import read_rows, read_weights
+from ordstat.margins.rows import read_weights
 from ordstat.metrics import MAX_TABLE_LEVELS
-from ordstat.objective.blocks import Block
-from ordstat.options import reject_unknown, whole_number
+from ordstat.options import whole_number
 from ordstat.threads import serial_blas
 
-ROW_OPTIONS = ("offset", "exog_scale")
 
+class OutcomeResults(ABC):
+    """The results of a model that predicts labels."""
 
-class OutcomeResults:
-    """The results of a model that predicts labels. One without `curves` overrides `_draw`."""
-
-    # Subclasses give these as properties.
+    # Subclasses give these, as properties or methods.
     training_data: Any
     levels: Any
-    curves: Any
     predict: Any
 
+    @abstractmethod
     def _draw(
         self, exog: Any, n: int, random: np.random.Generator, **rows: Any
     ) -> tuple[np.ndarray, pd.Index | None]:
         """Return `n` positions among the fitted levels for each row, or -1, and the rows' index."""
-        reject_unknown(rows.keys() - ROW_OPTIONS, self.simulate, ROW_OPTIONS)
-        curves, (block, index) = self.curves, read_rows(self.training_data, exog, **rows)
-        sides, _ = check_rows(curves.estimability, block)
-        return Draws.empty(block.n_rows, n, random).follow(curves, block, sides), index
 
     def classification_table(
         self, endog: Any = None, exog: Any = None, *, weights: Any = None, **options: Any
@@ -184,8 +176,3 @@ class Draws:
     def sample(self, number: int) -> "Draws":
         """Return a view of one sample."""
         return Draws(self.uniforms[:, number : number + 1], self.codes[:, number : number + 1])
-
-    def follow(self, curves: Curves, block: Block, sides: np.ndarray | None) -> np.ndarray:
-        """Draw from a model's probabilities for these rows, and return the codes."""
-        fill(curves, block, sides, self)  # type: ignore[arg-type]
-        return self.codes

@@ -147,6 +147,17 @@ def test_a_strong_predictor_merges_cells_and_takes_the_score_test():
         result.lipsitz_test(kind="lr")
 
 
+@pytest.mark.parametrize("scale", [None, "~ arm"])
+def test_a_continuous_outcome_has_lipsitzs_test(scale):
+    data = panel(100, sd=0)
+    data["y"] = data.x + np.random.default_rng(1).logistic(size=600)
+    result = ordinal("y ~ x + z", data, scale=scale).fit()
+    score, ratio = result.lipsitz_test(), result.lipsitz_test(kind="lr")
+    assert (score.df, ratio.df, score.observed) == (9, 9, None)
+    assert score.statistic == pytest.approx(ratio.statistic, rel=0.05)
+    assert "10 groups" in repr(score)
+
+
 def test_rows_with_an_infinite_slope_are_left_out(data):
     data["g"] = np.where((data.y == 3) & (data.index % 3 == 0), "top", "other")
     with pytest.warns(SeparationWarning):
