@@ -31,12 +31,15 @@ class Elimination:
         As `MEstimate.report`.
     units : ndarray
         How far each category's reported slope moves with its own entry.
+    n_reported : int
+        The number of reported parameters.
     """
 
     factor: BorderedCholesky
     face: np.ndarray
     report: Callable[[np.ndarray], np.ndarray]
     units: np.ndarray
+    n_reported: int
 
     @property
     def positions(self) -> np.ndarray:
@@ -58,7 +61,7 @@ class Elimination:
     def root(self, others: np.ndarray | None = None, own: np.ndarray | None = None) -> np.ndarray:
         """Return the reported parameters' moves for whitened ones; by default, for the face's."""
         others = np.eye(self.face.shape[1]) if others is None else others
-        root = np.empty((len(self.factor.is_diagonal), others.shape[1]))
+        root = np.empty((self.n_reported, others.shape[1]))
         for some, steps in self._steps(others, own):
             root[:, some] = self.report(steps)
         return root

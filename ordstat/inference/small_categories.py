@@ -127,7 +127,8 @@ def _with_many_categories(
     covariance: Covariance, elimination: Elimination, problem: Problem, small: list[Small]
 ) -> Covariance:
     """Do as `with_model_based`. An eliminated category has a whitened coordinate to itself."""
-    is_other, positions = ~elimination.factor.is_diagonal, elimination.positions
+    positions = elimination.positions
+    is_other = ~np.isin(np.arange(len(covariance.root)), positions)
     # Each column's place among the eliminated ones; the last entry stands for no column.
     places = np.full(len(problem.moments.exog.mean) + 1, -1)
     places[np.array(problem.spec.layout.shared)[positions]] = np.arange(len(positions))

@@ -78,10 +78,10 @@ class ConstrainedEstimate(MEstimate):
         if not isinstance(factor, BorderedCholesky):
             return None
         marks = self._factor().is_diagonal  # type: ignore[attr-defined]
-        growth = fit.problem.coordinates.scale_factors(fit.params)[marks]
+        growth = fit.problem.coordinates.scale_factors(fit.params)[np.flatnonzero(marks)]
         # No inequality involves a shared dummy.
         face = _face(factor.rest, self._binding[:, ~marks])
-        return Elimination(factor, face, self.report, growth / factor.roots)
+        return Elimination(factor, face, self.report, growth / factor.roots, len(fit.params))
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         """Return how the reported parameters move along some directions."""

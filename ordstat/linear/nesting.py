@@ -13,6 +13,7 @@ from ordstat.linalg.columns import Columns, SplitColumns, stack, to_dense, to_sp
 from ordstat.linear.definition import Definition
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.objective.layout import Layout
+from ordstat.objective.parameter_map import ParameterMap
 from ordstat.options import listing
 from ordstat.threads import serial_blas
 
@@ -84,7 +85,7 @@ def _in_common(
     Return their positions among the `outer` parameters, and the restricted layout without them.
     """
     inner, specs = restricted.whole_layout, (full.spec, restricted.spec)
-    is_tied = any(spec.has_equalities or spec.structure is not None for spec in specs)
+    is_tied = any(spec.has_equalities for spec in specs)
     if is_tied or not (
         isinstance(wide.exog, SplitColumns) and isinstance(narrow.exog, SplitColumns)
     ):
@@ -228,8 +229,11 @@ def restrictions(full: Definition, restricted: Definition) -> np.ndarray:
     refuse_many_design_effects(len(others) - inner.size, full.training_data.design)
     units = full.problem(_PURPOSE).units[others]
     moves = units[:, None] * _embedding(full.layout, inner, wide, narrow)[1][others]
-    if restricted.spec.has_equalities or restricted.spec.structure is not None:
+    if restricted.spec.has_equalities:
         moves = moves @ restricted.whole_problem(_PURPOSE).subspace.basis
+    else:
+        free = ParameterMap.of_structure(inner, restricted.spec.structure)
+        moves = free.contract(inner.from_reported(moves.T)).T
     sizes = np.linalg.norm(moves, axis=0).clip(1e-300)
     rows = np.zeros((len(found := linalg.null_space((moves / sizes).T, 1e-9).T), full.layout.size))
     rows[:, others] = found * units

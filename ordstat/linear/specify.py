@@ -277,8 +277,10 @@ def _refuse_too_wide(spec: Specification, n_columns: int) -> None:
 def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
     layout, family, n_rows = spec.layout, spec.family, data.n_rows
     n_eliminated = _count_eliminated(data, spec)
-    _refuse_too_wide(spec, len(layout.columns) - n_eliminated)
     size = layout.size - n_eliminated
+    if layout.freed and data.design.long_terms:
+        refuse_too_many(size, f"Freeing {len(layout.freed):,} column(s)", layout.n_cuts)
+    _refuse_too_wide(spec, len(layout.columns) - n_eliminated)
     if layout.n_cuts >= family.max_levels:
         raise SizeError(
             f"loss={spec.loss!r} takes at most {family.max_levels:,} levels, not "
@@ -289,7 +291,8 @@ def _refuse_impossible(data: TrainingData, spec: Specification) -> None:
     elif spec.monotone or family.needs_order_constraints:
         refuse_too_many(size, "A threshold loss or mo()", layout.n_cuts)
     if spec.threshold_structure != "flexible":
-        refuse_too_many(layout.size, "A threshold structure", layout.n_cuts)
+        is_whole = not family.is_smooth or spec.penalty.selects
+        refuse_too_many(layout.size if is_whole else size, "A threshold structure", layout.n_cuts)
     if n_eliminated and (size > MAX_DENSE_PARAMETERS or size * n_eliminated > MAX_BORDER_CELLS):
         raise SizeError(
             f"The model has {n_eliminated:,} dummies in its largest term, and {size:,} other "

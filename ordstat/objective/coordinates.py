@@ -73,7 +73,8 @@ class Coordinates:
     @property
     def size(self) -> int:
         """The number of free parameters."""
-        return self.layout.size if self.free.basis is None else self.free.basis.shape[1]
+        free = self.free
+        return self.layout.size if free.basis is None else free.n_plain + free.basis.shape[1]
 
     @property
     def whitened(self) -> slice | np.ndarray:
@@ -83,7 +84,7 @@ class Coordinates:
     @cached_property
     def mixed_positions(self) -> np.ndarray:
         """The entries of a point that can move other reported parameters than their own."""
-        if self.is_sparse is None or self.free.basis is not None:
+        if self.is_sparse is None or not (self.free.basis is None or self.free.n_plain):
             return np.arange(self.size)
         return np.delete(np.arange(self.size), np.flatnonzero(self.is_sparse))
 

@@ -130,6 +130,10 @@ class SplitRidge:
         others = SplitRidge(self.is_sparse[~hessian.is_diagonal], self.diagonal[~is_own], self.rest)
         return hessian.plus(self.diagonal[is_own], others.as_arrow())
 
+    def dense(self) -> np.ndarray:
+        """Return the whole matrix."""
+        return self.as_arrow().dense()
+
     def as_arrow(self) -> ArrowMatrix:
         """Return the matrix with a dense corner."""
         n_cuts, m, _ = self.rest.cross.shape

@@ -36,7 +36,10 @@ def facts(results: "PooledResults") -> dict[str, str]:
 
 def coefficient_tables(results: "PooledResults", alpha: float) -> tuple[list[Table], list[str]]:
     """Return a table for each kind of parameter, and any note on what they leave out."""
-    frame, (shown, notes) = results.summary_frame(alpha), sections(results)
+    long_terms = results.model.training_data.design.long_terms
+    frame, (shown, notes) = results.summary_frame(alpha), sections(results, long_terms)
+    if long_terms:
+        notes.append(f"The slopes of {listing(sorted(long_terms), 5, str)} are in summary_frame().")
     if random := results.parameter_table.of_kind("sd", "corr"):
         shown["Random effects"] = random
     low, high = limit_headings(alpha)

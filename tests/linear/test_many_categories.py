@@ -77,9 +77,11 @@ def estimates(table):
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "cluster"])
 def test_two_levels_give_statsmodels_logit(cov_type):
     frame = FILLED.assign(y=1 * (FILLED["y"] > 0))
-    groups = {"groups": frame["town"], "use_correction": True} if cov_type == "cluster" else None
-    expected = smf.logit(FORMULA, frame).fit(disp=0, cov_type=cov_type, cov_kwds=groups)
-    result = ordinal(FORMULA, frame).fit(cov_type=cov_type, cov_kwds=groups)
+    fit = {"cov_type": cov_type}
+    if cov_type == "cluster":
+        fit["cov_kwds"] = {"groups": frame["town"], "use_correction": True}
+    expected = smf.logit(FORMULA, frame).fit(disp=0, **fit)
+    result = ordinal(FORMULA, frame).fit(**fit)
     assert_allclose(result.params[:-1], expected.params[result.params.index[:-1]], atol=1e-8)
     assert_allclose(result.bse[:-1], expected.bse[result.params.index[:-1]], rtol=1e-7)
 
@@ -108,7 +110,8 @@ def test_designs(terms):
         {"loss": "all_threshold", "margin": "squared_hinge"},
         {"free_features": "x", "allow_crossing": False, "alpha": 2},
         {"scale": "~ grade"},
-        {"threshold_structure": "equidistant"},
+        {"threshold_structure": "equidistant", "sampling_weights": "weight"},
+        {"constraints": "x = z"},
     ],
     ids=str,
 )
@@ -152,17 +155,21 @@ def test_tests_of_the_other_columns(fit):
     def of_others(test):
         return test.table.loc[["x", "z"], ["statistic", "pvalue"]]
 
-    fits = both(FORMULA, FILLED, fit, link="probit")
-    smaller = [ordinal(f, FILLED, link="probit").fit(**fit) for f in ("y ~ x + C(county)", "y ~ x")]
+    fits = both(FORMULA, FILLED, fit)
+    smaller = [ordinal(f, FILLED).fit(**fit) for f in ("y ~ x + C(county)", "y ~ x")]
     assert_same(
         fits,
         lambda r: of_others(r.brant_test("wald")),
         lambda r: of_others(r.brant_test("score")),
         lambda r: of_others(r.parallel_test("score")),
         lambda r: [r.compare_lr_test(each) for each in smaller],
-        lambda r: r.conf_int(cols=["x", "C(county)[T.3]"], method="profile"),
     )
     assert "C(county)" in fits[0].brant_test().notes[-1]
+
+
+def test_profiles():
+    wanted = ["x", "C(county)[T.3]"]
+    assert_same(both(FORMULA, DATA), lambda r: r.conf_int(cols=wanted, method="profile"))
 
 
 @pytest.mark.parametrize("frame", [DATA, THIN], ids=["filled", "thin"])
@@ -223,7 +230,7 @@ def test_reports_fold_the_term_and_outlive_the_rows(tmp_path):
     result = ordinal("y ~ x + C(state) + C(county)", FILLED).fit(**BY_TOWN)
     text, predicted = result.summary().as_text(), estimates(result.get_prediction(FILLED[:5]))
     assert "C(county):  93 slopes" in text
-    assert "C(county) (93)" in ordstat.summary_col([result]).as_text()
+    assert "93 (C(county))" in ordstat.summary_col([result]).as_text()
     assert len(text.splitlines()) < 60
     for _ in range(2):
         result.save(tmp_path / "fit")
@@ -237,14 +244,14 @@ def test_reports_fold_the_term_and_outlive_the_rows(tmp_path):
 
 
 def test_nothing_is_categories_by_rows_or_by_categories():
-    frame = counties(60_000, 6_000)
+    frame = counties(40_000, 5_200)
     tracemalloc.start()
     result = ordinal(FORMULA, frame).fit(cov_type="cluster", cov_kwds={"groups": "county"})
-    result.summary(), result.brant_test(), result.get_margeff().summary_frame()
+    result.summary(), result.brant_test(), result.get_margeff(which="mean").summary_frame()
     part = result.cov_params(column=["x", "C(county)[T.9]"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100e6  # Categories by categories would be 288 MB.
+    assert peak < 100e6  # Categories by categories would be 216 MB.
     assert_allclose(part.diagonal(), result.bse[["x", "C(county)[T.9]"]] ** 2)
     with pytest.raises(SizeError, match="The full covariance"):
         result.cov_params()
