@@ -91,8 +91,8 @@ def tables_by_kind(
         table, frame = _with_largest_slopes(results, definition, alpha)
         shown, notes = sections(results, hidden_terms, table)
         notes.append(
-            f"Only the largest of {len(spec.layout.shared):,} shared slopes are shown; "
-            "summary_frame() has them all."
+            f"The {len(shown.get(_SECTIONS['shared'], ())):,} largest of "
+            f"{len(spec.layout.shared):,} shared slopes are shown; summary_frame() has them all."
         )
     else:
         frame = results.summary_frame(alpha).iloc[:, 3:]
@@ -136,7 +136,8 @@ def _with_largest_slopes(
     """Describe and tabulate the largest shared slopes and all other parameters, but no more."""
     layout, estimates = definition.layout, results.estimates
     sizes = np.abs(estimates.params[layout.blocks.shared])
-    largest = np.argsort(-sizes, kind="stable")[: min(_N_LARGEST, np.count_nonzero(sizes))]
+    n_used = np.count_nonzero(sizes)
+    largest = np.argsort(-sizes, kind="stable")[: n_used if n_used <= _MAX_SLOPES else _N_LARGEST]
     few = replace(layout, shared=tuple(layout.shared[j] for j in largest))
     table = replace(definition, spec=replace(definition.spec, layout=few)).parameter_table
     where = np.append(largest, np.arange(len(sizes), layout.size))
