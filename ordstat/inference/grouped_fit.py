@@ -28,7 +28,7 @@ from ordstat.objective.predictor import Predictor
 
 # A standardised variance below this is rounding: the model fits that figure exactly.
 _FITTED_EXACTLY = 1e-7
-_MANY_LEVELS = 100
+_MANY_LEVELS = 1_000
 _SATURATED = "The model fits every group exactly, so there is nothing left to test."
 
 

@@ -41,7 +41,7 @@ class GoodnessOfFitTest:
     n_groups : int
     observed, expected : DataFrame or None
         The weight of each level in each group, from the lowest predictions to the highest.
-        Sampling weights have a mean of 1. They are None past 100 levels of a cumulative model.
+        Sampling weights have a mean of 1. They are None past 1,000 levels.
     notes : list of str
         Which form and distribution the test uses.
     """

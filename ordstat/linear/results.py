@@ -492,7 +492,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         -----
         Either statistic is referred to chi-square on one degree of freedom less than the groups,
         and less any indicators that the model's columns already span. The score test uses the
-        expected information, or the observed one past 100 levels. Under any other covariance it
+        expected information, or the observed one past 1,000 levels. Under any other covariance it
         gets Rao and Scott's second-order correction, which serves even where the clusters are fewer
         than the groups.
 

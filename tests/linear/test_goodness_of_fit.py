@@ -149,8 +149,8 @@ def test_a_strong_predictor_merges_cells_and_takes_the_score_test():
 
 @pytest.mark.parametrize("scale", [None, "~ arm"])
 def test_a_continuous_outcome_has_lipsitzs_test(scale):
-    data = panel(100, sd=0)
-    data["y"] = data.x + np.random.default_rng(1).logistic(size=600)
+    data = panel(200, sd=0)
+    data["y"] = data.x + np.random.default_rng(1).logistic(size=1200)
     result = ordinal("y ~ x + z", data, scale=scale).fit()
     score, ratio = result.lipsitz_test(), result.lipsitz_test(kind="lr")
     assert (score.df, ratio.df, score.observed) == (9, 9, None)
