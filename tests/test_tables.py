@@ -106,6 +106,7 @@ def test_notes_name_the_fit_that_crosses(anes, fits):
         ({"model_names": ["one"]}, "model_names has 1 name"),
         ({"regressor_order": ["agee"]}, "regressor_order has 'agee'.* Did you mean 'age'"),
         ({"labels": {"sex": "Sex"}}, "labels has 'sex'"),
+        ({"labels": {"age": "Age", "Incom": "Income"}}, "Did you mean 'income'"),
         ({"drop_omitted": True}, "needs regressor_order"),
         ({"statistic": "sd"}, "statistic must be one of 'se', 'ci'"),
         ({"stars": [5, 1]}, "Each of stars must be a number between 0 and 1"),
@@ -220,6 +221,11 @@ def categorical(anes):
 def test_labels_reach_inside_names(categorical, labels, expected):
     names = summary_col(categorical, labels=labels).tables[0].index
     assert set(expected) <= {name.replace("\N{MULTIPLICATION SIGN}", "x") for name in names}
+
+
+def test_a_whole_files_labels_serve_any_table(fits):
+    labels = pd.Series({"age": "Age", "age2": "Partner's age", "educ": "", "vote": "Vote"})
+    assert list(summary_col(fits[0], labels=labels).tables[0].index[2:6:2]) == ["Age", "educ"]
 
 
 def test_terms_are_ordered_as_typed(categorical):

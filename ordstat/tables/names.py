@@ -1,6 +1,7 @@
 """The rows of a table: finding them by names as people type them, and labelling them."""
 
 import contextlib
+import difflib
 import functools
 import re
 from collections import defaultdict
@@ -151,6 +152,7 @@ class Labeller:
     """Writes names with the caller's labels. The label for the largest part of a name wins."""
 
     def __init__(self, labels: Mapping[Any, Any]) -> None:
+        labels = {name: text for name, text in labels.items() if text}  # Stata's may be empty.
         # "a*b" labels its last term, the interaction.
         self._given = {name: _typed(label_text(name)) for name in labels}
         self._given = {name: [*keys[:2], keys[-1]] for name, keys in self._given.items()}
@@ -164,7 +166,7 @@ class Labeller:
 
     def _word(self, text: str) -> str:
         """Label something that has no parts, such as a level of the outcome."""
-        return _first(self._find(_split(text)), text)
+        return self._find(_split(text)) or text
 
     def _category(self, text: str) -> str:
         # Variables share their numbers, so a number alone stands for a level of the outcome.
@@ -177,13 +179,13 @@ class Labeller:
         whole, category = self._find([piece]), self._category(piece.category)
         if factor is None and category == _category_key(piece.category):
             return whole
-        return _first(whole, f"{_first(factor, piece.variable)}: {category}")
+        return whole or f"{factor or piece.variable}: {category}"
 
     def _label_column(self, column: str) -> str:
         pieces = _split(column)
         own, whole = [self._label_piece(piece) for piece in pieces], self._find(pieces)
         if len(pieces) == 1 or whole is not None:
-            return _first(whole, *own, column)
+            return whole or own[0] or column
         if (term := self._find(_term(pieces))) is not None:
             categories = [self._category(p.category) for p in pieces if p.category is not None]
             return ": ".join(filter(None, [term, ", ".join(categories)]))
@@ -192,7 +194,9 @@ class Labeller:
         plain = (
             p.variable if p.category is None else f"{p.variable}: {p.category}" for p in pieces
         )
-        return " \N{MULTIPLICATION SIGN} ".join(map(_first, own, plain))
+        return " \N{MULTIPLICATION SIGN} ".join(
+            label or text for label, text in zip(own, plain, strict=True)
+        )
 
     def place(self, dimension: str, value: str, is_heading: bool = False) -> str:
         """Label a margin's value along one of its dimensions."""
@@ -201,7 +205,7 @@ class Labeller:
         text = self._word(value) if dimension == "level" else self._category(value)
         if not (is_heading and dimension == "level"):
             text = f"{self._word(dimension)} = {text}"
-        return _first(self._find([_Piece(dimension, value)]), text)
+        return self._find([_Piece(dimension, value)]) or text
 
     def row(self, row: Row) -> str:
         """Label a row."""
@@ -216,24 +220,30 @@ class Labeller:
             text = f"{columns}{' ' * (columns != row.columns[0])}[{cut}]"
         else:
             text = ", ".join(filter(None, [columns, *(self.place(*each) for each in row.place)]))
-        return _first(self._find(_split(row.name)), text + row.suffix)
+        return self._find(_split(row.name)) or text + row.suffix
 
     def counts(self, text: str) -> str:
         """Label the names in a list of counts, such as "30 (school), 600 (school:class)"."""
         return _COUNTED.sub(lambda found: self._column(found[0]), text)
 
-    def refuse_unused(self, rows: Sequence[Row]) -> None:
-        """Raise for a label that fits no part of these rows, or of anything labelled so far."""
+    def refuse_misspelt(self, rows: Sequence[Row]) -> None:
+        """Raise if no label fits these rows, or if an unused one nearly fits an unlabelled name.
+
+        Other unused labels are no fault, since one dict can serve all of a paper's tables.
+        """
 
         def unused() -> list:
             return [name for name, keys in self._given.items() if self._asked.isdisjoint(keys)]
 
-        if unused():
-            for row in rows:
-                self.row(row)
-        _refuse_unknown("labels", unused(), rows)
-
-
-def _first(*texts: str | None) -> str:
-    """Return the first that is not None. An empty label is still a label."""
-    return next(text for text in texts if text is not None)
+        if not unused():
+            return
+        columns = {piece.variable for row in rows for x in row.columns for piece in _split(x)}
+        plain = [name.lower() for name in columns if self._find([_Piece(name)]) is None]
+        for row in rows:  # Those that are not shown may have a use for the others.
+            self.row(row)
+        suspects = unused()
+        if len(suspects) < len(self._given):
+            suspects = [
+                x for x in suspects if difflib.get_close_matches(str(x).lower(), plain, cutoff=0.8)
+            ]
+        _refuse_unknown("labels", suspects, rows)

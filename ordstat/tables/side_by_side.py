@@ -88,7 +88,8 @@ def summary_col(
     labels : dict, optional
         Text to print for variables, terms, categories such as ``"sex[female]"``, levels of the
         outcome, or whole parameters. A label is also used inside interactions, scale terms,
-        random effects and margins.
+        random effects and margins. Those that the table has no use for are ignored, unless they
+        look misspelt.
     across : str, optional
         A dimension of the margins, such as ``"level"``, whose values get a column each.
     title : str, optional
@@ -119,7 +120,7 @@ def summary_col(
         raise ValueError(f"exponentiate needs one value for each of the {len(given)} result(s).")
     if across is not None:
         across = _read_dimension(across, given)
-    labeller, columns, headings = Labeller(labels or {}), [], []
+    labeller, columns, headings = Labeller({} if labels is None else labels), [], []
     under, notes = [], defaultdict(list)
     for result, name, flagged in zip(given, names, are_exponentiated, strict=True):  # type: ignore[arg-type]
         own = _columns_of(result, alpha, flag("exponentiate", flagged), across)
@@ -144,7 +145,7 @@ def summary_col(
     rows = order_rows(every, list(map(label_text, wanted)), flag("drop_omitted", drop_omitted))
     # Each estimate has its statistic in an unnamed row below it.
     stubs = [text for row in rows for text in (labeller.row(row), "")[: style.n_lines]]
-    labeller.refuse_unused(every)
+    labeller.refuse_misspelt(every)
     cells = np.array([style.cells(column, rows) for column in columns], object).T
     statistics = pd.DataFrame(under, headings, list(STATISTICS if info_dict is None else info_dict))
     statistics = statistics.T.dropna(how="all").fillna("")

@@ -93,7 +93,7 @@ def test_margins_of_a_categorical_and_tables_by_term(data):
     lower, upper = result.get_margeff().conf_int()
     assert_allclose((lower + upper) / 2, result.get_margeff().margeff)
     table = summary_col(result, regressor_order=["region"], labels={"region": "Region"})
-    assert table.tables[0].index[0] == "Region [T.north]"
+    assert table.tables[0].index[0] == "Region: north"
 
 
 def test_probabilities_in_alphabetical_order_warn(data):
