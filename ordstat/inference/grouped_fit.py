@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, special
 
 from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations
-from ordstat.covariance.sandwich import Sandwich
+from ordstat.covariance.sandwich import Cluster, Sandwich
 from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import NotAvailableError, SeparationError
@@ -132,6 +132,8 @@ class GroupedFit:
         # An estimate's eigenvalues are spread too widely, the more so the fewer the clusters. Huynh
         # and Feldt's correction of Satterthwaite's degrees of freedom undoes that.
         design_df = sandwich.df or sandwich.n_clusters or problem.counts.sum() / problem.weight_unit
+        if isinstance(sandwich, Cluster) and len(sandwich.groups.counts) > 1:
+            design_df = _two_way_df(sandwich, equations)
         df = meat.trace() ** 2 / np.sum(meat**2)
         df = ((design_df + 1) * df - 2) / max(design_df - df, 1e-9)
         df = np.clip(df, 1, np.linalg.matrix_rank(sums.covariance, _FITTED_EXACTLY))
@@ -283,6 +285,14 @@ class GroupedFit:
             raise NotAvailableError(_SATURATED)
         df = max(self._nominal_df(len(cells)), 1)
         return ChiSquareTest(float(sums.total @ sums.total), self._pvalue(sums), df)
+
+
+def _two_way_df(sandwich: Cluster, equations: EstimatingEquations) -> float:
+    """Return how many one-way clusters would give as noisy an estimate, to which both ways add."""
+    traces = np.array([np.sum(each**2) for each in sandwich.groups.totals(equations)])
+    signs, counts = np.array([1, 1, -1]), np.array(sandwich.groups.counts)
+    noise = signs @ (traces**2 / (counts - 1))
+    return float((signs @ traces) ** 2 / max(noise, 1e-300))
 
 
 def _precision(predictor: Predictor) -> np.ndarray | float:
