@@ -1,5 +1,7 @@
 """The errors and warnings that ordstat raises."""
 
+import contextlib
+import functools
 import inspect
 import os
 import warnings
@@ -100,6 +102,8 @@ class DataWarning(sm_exceptions.ValueWarning):
 
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+# Decorators and cached properties stand between the caller and the package.
+_WRAPPERS = (contextlib.__file__, functools.__file__)
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -108,7 +112,8 @@ def warn(message: str, category: type[Warning]) -> None:
     level = outermost = 1
     while frame is not None:
         level += 1
-        if frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        name = frame.f_code.co_filename
+        if name.startswith(_PACKAGE_FOLDER) or (name in _WRAPPERS and outermost == level - 1):
             outermost = level
         frame = frame.f_back
     warnings.warn(message, category, stacklevel=outermost)

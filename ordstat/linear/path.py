@@ -69,8 +69,6 @@ class RegularizationPath:
     ) -> None:
         self.alphas, self.converged = alphas, converged
         self._model, self._estimates, self._held_out = model, estimates, held_out
-        # Kept by hand, since a warning from a cached property would point into functools.
-        self._chosen: dict[str, GeneralizedOrdinalResults] = {}
 
     def __repr__(self) -> str:
         text = f"{len(self.alphas)} values of alpha, {self.alphas[0]:.3g} to {self.alphas[-1]:.3g}"
@@ -127,21 +125,17 @@ class RegularizationPath:
             raise NotAvailableError("The one-standard-error rule needs at least two folds.")
         return float(self.alphas[(loss <= loss[best] + error).argmax()])
 
-    @property
+    @cached_property
     def best(self) -> "GeneralizedOrdinalResults":
         """The results at `best_alpha`, fitted to all the rows."""
-        if "best" not in self._chosen:
-            self._chosen["best"] = self.fit(self.best_alpha)
-        return self._chosen["best"]
+        return self.fit(self.best_alpha)
 
-    @property
+    @cached_property
     def best_1se(self) -> "GeneralizedOrdinalResults":
         """The results at `best_1se_alpha`: the simplest model that predicts about as well."""
-        if "best_1se" not in self._chosen:
-            if (alpha := self.best_1se_alpha) != self.best_alpha:
-                _warn_of_choice(self, self._model.definition.spec, alpha, "best_1se")
-            self._chosen["best_1se"] = self.fit(alpha)
-        return self._chosen["best_1se"]
+        if (alpha := self.best_1se_alpha) != self.best_alpha:
+            _warn_of_choice(self, self._model.definition.spec, alpha, "best_1se")
+        return self.fit(alpha)
 
     def fit(self, alpha: float, **options: Any) -> "GeneralizedOrdinalResults":
         """Return the results at any alpha, starting from the nearest fit on the path.

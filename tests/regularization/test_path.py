@@ -134,7 +134,7 @@ def test_groups_keep_repeated_rows_from_flattering_the_fit():
     with pytest.warns(RegularizationWarning, match="smallest alpha"):
         assert model.regularization_path(n_alphas=6, cv=4).cv_loss.min() < 0.3
     with pytest.warns(RegularizationWarning, match="largest alpha"):
-        assert model.regularization_path(n_alphas=3, cv=4, groups=groups).cv_loss.min() > 1
+        assert model.regularization_path([100, 10, 1], cv=4, groups=groups).cv_loss.min() > 1
 
 
 def test_an_empty_choice_is_warned_of_at_the_callers_line():
