@@ -162,7 +162,7 @@ class FixedEffectsOrdinalResults(Storable, ParametricResults):
         Returns
         -------
         Summary
-            It renders as text, HTML, LaTeX and CSV.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         frame, letter = self._coefficients(alpha), self.reference.letter
         slopes = coefficient_table("Slopes", frame, alpha, letter=letter)

@@ -125,7 +125,7 @@ class EqualSlopesTest:
         Returns
         -------
         Summary
-            It renders as text, HTML, LaTeX and CSV.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         together = {"All": ChiSquareTest(self.statistic, self.pvalue, self.df)}
         if self.freed and self.shared:

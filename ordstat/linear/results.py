@@ -732,7 +732,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         Returns
         -------
         Summary
-            It renders as text, HTML, LaTeX and CSV.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         tables, notes = summary.coefficient_tables(self, alpha)
         if self.training_data.design.long_terms:

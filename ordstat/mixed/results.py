@@ -659,7 +659,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         Returns
         -------
         Summary
-            It renders as text, HTML, LaTeX and CSV.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         tables, notes = linear_summary.tables_by_kind(self, self.definition, alpha)
         tables += summary.random_tables(self, alpha)

@@ -205,7 +205,7 @@ class NeuralOrdinalResults(Storable, OutcomeResults):
         Returns
         -------
         statsmodels.iolib.summary.Summary
-            A report that renders as text, HTML, LaTeX and CSV.
+            A report that renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         formula, architecture = self.model.formula, self.ensemble.architecture
         layers = f"{' + '.join(map(str, self.hidden))} {self.activation} units"

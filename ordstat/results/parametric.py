@@ -657,7 +657,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
         Returns
         -------
         Summary
-            It renders as text, HTML, LaTeX and CSV.
+            It renders as text, HTML, LaTeX, CSV, Markdown and Word.
         """
         letter = self.reference.letter
         headings = ["Coef.", "Std.Err.", letter, f"P>|{letter}|", *limit_headings(alpha)]
