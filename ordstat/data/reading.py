@@ -25,7 +25,7 @@ from ordstat.data.sparse_input import is_narrow, split
 from ordstat.data.table import Table
 from ordstat.data.terms import ModelFrame, parse_terms, read_response, split_formula
 from ordstat.data.training import Rows, TrainingData, total_weights
-from ordstat.linalg.columns import Matrix
+from ordstat.linalg.columns import Matrix, SplitMatrix
 
 
 def caller_namespace(eval_env: int | Mapping[str, Any] | None = 0) -> Mapping[str, Any]:
@@ -106,10 +106,12 @@ def start_arrays(endog: Any, exog: Any, options: ReadOptions, exog_scale: Any = 
         "y" if name in (None, "") else str(name), read("endog", table.align("endog", endog))
     )
     for role, each in tables.items():
-        is_wide = options.takes_wide and not is_narrow(each.n_rows, each.n_columns)
-        if is_wide and role == "exog" and each.is_sparse:
+        is_wide = (
+            role == "exog" and options.takes_wide and not is_narrow(each.n_rows, each.n_columns)
+        )
+        if is_wide and each.is_sparse:
             reader.add_matrix(role, split(each.sparse_numbers()), each.names)
-        elif is_wide and role == "exog" and each.is_wide_frame:
+        elif is_wide and each.is_wide_frame:
             reader.add_matrix(role, np.array(each.data, float, order="F"), each.names)
         elif (matrix := each.copy_numbers()) is not None:
             letter = "x" if role == "exog" else "z"
@@ -329,7 +331,7 @@ class Reader:
         designs, matrices, variables = {}, {}, {}
         for role, part in self._parts.items():
             match part:
-                case (Design() as design, matrix):
+                case (Design() as design, np.ndarray() | SplitMatrix() as matrix):
                     if not selection.is_whole:
                         matrix = matrix.T.take(np.flatnonzero(selection.kept), 1).T
                 case (terms, ModelFrame() as frame):

@@ -15,6 +15,7 @@ from ordstat.data.grouping import Grouping
 from ordstat.data.levels import Levels
 from ordstat.data.table import Table
 from ordstat.exceptions import NotAvailableError
+from ordstat.linalg.columns import Matrix
 from ordstat.objective.blocks import Block
 
 
@@ -186,7 +187,7 @@ class TrainingData:
                 columns.setdefault(name, rows.matrices[role][:, position])
         return columns
 
-    def new_rows(self, exog: Any) -> tuple[np.ndarray, pd.Index | None]:
+    def new_rows(self, exog: Any) -> tuple[Matrix, pd.Index | None]:
         """Return the predictors' matrix and the index of `exog`, or of the training rows.
 
         Parameters

@@ -246,13 +246,14 @@ class IterativeFactor(Factor):
         energy, left = np.sum(whitened[~marks] ** 2), residual @ residual
         enough, is_complete = share * left, False
         for _ in range(_MAX_ITERATIONS):
-            if left <= enough and (
-                energy > tolerance or residual**2 @ slack <= _PROVEN * tolerance
-            ):
-                is_complete = True
-                break
+            if left <= enough:
+                is_complete = energy > tolerance or residual**2 @ slack <= _PROVEN * tolerance
+                if is_complete:
+                    break
             product = self._schur_product(direction)
-            if not (curvature := direction @ product) > 0:
+            if not np.isfinite(curvature := direction @ product):
+                break
+            if curvature <= 0:
                 raise _NotPositive(-curvature / (direction @ direction))
             length = left / curvature
             solution += length * direction

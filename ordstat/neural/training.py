@@ -206,8 +206,9 @@ def train(
         The best ensemble, the losses, and a warning if training did not converge.
     """
     null_logits = head.null_logits(np.bincount(distinct.codes, distinct.weights))
-    # What counts for the first layer is how many inputs a row has that are not zero.
-    n_inputs = inputs.nnz / inputs.shape[0] if sparse.issparse(inputs) else inputs.shape[1]
+    # What counts for the first layer is how many inputs a row has that are not zero, and the
+    # size of a sparse array counts only those.
+    n_inputs = inputs.size / inputs.shape[0]
     fan_ins = [n_inputs, *architecture.widths[1:-1]]
     ensemble = _initial_ensemble(architecture, fan_ins, schedule.folds, null_logits, rng)
     held_out = _assign_folds(distinct.repeats, schedule.folds, rng)
