@@ -187,7 +187,9 @@ class Predictor:
         by_cut = [self.cuts.cross(curvature * column, own) for column in (1.0, *self.freed)]
         weighted = others.shared * weights
         by_shared = (
-            own.totals_of(weighted) if isinstance(weighted, SplitColumns) else inner(weighted, own)
+            own.totals_of(weighted)
+            if isinstance(own, SplitColumns) and self.implicit is None
+            else inner(weighted, own)
         )
         border = stack([by_shared, by_scale, np.stack(by_cut, axis=1).reshape(-1, len(own))])
         is_diagonal = np.pad(marks, (0, self.layout.size - len(marks)))
