@@ -279,7 +279,7 @@ class GroupedFit:
         products, cross = self._by_group(add_up, width)
         raw = _Sums(observed - expected, np.diag(expected) - linalg.block_diag(*products), terms)
         information = self.fit.problem.objective.information(self.fit.solution.point)
-        sums = self._adjusted(raw, np.vstack(cross), information)
+        sums = self._adjusted(raw, cross.reshape(len(expected), -1), information)
         sums = sums.combined(cells / np.sqrt(cells @ expected)[:, None])
         if sums.covariance.trace() < len(cells) * _FITTED_EXACTLY:
             raise NotAvailableError(_SATURATED)
@@ -289,7 +289,7 @@ class GroupedFit:
 
 def _two_way_df(sandwich: Cluster, equations: EstimatingEquations) -> float:
     """Return how many one-way clusters would give as noisy an estimate, to which both ways add."""
-    traces = np.array([np.sum(each**2) for each in sandwich.groups.totals(equations)])
+    traces = np.array([np.sum(np.square(each)) for each in sandwich.groups.totals(equations)])
     signs, counts = np.array([1, 1, -1]), np.array(sandwich.groups.counts)
     noise = signs @ (traces**2 / (counts - 1))
     return float((signs @ traces) ** 2 / max(noise, 1e-300))
