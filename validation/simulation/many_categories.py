@@ -34,7 +34,7 @@ def pvalues(n_categories: int, size: int, random: np.random.Generator) -> list[f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=400)
+    parser.add_argument("--replicates", type=int, default=300)
     replicates, rows = parser.parse_args().replicates, []
     warnings.simplefilter("ignore", UserWarning)  # Small categories are warned of.
     for design in DESIGNS:
