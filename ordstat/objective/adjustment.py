@@ -22,8 +22,9 @@ from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.predictor import Predictor
 
-# Tied cuts give a level no probability. The adjustment has a limit there, which this stands for.
-LEAST_GAP = 1e-6
+# Tied cuts give a level no probability and infinite information. The adjustment has a limit there,
+# which this probability stands for. In the tails it is a wide gap, and the second number caps that.
+_LEAST_PROBABILITY, _WIDEST_GAP = 1e-7, 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Adjustment:
     coordinates: Coordinates
 
     def information(
-        self, blocks: Blocks, coefficients: np.ndarray, least_gap: float = LEAST_GAP
+        self, blocks: Blocks, coefficients: np.ndarray, least_gap: float = 0.0
     ) -> Hessian:
         """Return the expected information, with cuts that ought to be in order held apart."""
         summed = partial(self._information, coefficients, least_gap)
@@ -51,8 +52,11 @@ class Adjustment:
         predictor = Predictor(block, self.coordinates, coefficients, adjacent=False)
         if self.family.can_cross:
             predictor.t = t = self.family.link.clip(predictor.t)
-            for cut in range(1, len(t)):
-                np.maximum(t[cut], t[cut - 1] + least_gap, out=t[cut])
+            if np.diff(t, axis=0).min(initial=np.inf) < max(least_gap, _WIDEST_GAP):
+                gaps = _LEAST_PROBABILITY / self.family.link.tails(t)[2]
+                gaps = np.maximum(np.minimum(gaps, _WIDEST_GAP), least_gap)
+                for cut in range(1, len(t)):
+                    np.maximum(t[cut], t[cut - 1] + gaps[cut - 1], out=t[cut])
         return predictor
 
     def _information(self, coefficients: np.ndarray, least_gap: float, block: Block) -> Hessian:
@@ -62,7 +66,7 @@ class Adjustment:
         return predictor.hessian(None, block.weigh(curvature), coupling)
 
     def _total(self, coefficients: np.ndarray, covariance: np.ndarray, block: Block) -> np.ndarray:
-        predictor = self._predictor(coefficients, LEAST_GAP, block)
+        predictor = self._predictor(coefficients, 0.0, block)
         t, n_cuts = self.family.link.clip(predictor.t), len(predictor.t)
         if self.family.adjacent:  # Each level sees the cut below it and the one above.
             t = np.vstack(
