@@ -10,7 +10,7 @@ from ordstat.estimation.methods import SolverOptions
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.pilot import pilot_start
 from ordstat.estimation.problem import Problem
-from ordstat.estimation.starts import cautious_start
+from ordstat.estimation.starts import first_start
 from ordstat.exceptions import NotAvailableError
 from ordstat.families import Likelihood
 from ordstat.linalg.hessian import Factor, Hessian
@@ -20,6 +20,7 @@ from ordstat.objective.parameter_map import ParameterMap
 from ordstat.solvers.adjusted import Adjusted, solve_adjusted
 from ordstat.solvers.common import Solution
 from ordstat.solvers.constraints import Constraints
+from ordstat.solvers.newton import quasi_newton
 
 # The squared distance from the solution, in standard errors, at which it counts as found.
 _TOLERANCE = 1e-15
@@ -93,7 +94,11 @@ class AdjustedScore:
                 "Bias reduction has no start: the information matrix is singular there, as when "
                 "an offset or a fixed slope makes every row's level certain."
             )
-        tolerance = _TOLERANCE * self.problem.mean_weight * max(1, self.problem.blocks.n_rows / 1e3)
+        tolerance = (
+            _TOLERANCE
+            * self.problem.mean_weight
+            * np.clip(self.problem.blocks.n_rows / 100, 1, 1e5)
+        )
         return solve_adjusted(self, here, constraints, tolerance, **options)
 
     def gain(self, start: np.ndarray, end: np.ndarray) -> float:
@@ -113,7 +118,7 @@ class AdjustedScore:
 
         penalty, variation = integral(3)
         if variation > 0.02 * self.problem.weight_unit:
-            penalty = integral(12)[0]
+            penalty = integral(6 if variation < 0.5 * self.problem.weight_unit else 12)[0]
         return self.objective(start, 0).value - self.objective(end, 0).value + penalty
 
 
@@ -126,12 +131,21 @@ def reduce_bias(
         given = problem.coordinates.locate(params)
         start = given if constraints.allow(given) and score(given) else None
     if start is None:
-        pilot = pilot_start(problem, (), constraints)
-        start = pilot.evaluation.point if pilot else cautious_start(problem)
+        start = _start(problem, constraints)
     solution = score.solve(
         start, constraints, **options.given(maxiter="maxiter", progress="progress")
     )
     return replace(solution, factor=_information_factor(score, solution, constraints))
+
+
+def _start(problem: Problem, constraints: Constraints) -> np.ndarray:
+    """With many rows, go first towards the likelihood's optimum, as those steps cost much less."""
+    here, factor = pilot_start(problem, (), constraints) or (first_start(problem, 0), None)
+    if factor is None:
+        return here.point
+    return quasi_newton(
+        problem.objective, here, factor, constraints, 1e-6 * problem.mean_weight
+    ).point
 
 
 def _information_factor(

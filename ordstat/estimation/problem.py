@@ -67,9 +67,8 @@ class Problem:
             columns = layout.freed + tuple(compress(layout.shared, ~is_sparse))
         if self._implicit is not None and not np.array_equal(self._implicit, is_sparse):
             is_sparse, columns = self._implicit, ()
-        # Equalities and the tests of a bias-reduced fit mix coefficients, which need one unit.
-        is_mixed = spec.has_equalities or spec.bias_reduction
-        if columns and (is_mixed or not moments.exog.is_well_conditioned):
+        # Equalities mix the coefficients, which then need a common unit.
+        if columns and (spec.has_equalities or not moments.exog.is_well_conditioned):
             location = moments.exog.whitening(columns, spec.penalty.ridge(columns))
         if moments.scale is not None and layout.scale:
             scale = moments.scale.whitening(layout.scale)

@@ -105,11 +105,6 @@ def first_start(problem: Problem, order: int) -> Evaluation:
     return start
 
 
-def cautious_start(problem: Problem) -> np.ndarray:
-    """Return the point without slopes, at which no row's level is nearly certain."""
-    return _start(problem, 0.0)
-
-
 def _clear_of_thin_tail(problem: Problem, start: Evaluation, side: float) -> Evaluation:
     """Shift all cuts while it helps. Under a skewed link, a wide offset costs exponentially."""
     layout, coordinates = problem.spec.layout, problem.coordinates

@@ -19,7 +19,8 @@ from ordstat.objective.parameter_map import ParameterMap
 def penalized_gain(fit: Fit, params: np.ndarray, moves: np.ndarray) -> float:
     """Return what a fit gains over the hypothesis of `params` plus any combination of `moves`."""
     coordinates = fit.problem.coordinates
-    directions = coordinates.directions_of(moves)
+    errors = _errors(fit)
+    directions = errors * np.linalg.qr(coordinates.directions_of(moves) / errors)[0]
     return _gain(fit, _solve_along(fit, coordinates.locate(params), directions))
 
 
@@ -29,17 +30,23 @@ def penalized_gain_over(fit: Fit, narrow: Fit) -> float:
     return penalized_gain(fit, embed(narrow.params), embed(narrow.problem.subspace.basis))
 
 
+def _errors(fit: Fit) -> np.ndarray:
+    """Return the standard errors of the point, which are the units to mix its entries in."""
+    assert fit.factor is not None
+    return np.linalg.norm(fit.factor.unwhiten(np.eye(len(fit.solution.point))), axis=1)[:, None]
+
+
 def _solve_along(fit: Fit, start: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Solve the adjusted score equations on the points that `directions` reach from `start`."""
     if not directions.size:
         return start
     whole = fit.problem.coordinates.free
-    free = ParameterMap.through(whole.expand(start), whole.expand_directions(directions))
+    free = ParameterMap(whole.expand_directions(directions), whole.expand(start))
     score = AdjustedScore(fit.problem, free)
-    solution = score.solve(free.nearest(whole.expand(start)), score.constraints())
+    solution = score.solve(np.zeros(directions.shape[1]), score.constraints())
     if not solution.converged:
         raise NotAvailableError("The bias-reduced fit under the hypothesis did not converge.")
-    return whole.nearest(free.expand(solution.point))
+    return start + directions @ solution.point
 
 
 def _gain(fit: Fit, point: np.ndarray) -> float:
@@ -64,7 +71,8 @@ def penalized_profiles(fit: Fit, positions: list[int], deviances: np.ndarray) ->
 
 def _end(fit: Fit, gradient: np.ndarray, critical: float) -> np.ndarray:
     """Follow the profile up a parameter's `gradient` until the deviance's root is `critical`."""
-    factor, others = fit.factor, linalg.null_space(gradient[None])
+    factor, errors = fit.factor, _errors(fit)
+    others = errors * linalg.null_space(gradient * errors.T)
     assert factor is not None
     direction = factor.whiten(gradient) / np.linalg.norm(factor.whiten(gradient))
 

@@ -11,8 +11,9 @@ from ordstat.covariance.base import CovarianceEstimator, EstimatingEquations, ME
 from ordstat.covariance.sandwich import Cluster
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.ordering import crossing_rate
+from ordstat.estimation.problem import Problem
 from ordstat.estimation.starts import first_start
-from ordstat.exceptions import NotAvailableError
+from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.inference.uncertainty import frees_numeric_column, root_on_face
 from ordstat.linear.fit_checks import read_cov_options
@@ -68,7 +69,7 @@ def estimate(
     """Fit from the reported parameters `start`, or from the pooled fit."""
     problem = definition.problem("Fitting")
     rows = MixedRows(problem, definition.structure)
-    counts, pooled = node_counts(rows, definition.quadrature), solve(problem)
+    counts, pooled = node_counts(rows, definition.quadrature), _pooled_fit(problem)
     # A pooled fit with scale terms can run off where the mixed one does not.
     near = pooled.solution if pooled.solution.converged else first_start(problem, 0)
     point = starting_point(rows, near.point) if start is None else rows.locate(start)
@@ -98,6 +99,21 @@ def estimate(
     return MixedEstimates(
         estimates, state.n_nodes, fit.is_settled, _uncrossed_loss(pooled), effects
     )
+
+
+def _pooled_fit(problem: Problem) -> Fit:
+    """Fit without the random terms. Under separation, offer only what a mixed model can do."""
+    try:
+        return solve(problem)
+    except SeparationError as error:
+        if problem.spec.layout.scale:
+            raise
+        raise SeparationError(
+            f"The data are separated: {listing(error.columns)} can split some rows perfectly, so "
+            "there is no finite best slope. Merge levels, free fewer columns, or leave the column "
+            'out. Or fit without random terms, with bias_reduction=True and cov_type="cluster".',
+            error.columns,
+        ) from None
 
 
 def _uncrossed_loss(fit: Fit) -> float:

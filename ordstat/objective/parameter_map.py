@@ -14,7 +14,7 @@ from ordstat.objective.layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class ParameterMap:
-    """``coefficients = origin + basis @ point``, where `basis` has orthonormal columns.
+    """``coefficients = origin + basis @ point``. For :meth:`nearest`, `basis` is orthonormal.
 
     With the defaults every coefficient is free, and a Hessian keeps its structure. The first
     `n_plain` coefficients are free in any case, and `basis` covers only those after them.

@@ -48,8 +48,11 @@ def solve_adjusted(
     while factor := constraints.factor(here.hessian, here.point):
         whitened = constraints.project(here.point, -factor.whiten(here.residual), factor)
         step, is_done = factor.unwhiten(whitened), whitened @ whitened <= tolerance
-        if is_done or len(history) == maxiter:
-            return Solution(here.point, here.value, bool(is_done), history, factor)
+        if is_done:  # So short a step is taken on trust.
+            value = here.value + here.gradient @ step
+            return Solution(here.point + step, value, True, [*history, value], factor)
+        if len(history) == maxiter:
+            break
         past, better = [*past[-_MEMORY:], (here.point, step)], None
         if len(past) > 1:
             point = _extrapolate(past, here.hessian)
