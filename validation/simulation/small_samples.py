@@ -38,7 +38,9 @@ class Design:
         rows = np.arange(self.n_rows)
         exog = pd.DataFrame({"arm": 1.0 * (rows < self.share * self.n_rows)})
         exog[["x", "z"]] = random.normal(size=(self.n_rows, 2))
-        cuts = self.slope * self.share + np.array([[-1], [0], [1]]) * (0.6 if self.link != "logit" else 1)
+        cuts = self.slope * self.share + np.array([[-1], [0], [1]]) * (
+            0.6 if self.link != "logit" else 1
+        )
         below = self._cumulative(cuts - exog.to_numpy() @ [self.slope, 0.5, 0.5])
         while True:
             common = random.normal(size=self.n_rows)[rows // self.cluster_size]
@@ -58,8 +60,13 @@ class Design:
 
     def fit(self, rows, **options):
         """Return the fit, or None if some slope is infinite."""
-        model = GeneralizedOrdinalModel(*rows, link=self.link, loss=self.loss, **self.options | options)
-        clusters = {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(self.n_rows) // self.cluster_size}}
+        model = GeneralizedOrdinalModel(
+            *rows, link=self.link, loss=self.loss, **self.options | options
+        )
+        clusters = {
+            "cov_type": "cluster",
+            "cov_kwds": {"groups": np.arange(self.n_rows) // self.cluster_size},
+        }
         try:
             result = model.fit(**clusters if self.cluster_size > 1 else {})
         except SeparationError:
@@ -71,9 +78,13 @@ BIAS_DESIGNS = {
     "logit, 30 rows": Design(30, 1.5),
     "cloglog, 30 rows": Design(30, 1.0, link="cloglog"),
     "logit, 5 of 40 rows treated": Design(40, 2.0, share=0.125),
-    "continuation ratio, probit, 30 rows": Design(30, 1.0, link="probit", loss="continuation_ratio"),
+    "continuation ratio, probit, 30 rows": Design(
+        30, 1.0, link="probit", loss="continuation_ratio"
+    ),
     "adjacent category, 30 rows": Design(30, 1.0, loss="adjacent_category"),
-    "logit, x in a linear pattern, 40 rows": Design(40, 1.5, options={"free_features": {"x": "linear"}}),
+    "logit, x in a linear pattern, 40 rows": Design(
+        40, 1.5, options={"free_features": {"x": "linear"}}
+    ),
     "logit, 20 clusters of 3": Design(60, 1.5, cluster_size=3),
 }
 CONSTRAINT_DESIGNS = {
@@ -93,8 +104,8 @@ def bias_figures(design, rows):
         equal_slopes = reduced.free_feature_test().pvalue
     else:
         equal_slopes = reduced.parallel_test("score").pvalue
-    pvalues = np.array([reduced.t_test(truth).pvalue, ratio.pvalue, equal_slopes], float)
-    return [plain.params["arm"] if plain else np.nan, reduced.params["arm"], *pvalues < 0.05]
+    pvalues = np.array([float(reduced.t_test(truth).pvalue), ratio.pvalue, equal_slopes], float)
+    return [plain.params["arm"] if plain else np.nan, reduced.params["arm"], *(pvalues < 0.05)]
 
 
 def constraint_pvalues(design, rows):
@@ -105,7 +116,7 @@ def constraint_pvalues(design, rows):
     if wide is None:
         return [np.nan] * 4
     score = wide.parallel_test("score").table.at["arm", "pvalue"]
-    single = wide.t_test("x = 0.5").pvalue
+    single = float(wide.t_test("x = 0.5").pvalue)
     return [single, wide.free_feature_test().pvalue, score, wide.compare_lr_test(narrow).pvalue]
 
 
@@ -137,7 +148,9 @@ def main(n_replicates: int = 600) -> None:
     for name, design in CONSTRAINT_DESIGNS.items():
         pvalues = replicate(constraint_pvalues, design, n_replicates)
         pvalues = pvalues[np.isfinite(pvalues).all(axis=1)]
-        rows.append([name, len(pvalues), *(f"{rate:.1%}" for rate in (pvalues < 0.05).mean(axis=0))])
+        rows.append(
+            [name, len(pvalues), *(f"{rate:.1%}" for rate in (pvalues < 0.05).mean(axis=0))]
+        )
     header = ["design", "fits", "tied slope", "pattern, Wald", "pattern, score", "likelihood ratio"]
     markdown.print_table("Rejections of the truth at 5%, under constraints", header, rows)
 
