@@ -24,7 +24,9 @@ def _without_effects(spec: Specification) -> Specification:
         rows = np.vstack([spec.constraints.rows_for(spec.layout), rows])
         values = np.append(spec.constraints.values, values)
     constraints = Equalities(spec.layout, rows, values, [""] * len(rows))
-    return replace(spec, constraints=constraints, monotone=(), bias_reduction=False, allow_crossing=False)
+    return replace(
+        spec, constraints=constraints, monotone=(), bias_reduction=False, allow_crossing=False
+    )
 
 
 def has_nested_null(spec: Specification) -> bool:
