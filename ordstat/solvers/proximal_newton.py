@@ -21,7 +21,7 @@ from ordstat.solvers.constraints import Constraints
 # A Hessian is used again while each step's gain is below this share of the last one's.
 _FAST = 0.03
 # A step along a flat direction is about the inverse of this long, in the variables' own scale.
-_DAMPING = 0.03
+_DAMPING = 0.3
 # Less damping than this hardly slows the steps.
 _SLIGHT = 1e-4
 # Up to here a Hessian is written out, and each face's part of it is factorised.
@@ -180,7 +180,8 @@ class _Model:
         if (base != here.point).any():
             gradient += self._hessian @ (base - here.point)
         there = here._replace(point=base, gradient=gradient * is_free)
-        step, local = self.constraints.newton_step(there, factor, self.tolerance)
+        # The violations judge convergence, so an iterative factor has nothing to prove.
+        step, local = self.constraints.newton_step(there, factor, 0.0)
         return (base + local.unwhiten(step)) * is_free
 
     def _factor(self, is_free: np.ndarray, damping: float) -> Factor | None:
