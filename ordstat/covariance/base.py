@@ -39,9 +39,7 @@ class EstimatingEquations(NamedTuple):
     @property
     def width(self) -> int:
         """At most how many numbers a row's scores take."""
-        return (
-            self.size if self.is_eliminated is None else 1 + np.count_nonzero(~self.is_eliminated)
-        )
+        return self.size if self.is_eliminated is None else 1 + int(np.sum(~self.is_eliminated))
 
 
 class MEstimate(ABC):

@@ -44,8 +44,8 @@ class Rows:
     ----------
     response : ndarray
         Positions among the fitted levels, or the numbers of a continuous response.
-    matrices : dict of str to ndarray
-        The column-major matrix of each design.
+    matrices : dict of str to ndarray or SplitMatrix
+        The column-major matrix of each design. Only that of the predictors can be sparse.
     extras : dict of str to ndarray
     variables : dict of str to ndarray or Labels
         The variables that are not themselves a column of a matrix.
@@ -57,7 +57,7 @@ class Rows:
     """
 
     response: np.ndarray
-    matrices: dict[str, np.ndarray]
+    matrices: dict[str, Any]
     extras: dict[str, np.ndarray]
     variables: dict[str, Column]
     index: pd.Index | None

@@ -43,7 +43,7 @@ class HingeTerms:
         self.signs = self._flat(family.signs(layout.n_cuts, block.levels))
         self.weights = self._flat(block.weigh(np.ones(1)))
         self.constant = 1 + self.signs * self._flat(t)
-        self._penalty = self._free.contract_hessian(problem.objective.penalty_hessian)
+        self._penalty = self._free.contract_hessian(problem.objective.penalty_hessian)  # type: ignore[arg-type]
 
     def _flat(self, values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(values, self._predictor.t.shape).ravel()[self._terms]

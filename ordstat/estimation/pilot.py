@@ -11,7 +11,12 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ordstat.estimation.column_moments import DataMoments, level_scores, measure_moments
+from ordstat.estimation.column_moments import (
+    ColumnMoments,
+    DataMoments,
+    level_scores,
+    measure_moments,
+)
 from ordstat.estimation.methods import Start
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
@@ -86,6 +91,7 @@ def _calibrated(problem: Problem, sample: Blocks) -> Blocks:
 
 def _residual_root(moments: DataMoments) -> np.ndarray:
     """Factorise the covariance given the score. A sliver is left in, to keep it regular."""
+    assert isinstance(moments.exog, ColumnMoments)
     root, explained = moments.exog.root, moments.score_covariance
     return linalg.cholesky(root.T @ root - 0.999 * np.outer(explained, explained))
 

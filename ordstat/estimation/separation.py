@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from ordstat.estimation.column_moments import robust_moments
+from ordstat.estimation.column_moments import ColumnMoments, robust_moments
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.problem import Problem
 from ordstat.estimation.starts import without_far_rows
@@ -208,6 +208,7 @@ def _variances(problem: Problem, factor: Factor) -> np.ndarray:
     p, q = len(layout.shared), len(layout.freed)
     root = np.eye(p + q)
     if coordinates.location is None:
+        assert isinstance(moments, ColumnMoments)
         root = moments.root[:, layout.freed + layout.shared]
         root = root if len(root) == p and not q else upper_root(root)
     # Only the first q orthonormalised columns involve the freed ones, and so differ by cut.

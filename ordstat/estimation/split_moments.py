@@ -67,7 +67,9 @@ class SplitMoments:
         if kinds[0] != kinds[1] or self.is_exclusive[column]:
             return kinds[0] != kinds[1]
         if not self.is_sparse[column]:
-            return self.dense.overlaps(self._dense_places[others], self._dense_places[column])
+            return self.dense.overlaps(
+                self._dense_places[others].tolist(), self._dense_places[column]
+            )
         products = self._sparse_products
         return bool(
             np.isin(products.indices[slice(*products.indptr[column : column + 2])], others).any()
@@ -91,7 +93,7 @@ class SplitMoments:
         key = columns.tobytes(), ridge.tobytes()
         if key not in self._grams:
             is_dense, is_exclusive = ~self.is_sparse[columns], self.is_exclusive[columns]
-            refuse_too_many(np.count_nonzero(~is_exclusive), "Looking for collinear columns")
+            refuse_too_many(int(np.sum(~is_exclusive)), "Looking for collinear columns")
             whitening = self.whitening(columns[is_dense], ridge[is_dense])
             gram = self.blocks.total(partial(_gram, columns, whitening))
             rest = np.diag(np.append(ridge[~is_exclusive], 0))
@@ -145,7 +147,7 @@ class SplitMoments:
         others += sparse.csr_array(found[:, ~is_sparse] @ matrix.T) @ places[dense[kept]]
         return sparse.vstack([sparse.csr_array(among_dense) @ places[dense], others], format="csr")
 
-    def _dependent(self, first: Sequence[int]) -> tuple[np.ndarray, sparse.csr_array]:
+    def _dependent(self, first: Sequence[int] | np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
         """Return the columns that follow from earlier ones if these go first, and how they do."""
         order = np.append(first, np.setdiff1d(np.arange(len(self.mean)), first)).astype(int)
         if not self._relations.shape[0]:

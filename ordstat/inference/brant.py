@@ -148,7 +148,7 @@ class _BinaryModels:
 
     def report(self, directions: np.ndarray) -> np.ndarray:
         parts = np.split(directions, len(self.points))
-        parts = parts if self.bases is None else map(np.matmul, self.bases, parts)
+        parts = parts if self.bases is None else list(map(np.matmul, self.bases, parts))
         moves_at_mean_scale = self.problem.coordinates.moves_at_mean_scale
         return np.concatenate([moves_at_mean_scale(part)[self.kept] for part in parts])
 

@@ -93,7 +93,9 @@ class BorderedMatrix(Hessian):
         roots = np.sqrt(diagonal)
         border = self.border * (1 / roots)
         factor = DenseHessian(rest - weighted_gram(border, None)).factor()
-        return factor and BorderedCholesky(self.is_diagonal, roots, border, factor, damping)
+        if factor is None:
+            return None
+        return BorderedCholesky(self.is_diagonal, roots, border, factor, damping)
 
 
 @dataclass(frozen=True, eq=False)

@@ -195,7 +195,7 @@ def _embedding(
     first, second = (np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow))
     columns = stack([narrow.exog[inner.columns], (second - first)[None]])
     location = _combine(wide.exog[outer.columns], columns)
-    for j, targets in enumerate([*inner.slope_positions.values(), [inner.size]]):
+    for j, targets in enumerate([*inner.slope_positions.values(), np.array([inner.size])]):
         moves[cuts, targets] = -location.intercepts[j]
         for used in np.flatnonzero(location.loadings[:, j]).tolist():
             if len(sources := outer.slope_positions[outer.columns[used]]) >= len(targets):

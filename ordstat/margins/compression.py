@@ -58,7 +58,7 @@ class Compression:
     @property
     def size(self) -> int:
         """The rows of a compressed Jacobian."""
-        return 2 + np.count_nonzero(~self.is_own)
+        return 2 + int(np.sum(~self.is_own))
 
     def compress(self, sums: Estimand) -> Estimand:
         """Put the term's one gradient that is not zero in the second row."""

@@ -95,7 +95,7 @@ class Estimability:
     @property
     def fitted_columns(self) -> np.ndarray:
         """The predictors' columns that have a finite slope."""
-        omitted = self.aliases["exog"].omitted if "exog" in self.aliases else []
+        omitted = self.aliases["exog"].omitted if "exog" in self.aliases else np.empty(0, int)
         return np.delete(np.arange(len(self.designs["exog"].names)), omitted)
 
     def used_columns(self, role: str) -> list[int]:

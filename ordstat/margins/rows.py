@@ -9,7 +9,7 @@ from ordstat.data.columns import read_numbers, refuse_infinite
 from ordstat.data.grouping import new_group_columns, unnamed_slope
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
-from ordstat.linalg.columns import SplitColumns
+from ordstat.linalg.columns import SplitColumns, to_dense
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
 
@@ -46,7 +46,7 @@ def read_rows(
             groups=_read_groups(training_data, table, groups),
             random=_read_random(training_data, table, exog_re),
         )
-        if block.random is not None:
+        if block.random is not None and isinstance(matrix, np.ndarray):
             matrix[:, np.isnan(block.random[0])] = np.nan
     return block, table.output_index
 
@@ -67,7 +67,7 @@ def _read_random(training_data: TrainingData, table: Table, given: Any) -> np.nd
     if training_data.formula is not None:
         if given is not None:
             raise ValueError("A model from a formula finds its random slopes in exog, by name.")
-        return design.transform(table).T
+        return to_dense(design.transform(table).T)
     # A random slope's column is one of exog's, under its name there, or else one of exog_re's.
     fixed = list(training_data.design.variables)
     by_name = table.is_named and any(name in table for name in [*fixed, *design.variables])
@@ -81,7 +81,9 @@ def _read_random(training_data: TrainingData, table: Table, given: Any) -> np.nd
         raise ValueError(
             f"The model has random slopes, so new rows need exog_re: {listing(lacking)}."
         )
-    return design.transform(Table({n: np.asarray(columns[n]) for n in design.variables})).T
+    return to_dense(
+        design.transform(Table({n: np.asarray(columns[n]) for n in design.variables})).T
+    )
 
 
 def _read_scale(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:
@@ -94,7 +96,7 @@ def _read_scale(training_data: TrainingData, table: Table, given: Any) -> np.nda
         table = Table(table.align("exog_scale", given), "exog_scale")
     elif training_data.formula is None and not all(name in table for name in design.variables):
         raise ValueError("The model has scale terms, so new rows need exog_scale.")
-    return design.transform(table).T
+    return to_dense(design.transform(table).T)
 
 
 def _read_offset(training_data: TrainingData, table: Table, given: Any) -> np.ndarray | None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordstat.exceptions import SeparationError
 from ordstat.linalg import rank
+from ordstat.linalg.columns import to_dense
 from ordstat.mixed.structure import RandomStructure, RandomTerm
 from ordstat.objective.blocks import Block
 from ordstat.objective.layout import Layout
@@ -26,7 +27,7 @@ def require_identified(structure: RandomStructure, block: Block, layout: Layout)
             raise _unidentified(term, f"{term.factor} has only one group", "Leave the term out")
         columns = design[effects]
         design[effects] = _orthonormal(term, columns)
-        _refuse_fixed_twin(term, columns, codes, block.exog, layout.columns)
+        _refuse_fixed_twin(term, columns, codes, to_dense(block.exog), layout.columns)
     _refuse_confounded(structure, design, block)
     for term in structure.terms:
         codes = block.groups[list(structure.factors).index(term.factor)]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ordstat.families.coupling import AllPairs, Coupling
+from ordstat.linalg.columns import to_dense
 from ordstat.linalg.hessian import Factor
 from ordstat.linalg.products import weighted_gram
 from ordstat.mixed.likelihood import State
@@ -111,7 +112,7 @@ def _group_scores(predictor: Predictor, by_t: np.ndarray, chunk: Chunk) -> np.nd
     indptr = np.append(chunk.starts + n_rows * np.arange(size)[:, None], size * n_rows)
     scores = np.zeros((len(indptr) - 1, n_nodes))
     for unit, values in zip(np.eye(n_cuts), by_t, strict=True):
-        jacobian = predictor.row_gradients(unit[:, None].repeat(n_rows, axis=1))
+        jacobian = to_dense(predictor.row_gradients(unit[:, None].repeat(n_rows, axis=1)))
         scores += (
             sparse.csr_array((jacobian.ravel(), indices, indptr), (len(scores), n_rows)) @ values.T
         )

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from ordstat.estimation.problem import Problem
+from ordstat.linalg.columns import to_dense
 from ordstat.linalg.dense import upper_root
 from ordstat.mixed.elimination import Elimination
 from ordstat.mixed.modes import Integrand, Mode, find_mode
@@ -219,7 +220,7 @@ class State:
         Summed over rows that share no group with any other, they are those rows' gradient.
         """
         rows, integral = self.rows, self.integral
-        fixed = self.predictor.row_gradients(integral.by_t)
+        fixed = to_dense(self.predictor.row_gradients(integral.by_t))
         if rows.layout.scale:
             rows.layout.split(fixed)[1][:] += self.predictor.scale * self._by_log_scale()
         effects, columns = rows.structure.entries

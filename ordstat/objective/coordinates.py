@@ -109,7 +109,7 @@ class Coordinates:
     @cached_property
     def transform(self) -> np.ndarray:
         """The map from working to raw coefficients of (1, freed, whitened), at any one cut."""
-        n_sparse = 0 if self.is_sparse is None else np.count_nonzero(self.is_sparse)
+        n_sparse = 0 if self.is_sparse is None else int(self.is_sparse.sum())
         transform = np.eye(1 + len(self.layout.columns) - n_sparse)
         if self.location is not None:
             transform[0, 1:] = -self.location.centre @ self.location.matrix

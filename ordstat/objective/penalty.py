@@ -123,7 +123,7 @@ class SplitRidge:
         marks = self.is_sparse
         return merge(marks, self.diagonal * vector[marks], self.rest @ vector[~marks])
 
-    def __add__(self, hessian: Hessian) -> Hessian:
+    def __add__(self, hessian: ArrowMatrix | BorderedMatrix) -> Hessian:
         if not isinstance(hessian, BorderedMatrix):
             return self.as_arrow() + hessian
         is_own = hessian.is_diagonal[self.is_sparse]

@@ -86,8 +86,8 @@ class Predictor:
     def row_gradients(self, by_t: np.ndarray) -> Columns:
         """Return each row's gradient, as a column. It is as sparse as the shared columns are."""
         if isinstance(self.shared, SplitColumns):
-            shared = self.shared * _sum_cuts(self._split(by_t)[0])
-            return stack([shared, self._keeping(slice(0)).row_gradients(by_t)])
+            of_shared = self.shared * _sum_cuts(self._split(by_t)[0])
+            return stack([of_shared, self._keeping(slice(0)).row_gradients(by_t)])
         by_t, by_scale = self._split(by_t)
         gradients = np.empty((self.layout.size, by_t.shape[1]))
         shared, scale, by_cut = self.layout.split(gradients)

@@ -20,11 +20,11 @@ def write_estimates(estimates: Estimates) -> Record:
         "params": estimates.params,
         "cov_root": covariance and covariance.root,
         "cov_chain": covariance and covariance.chain,
-        "cov_own": _write_own(covariance and covariance.own),
+        "cov_own": _write_own(covariance),
         "cov_notes": list(covariance.notes) if covariance else [],
         "cov_error": None if covariance else estimates.why_no_covariance,
         "comparison_root": comparison and comparison.root,
-        "comparison_own": _write_own(comparison and comparison.own),
+        "comparison_own": _write_own(comparison),
         "objective": estimates.objective,
         "loss": estimates.loss,
         "crossing_rate": estimates.crossing_rate,
@@ -59,8 +59,8 @@ def read_estimates(record: Record) -> Estimates:
     )
 
 
-def _write_own(own: OwnCovariance | None) -> Record | None:
-    if own is None:
+def _write_own(covariance: Covariance | None) -> Record | None:
+    if covariance is None or (own := covariance.own) is None:
         return None
     return {
         "positions": own.positions,
