@@ -87,10 +87,10 @@ class PooledParameters:
     def coefficients(self, alpha: float) -> pd.DataFrame:
         """Return the estimates with their tests and intervals."""
         each = self.each
-        reference = Reference(each.df)  # type: ignore[arg-type]
-        frame = reference.table(each.estimates, each.errors, self.table.index, alpha)
+        df: Any = each.df  # A Reference takes one for each figure, too.
+        frame = Reference(df).table(each.estimates, each.errors, self.table.index, alpha)
         for scale, where in self._rescaled:
-            estimates, own = each.estimates[where], replace(reference, df=each.df[where])
+            estimates, own = each.estimates[where], Reference(df[where])
             errors = each.errors[where] * scale.derivative(estimates)
             working = own.table(scale.forward(estimates), errors, None, alpha).to_numpy()
             frame.iloc[where, 2:] = np.column_stack([working[:, 2:4], scale.back(working[:, 4:])])

@@ -99,9 +99,7 @@ class Pooled:
         return self.missing_share + (1 - self.missing_share) * 2 / (self.df + 3)
 
 
-def _barnard_rubin(
-    inverse_large_df: np.ndarray, share: np.ndarray, df_complete: float
-) -> np.ndarray:
+def _barnard_rubin(inverse_large_df: Any, share: Any, df_complete: float) -> Any:
     observed = _shrunk(df_complete) * (1 - share)
     return observed / (1 + observed * inverse_large_df)
 
@@ -178,12 +176,12 @@ def _denominator_df(k: int, m: int, share: float, df_complete: float) -> float:
     """
     t = k * (m - 1)
     if k == 1 or t <= 4:
-        return float(_barnard_rubin(np.array(2 * share**2 / (t * (1 + 1 / k))), share, df_complete))
+        return _barnard_rubin(2 * share**2 / (t * (1 + 1 / k)), share, df_complete)
     a = share / (1 - share) * t / (t - 2)
     c1, c2 = (_shrunk(df_complete) - j * (1 + a) for j in (2, 4))
     if c2 <= 0:
         inverse = a**2 / (4 * a**2 + (t - 4) * (1 + a) ** 2)
-        return float(_barnard_rubin(np.array(inverse), share, df_complete))
+        return _barnard_rubin(inverse, share, df_complete)
     terms = (
         c1 / ((1 + a) ** 2 * c2)
         + 8 * c1 / ((1 + a) * c2**2)

@@ -42,7 +42,7 @@ def test_agrees_with_r(name):
     assert_covariance(result, np.array(case["covariance"]), 2e-6)
     assert result.df_inference == case["df"]
     if "svyolr_errors" in case:
-        assert_allclose(result.bse, case["svyolr_errors"], 5e-3)
+        assert_allclose(result.bse, case["svyolr_errors"], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["subpopulation", "subpopulation of observations"])

@@ -17,7 +17,7 @@ from ordstat.formula.api import ordinal
 from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate, times
 
 # Rows, columns, and whether R would finish in time.
-PROBLEMS = [(1_000, 5, True), (20_000, 10, True), (200_000, 20, False)]
+PROBLEMS = [(1_000, 5, True), (5_000, 10, True), (200_000, 20, False)]
 
 
 def survey(n_rows, n_columns):
