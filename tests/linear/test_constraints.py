@@ -1,6 +1,7 @@
 """Patterns of freed slopes and linear constraints. The stored cases hold them to VGAM."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -242,9 +243,8 @@ def test_mixed_and_fixed_effects_models_take_constraints():
         ours = pickle.loads(pickle.dumps(ours))
         assert_allclose(ours.params.drop(["z", "age"]), plain.params, atol=1e-4)
         assert_allclose([ours.bse["x"], ours.llf], [plain.bse.iloc[0], plain.llf], 1e-4)
-        assert (
-            ours.df_model == 1 and "chi2(1)" in (text := ours.summary().as_text())
-        ) or "F(1," in text
+        assert ours.df_model == 1
+        assert re.search(r"Wald test: +(chi2\(1\)|F\(1,)", ours.summary().as_text())
 
 
 def test_a_classifier_takes_patterns_and_constraints():

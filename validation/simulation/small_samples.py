@@ -132,7 +132,7 @@ def _bias(estimates, truth):
     return f"{estimates.mean() - truth:z.2f} ± {stats.sem(estimates):.2f}"
 
 
-def main(n_replicates: int = 600) -> None:
+def main(n_replicates: int = 500) -> None:
     """Print the two tables."""
     rows = []
     for name, design in BIAS_DESIGNS.items():
