@@ -199,7 +199,7 @@ def test_a_quantile_s_effect_in_a_location_model():
     table = result.get_margeff(which="median", dummy=True).summary_frame()
     assert (abs(table["estimate"] - [2, 1]) < 3 * table["std_error"]).all()
     assert table["std_error"].between(0.02, 0.15).all()
-    with pytest.raises(SizeError, match='6,000 levels. Use which="mean"'):
+    with pytest.raises(SizeError, match=r'6,000 levels. Use which="mean"'):
         result.average_prediction()
 
 

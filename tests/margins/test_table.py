@@ -123,7 +123,7 @@ def test_the_delta_method_for_a_ratio(result):
     assert_allclose(result.delta_method("exp(x)").se, result.odds_ratios().loc["x", "std_error"])
     gap = "cut[1|2] - cut[0|1]"
     assert_allclose(result.delta_method(gap).pvalues, result.t_test(gap).pvalue, 1e-5)
-    with pytest.raises(ValueError, match="cannot be read.*Did you mean 'x'"):
+    with pytest.raises(ValueError, match=r"cannot be read.*Did you mean 'x'"):
         result.delta_method("X / 2")
 
 
