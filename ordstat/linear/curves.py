@@ -96,6 +96,18 @@ class LinearCurves(LinearPredictor, Curves):
         params = np.append(self.params[: self.cuts.start], points)
         return replace(self, layout=replace(self.layout, n_cuts=len(points)), params=params)
 
+    def moved(self, move: np.ndarray) -> Self:
+        """Return the curves at other parameters. Gaps between cut points move on the log scale."""
+        params, gaps = self.params + move, np.diff(self.cut_points)
+        if self.is_one_curve and (gaps > 0).all():
+            points = np.append(0, gaps * np.exp(np.diff(move[self.cuts]) / gaps)).cumsum()
+            # The cut points in the middle are the best known, and so keep their place.
+            density = self.family.link.exact_tails(self.cut_points - np.median(self.cut_points))[2]
+            params[self.cuts] = points + np.average(
+                params[self.cuts] - points, weights=density + 1e-9
+            )
+        return replace(self, params=params)
+
     def of_location(self) -> Self:
         """Return curves that have the linear predictor in the place of P(y <= k)."""
         params = self.params.copy()

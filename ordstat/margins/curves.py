@@ -87,6 +87,10 @@ class Curves(ABC):
         """Return that sum's derivative in each variable, given the derivatives of its columns."""
 
     @abstractmethod
+    def moved(self, move: np.ndarray) -> "Curves":
+        """Return the curves at other parameters, which to first order are these plus `move`."""
+
+    @abstractmethod
     def of_location(self) -> "Curves":
         """Return curves that have the linear predictor in the place of P(y <= k)."""
 

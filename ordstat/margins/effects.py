@@ -125,11 +125,12 @@ class EffectPlan:
                 "it is collinear with other columns, so it cannot change while they stay the same"
             )
         few = observed[:: 1 + len(observed) // 200]
-        step = 1e-4 * (np.nanstd(few) or 1.0)
+        low, high = np.fmin.reduce(few), np.fmax.reduce(few)
+        step = 2e-5 * (high - low if high > low else 1.0)
         if not self.is_relative:
             return moves, step
         values = np.nan_to_num(np.asarray(scenario.variables[name]))
-        return each_change(values.__mul__, moves), step / (np.nanmax(np.abs(few)) or 1.0)
+        return each_change(values.__mul__, moves), step / (max(high, -low) or 1.0)
 
 
 def plan_effects(

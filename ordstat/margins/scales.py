@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 Limits = tuple[np.ndarray, np.ndarray]
 
@@ -14,6 +14,10 @@ class Scale:
     """The figures' own scale. Every array is flat, and `critical` may be one number."""
 
     baseline: ClassVar[float | None] = 0.0  # where a plot draws the line of no effect
+
+    def following(self, weights: sparse.csr_array) -> "Scale":
+        """Return the scale of a selection of the figures, or of differences between them."""
+        return self.take(weights.indices) if weights.nnz == weights.shape[0] else Scale()
 
     def take(self, positions: np.ndarray) -> "Scale":
         """Return the scale of some of the figures."""

@@ -208,9 +208,7 @@ class MarginsTable:
             factors = sparse.eye_array(len(rows)), weights
         weights = sparse.kron(*factors, format="csr")
         weights.eliminate_zeros()
-        is_selection = weights.nnz == weights.shape[0]
-        scale = self.scale.take(weights.indices) if is_selection else Scale()
-        figures = self.figures.combined(weights)
+        figures, scale = self.figures.combined(weights), self.scale.following(weights)
         return replace(self, figures=figures, rows=rows, columns=columns, scale=scale)
 
     def select(self, values: dict | None = None, /, **named: Any) -> "MarginsTable":

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -69,6 +69,11 @@ class MixedCurves(LinearCurves):
         return [NOTES[self.effects]]
 
     n_params = property(lambda self: self.layout.size + self.structure.size)  # type: ignore[assignment]
+
+    def moved(self, move: np.ndarray) -> Self:
+        """Return the curves at other parameters."""
+        fixed, random = np.split(move, [self.layout.size])
+        return replace(super().moved(fixed), random_params=self.random_params + random)
 
     # The random part
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from operator import methodcaller
 from typing import Any
 
 from ordstat import prediction
@@ -14,6 +15,7 @@ from ordstat.margins.estimability import Aliases
 from ordstat.margins.results import METHODS, Margins
 from ordstat.margins.row_errors import get_prediction
 from ordstat.margins.rows import read_rows
+from ordstat.margins.simulation import with_draws
 from ordstat.margins.table import MarginsTable
 from ordstat.margins.targets import read_target
 from ordstat.options import choose, flag, reject_unknown
@@ -133,6 +135,8 @@ class ProbabilityResults(ThresholdResults):
         threshold: Any = None,
         q: Any = None,
         codes: Any = None,
+        n_draws: int | None = None,
+        random_state: Any = 0,
         **unknown: Any,
     ) -> MarginsTable:
         """Return predictions averaged over rows, as Stata's ``margins`` does.
@@ -153,6 +157,11 @@ class ProbabilityResults(ThresholdResults):
             The rows' weights. By default they are the fit's, or in `data` those of its columns.
         threshold, q, codes : optional
             As in :meth:`get_prediction`.
+        n_draws : int, optional
+            Take tests and intervals from the figures at this many draws of the parameters, such
+            as 1,000, from their estimated distribution. That suits small samples and rare levels.
+        random_state : int or Generator, default 0
+            For the draws.
         **unknown
             Refused, with the nearest known keyword.
 
@@ -179,7 +188,8 @@ class ProbabilityResults(ThresholdResults):
         """
         reject_unknown(unknown, self.average_prediction)
         margins, target = self._margins(), self._target(which, threshold, q, codes)
-        return margins.average_prediction(at, target, by, data, weights)
+        compute = methodcaller("average_prediction", at, target, by, data, weights)
+        return with_draws(margins, target, compute, n_draws, random_state)
 
     def get_margeff(
         self,
@@ -197,6 +207,8 @@ class ProbabilityResults(ThresholdResults):
         threshold: Any = None,
         q: Any = None,
         codes: Any = None,
+        n_draws: int | None = None,
+        random_state: Any = 0,
         **unknown: Any,
     ) -> MarginsTable:
         """Return each original variable's effect on the levels' probabilities, or on a summary.
@@ -227,7 +239,7 @@ class ProbabilityResults(ThresholdResults):
         method : {"dydx", "eyex", "dyex", "eydx"}
             As in statsmodels, "ey" takes the logarithm of each row's prediction, and "ex" that of
             the variable. A category keeps its change from the base.
-        data, weights, threshold, q, codes : optional
+        data, weights, threshold, q, codes, n_draws, random_state : optional
             As in :meth:`average_prediction`.
         **unknown
             Refused, with the nearest known keyword.
@@ -256,7 +268,8 @@ class ProbabilityResults(ThresholdResults):
         margins, target = self._margins(), self._target(which, threshold, q, codes)
         choices = {"wanted": variables, "change": change, "dummy": flag("dummy", dummy)}
         method = choose("method", method, METHODS)
-        return margins.effects(at, atexog, target, method, by, data, weights, **choices)
+        compute = methodcaller("effects", at, atexog, target, method, by, data, weights, **choices)
+        return with_draws(margins, target, compute, n_draws, random_state)
 
     def win_probability(
         self,

@@ -20,7 +20,9 @@ def tables(anes):
     psu, school = np.arange(1, 945) % 40, pd.cut(anes["educ"], [0, 3, 5, 7], labels=list("abc"))
     data = anes.assign(school=school, old=anes["age"] >= 50, w=1 + anes["TVnews"] / 7)
     data = data.assign(psu=psu, stratum=psu % 8)
-    fit, ages = (ordinal(x, data).fit() for x in ("PID ~ selfLR * school + age", "age ~ TVnews + educ"))
+    fit, ages = (
+        ordinal(x, data).fit() for x in ("PID ~ selfLR * school + age", "age ~ TVnews + educ")
+    )
     design = {"cov_type": "survey", "cov_kwds": {"strata": "stratum", "psu": "psu"}}
     survey = ordinal("PID ~ selfLR + vote", data, sampling_weights="w").fit(**design)
     grid = fit.average_prediction({"selfLR": [2, 6]}, by="old")
@@ -48,4 +50,5 @@ def tables(anes):
 def test_it_agrees_with_r(tables, name):
     frame = tables[name].summary_frame()
     for column, expected in STORED[name].items():
-        print(name, column, np.abs(frame[column] / expected - 1).max(), frame[column].tolist()[:3], expected[:3])
+        # R finds the single-step p-values by simulation.
+        assert_allclose(frame[column], expected, rtol=2e-6, atol=2e-4 * (column == "pvalue"))

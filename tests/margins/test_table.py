@@ -159,3 +159,13 @@ def test_a_freed_term_is_compared_at_each_cut():
     assert frame.loc["m-f[1|2]", "std err"] == pytest.approx(result.bse["sex[T.m][1|2]"])
     with pytest.raises(ValueError, match="not a categorical term"):
         result.t_test_pairwise("x")
+
+
+def test_drawn_intervals_are_the_usual_ones_for_a_linear_figure(result):
+    usual, drawn = (
+        result.average_prediction("sex", "linpred", data=DATA[:9], n_draws=count).contrast()
+        for count in (None, 400)
+    )
+    assert_allclose(drawn.conf_int(0.2), usual.conf_int(0.2), atol=0.2 * usual.se.item())
+    assert np.abs(drawn.conf_int(drawn.pvalues.item())).min() < 1e-9
+    assert drawn.se.item() == usual.se.item()

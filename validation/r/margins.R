@@ -42,16 +42,14 @@ second <- function(table) {
   signs <- with(table, (group == "6") * ifelse(selfLR == 6, 1, -1) * ifelse(old, 1, -1))
   data.frame(term = "second", estimate = sum(signs * table$estimate))
 }
-found <- run(avg_predictions,
-  variables = list(selfLR = c(2, 6)), by = c("group", "selfLR", "old"), hypothesis = function(x) second(x)
-)
+found <- averages(hypothesis = function(x) second(x))
 keep("second difference", found$estimate, found$std.error)
 ratio <- hypotheses(fit, "age / selfLR = 0", numderiv = RICHARDSON)
 keep("ratio", ratio$estimate, ratio$std.error)
 
 means <- emmeans(fit, ~school, at = list(selfLR = 4, age = 40), mode = "mean.class")
 set.seed(1)
-found <- summary(contrast(means, list(ba = c(-1, 1, 0), ca = c(-1, 0, 1), cb = c(0, -1, 1))), adjust = "mvt")
+found <- summary(emmeans::contrast(means, list(ba = c(-1, 1, 0), ca = c(-1, 0, 1), cb = c(0, -1, 1))), adjust = "mvt")
 keep("pairs of means", found$estimate, found$SE, pvalue = found$p.value)
 
 # A continuous outcome.
