@@ -40,6 +40,7 @@ PARTS |= {
     "elastic_net": partial(run_r, "elastic_net"),
     "fixed_effects": fixed_effects.regenerate,
     "goodness_of_fit": partial(run_r, "goodness_of_fit"),
+    "margins": partial(run_r, "margins"),
     "mixed": mixed.regenerate,
     "mord": mord_fits.regenerate,
     "pooling": partial(run_r, "pooling"),
