@@ -3,8 +3,10 @@
 from ordstat.exceptions import SizeError
 
 MAX_DENSE_PARAMETERS = 5_000
+# Constraints, bias reduction and profiles hold half as many such matrices again.
+MAX_TIED_PARAMETERS = 4_000
 # The categories of the largest term, times the other parameters.
-MAX_BORDER_CELLS = 100_000_000
+MAX_BORDER_CELLS = 80_000_000
 # The columns of a matrix-free fit, times the other parameters.
 MAX_IMPLICIT_BORDER_CELLS = 30_000_000
 MAX_REPLICATE_CELLS = 100_000_000

@@ -3,8 +3,8 @@
 from ordstat.exceptions import SizeError
 
 MAX_COLUMNS = 5_000
-# A matrix of this size takes 0.8 GB, and some steps hold five of them.
-MAX_CELLS = 100_000_000
+# A matrix of this size takes 0.64 GB, and some steps hold five of them.
+MAX_CELLS = 80_000_000
 # Rows times cuts, where they are taken a block at a time.
 MAX_TERMS = 1_000_000_000
 MAX_CATEGORIES = 100_000

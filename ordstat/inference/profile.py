@@ -8,7 +8,7 @@ import numpy as np
 from ordstat.estimation.fitting import Fit, solve_each_direction
 from ordstat.estimation.methods import SolverOptions
 from ordstat.inference.restrictions import selecting
-from ordstat.limits import refuse_too_many
+from ordstat.limits import MAX_TIED_PARAMETERS, refuse_too_many
 from ordstat.linalg.bordered import BorderedMatrix
 from ordstat.linalg.dense import DenseHessian
 from ordstat.linalg.hessian import Hessian
@@ -21,7 +21,11 @@ _PENALTY = 1e4
 
 def profile_intervals(fit: Fit, positions: list[int], deviances: np.ndarray) -> np.ndarray:
     """Return the values at which each parameter's profile deviance reaches its own limit."""
-    refuse_too_many(fit.problem.dense_size(fit.problem.spec.layout), "A profile interval")
+    refuse_too_many(
+        fit.problem.dense_size(fit.problem.spec.layout),
+        "A profile interval",
+        limit=MAX_TIED_PARAMETERS,
+    )
     fits = [fit]
     if fit.problem.spec.monotone:  # The other direction may be within reach too.
         fits = solve_each_direction(fit.problem, SolverOptions(fit.method), None)
@@ -107,7 +111,11 @@ def _plus_outer(hessian: Hessian, vector: np.ndarray) -> Hessian:
         if not (own.any() and others.any()):
             rest = DenseHessian(np.outer(others, others)) + hessian.rest
             return replace(hessian, diagonal=hessian.diagonal + own**2, rest=rest)
-    refuse_too_many(len(vector), "A category's profile interval in a model with scale terms")
+    refuse_too_many(
+        len(vector),
+        "A category's profile interval in a model with scale terms",
+        limit=MAX_TIED_PARAMETERS,
+    )
     return DenseHessian(hessian.dense() + np.outer(vector, vector))
 
 

@@ -29,6 +29,7 @@ from ordstat.limits import (
     MAX_BORDER_CELLS,
     MAX_DENSE_PARAMETERS,
     MAX_IMPLICIT_BORDER_CELLS,
+    MAX_TIED_PARAMETERS,
     refuse_too_many,
 )
 from ordstat.linalg.columns import exclusive_marks
@@ -42,8 +43,7 @@ from ordstat.options import choose, flag, listing
 MAX_MONOTONE_TERMS = 8
 # Enough for the default of scikit-learn's HashingVectorizer, 2**20, and some further columns.
 MAX_WIDE_COLUMNS = 1_100_000
-MAX_TIED_PARAMETERS = 4_000
-MAX_HINGE_TERMS = 10_000_000
+MAX_HINGE_TERMS = 8_000_000
 MAX_BIAS_REDUCED_LEVELS = 100
 
 

@@ -13,7 +13,7 @@ from ordstat.margins.curves import Curves
 from ordstat.margins.scales import LogitScale, Scale
 
 WHICH = (*PROBABILITIES, "mean", "quantile", "median", "linpred")
-_MAX_JACOBIAN_CELLS = 60_000_000
+_MAX_JACOBIAN_CELLS = 40_000_000
 
 
 def read_target(levels: Levels, is_freed: bool, which: str, *options: object) -> Target:

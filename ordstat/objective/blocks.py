@@ -98,7 +98,12 @@ class Blocks(ABC):
 
     def total(self, function: Callable[[Block], Any], width: int = 0, at_least: int = 0) -> Any:
         """Add up `function` over the blocks, in order."""
-        return functools.reduce(add, self.map(function, width, at_least))
+        parts = iter(self.map(function, width, at_least))
+        total = next(parts)
+        for part in parts:
+            total = add(total, part)
+            del part  # It may be large, and would outlast the making of the next.
+        return total
 
     @abstractmethod
     def transformed(self, function: Callable[[Block], Block]) -> "Blocks":
