@@ -1,4 +1,4 @@
-"""The JSON answer format of decision-model servers."""
+"""A distribution as the JSON object that a rating service sends."""
 
 import json
 from collections.abc import Mapping

@@ -19,6 +19,7 @@ from smt.design_space import DesignSpace, FloatVariable, OrdinalVariable
 from smt.surrogate_models import KRG
 
 from ordstat import WarpedKriging
+from validation.benchmarks.timing import two_digits
 
 TEST_ROWS = 1_000
 
@@ -206,8 +207,8 @@ def others_table(seeds):
 
 
 def speed_table():
-    rows = [[name, "200", f"{seconds(fitter, 200, 7):.3f}"] for name, fitter in FITTERS.items()]
-    rows.append(["ordstat", "2,000", f"{seconds(fit_ordstat, 2000, 1):.1f}"])
+    rows = [[name, "200", two_digits(seconds(fitter, 200, 7))] for name, fitter in FITTERS.items()]
+    rows.append(["ordstat", "2,000", two_digits(seconds(fit_ordstat, 2000, 1))])
     print_table("Time to fit", ["", "rows", "seconds"], rows)
 
 

@@ -20,6 +20,7 @@ from skordinal.classifiers import NNOP, SVOR, LogisticAT
 from ordstat import NeuralOrdinalModel, OrdinalDistribution
 from ordstat.metrics import mean_absolute_rank_error
 from ordstat.sklearn import NeuralOrdinalClassifier
+from validation.benchmarks.timing import two_digits
 
 DATA_SETS = ["balance_scale", "era", "esl", "lev", "swd"]
 HEADS = ["coral", "cheng", "corn"]
@@ -80,7 +81,7 @@ def compare_with_peers():
         errors = [*own.groupby("data")["error"].mean()[DATA_SETS], own["error"].mean()]
         gaps = by_split[method] - by_split[f"ordstat, {HEADS[0]}"]
         gap = f"{gaps.mean():+.3f} ({gaps.sem():.3f})" if gaps.any() else ""
-        rows.append([method, *(f"{e:.3f}" for e in errors), gap, f"{own['seconds'].mean():.3f}"])
+        rows.append([method, *(f"{e:.3f}" for e in errors), gap, two_digits(own["seconds"].mean())])
     header = ["Method", *DATA_SETS, "Mean", "Less coral (s.e.)", "Seconds per fit"]
     print_table("Mean absolute rank error over 10 splits", header, rows)
 
@@ -98,7 +99,7 @@ def train_at_scale(n_train=100_000, n_test=20_000):
         _, seconds = timed(network.fit, X[:n_train], y[:n_train])
         error = mean_absolute_rank_error(y[n_train:], network.predict(X[n_train:]))
         crossing = network.results.crossing_rate
-        rows.append([head, f"{error:.3f}", f"{crossing:.2%}", f"{seconds:.1f}"])
+        rows.append([head, f"{error:.3f}", f"{crossing:.2%}", two_digits(seconds)])
     least = mean_absolute_rank_error(y[n_train:], np.digitize(signal[n_train:], cuts))
     rows.append(["the true model", f"{least:.3f}", "", ""])
     header = ["Head", "Test rank error", "Crossing rate", "Seconds"]
@@ -114,7 +115,7 @@ def summarise_at_scale(n_rows=1_000_000):
         "`.prediction_set(0.9)`": distribution.prediction_set,
     }
     rows = [
-        [name, f"{np.median([timed(step)[1] for _ in range(5)]):.2f}"]
+        [name, two_digits(np.median([timed(step)[1] for _ in range(5)]))]
         for name, step in steps.items()
     ]
     print_table(f"Summaries of {n_rows:,} five-level rows", ["Step", "Seconds"], rows)
