@@ -50,7 +50,7 @@ class Equalities:
     @cached_property
     def columns(self) -> set[int]:
         """The columns whose slopes are named."""
-        is_named = self.rows.any(axis=0)
+        is_named = np.abs(self.rows).sum(axis=0) > 0
         return {j for j, where in self.layout.slope_positions.items() if is_named[where].any()}
 
     @property
@@ -103,7 +103,7 @@ class Subspace:
     @property
     def is_fixed(self) -> np.ndarray:
         """Marks the parameters that can take only one value."""
-        return ~self.basis.any(axis=1)
+        return np.abs(self.basis).sum(axis=1) == 0
 
     def where(self, rows: np.ndarray, values: np.ndarray, units: np.ndarray | None = None) -> Self:
         """Return the part in which ``rows @ params = values``, or raise `InfeasibleError`.
