@@ -95,8 +95,8 @@ def _variances(
     p, m = len(shared), 1 + len(layout.freed)
     own = np.vstack([np.ones(shared.shape[1]), predictor.freed])
     products = (own[:, None] * own).reshape(m * m, -1)
-    blocks = covariance[p:, p:].reshape(layout.n_cuts, m, -1, m).swapaxes(1, 2)
-    blocks = blocks.reshape(layout.n_cuts, layout.n_cuts, m * m)
+    by_cuts = covariance[p:, p:].reshape(layout.n_cuts, m, -1, m).swapaxes(1, 2)
+    blocks = by_cuts.reshape(layout.n_cuts, layout.n_cuts, m * m)
     each = np.einsum("kkm->km", blocks)
     with_shared = covariance[:, :p] @ shared
     variances = each @ products + np.einsum("pn,pn->n", with_shared[:p], shared)
