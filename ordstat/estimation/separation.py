@@ -238,7 +238,8 @@ class _Programme:
         # Equalities are left to the programme, so that each entry still belongs to one column.
         self._equalities = {}
         if problem.spec.has_equalities:
-            normals = linalg.null_space(self._coordinates.within(problem.subspace).free.basis.T).T
+            free = self._coordinates.within(problem.subspace).free
+            normals = linalg.null_space(free.contract(np.eye(layout.size))).T
             self._equalities = {"A_eq": normals, "b_eq": np.zeros(len(normals))}
         else:
             self._coordinates = replace(self._coordinates, free=problem.coordinates.free)
