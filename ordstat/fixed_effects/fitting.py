@@ -274,7 +274,7 @@ def _raise_if_separated(problem: Problem, names: Sequence[str]) -> None:
         moves = problem.subspace.basis * problem.columns.units[:, None]
         columns = (moves / np.abs(moves).max(axis=0)).T @ columns
     is_found = moves[:, separating_columns(problem.panel, columns)].any(axis=1)
-    if found := [names[j] for j in np.flatnonzero(is_found)]:
+    if found := [names[j] for j in np.flatnonzero(is_found).tolist()]:
         raise SeparationError(
             f"The data are separated: {listing(found)} can rank the rows of every group without "
             "contradicting the outcome, so there is no finite best slope. Leave the column out, "
