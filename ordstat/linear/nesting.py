@@ -138,8 +138,8 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
             labels = names.scale if kind == "scale" else names.columns
             if lacking := [labels[j] for j in np.array(columns)[found.is_outside]]:
                 return f"the larger model {verb} {listing(lacking)}"
-    if has_equalities and (names := _broken_equalities(full, restricted, wide, narrow)):
-        return f"the smaller one need not meet the larger one's constraints on {listing(names)}"
+    if has_equalities and (broken := _broken_equalities(full, restricted, wide, narrow)):
+        return f"the smaller one need not meet the larger one's constraints on {listing(broken)}"
     return (
         _order_obstacle(full, restricted, layout.columns, wide, narrow) if outer.monotone else None
     )
