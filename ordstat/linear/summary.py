@@ -260,7 +260,7 @@ def _patterns(
     results: ThresholdResults, definition: Definition, columns: list[int], alpha: float
 ) -> pd.DataFrame:
     """Return the two parameters of each column whose slopes have a pattern."""
-    spec, rows = definition.spec, {}
+    spec, rows = definition.spec, dict[str, np.ndarray]()
     for column in columns:
         pattern, name = spec.patterns[column], definition.names.columns[column]
         slopes = selecting(spec.layout.slope_positions[column], len(results.estimates.params))
