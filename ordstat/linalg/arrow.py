@@ -41,6 +41,8 @@ class ArrowMatrix(Hessian):
         return cls(*map(np.zeros, [(d, d), (k, m, d), (k, m, m), (k - 1, m, m)]))
 
     def __add__(self, other: Self) -> Self:
+        if not isinstance(other, ArrowMatrix):
+            return NotImplemented
         return type(self)(*map(np.add, vars(self).values(), vars(other).values()))
 
     def __mul__(self, multiple: float) -> Self:

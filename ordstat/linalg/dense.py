@@ -17,6 +17,8 @@ class DenseHessian(Hessian):
     def __add__(self, other: Hessian) -> "DenseHessian":
         return DenseHessian(self.matrix + other.dense())
 
+    __radd__ = __add__
+
     def __mul__(self, multiple: float) -> "DenseHessian":
         return DenseHessian(self.matrix * multiple)
 

@@ -9,8 +9,9 @@ from ordstat.families import Family, Likelihood, Terms
 from ordstat.linalg.arrow import ArrowMatrix
 from ordstat.linalg.columns import Columns
 from ordstat.linalg.hessian import Hessian
-from ordstat.objective.blocks import Block, Blocks
+from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.coordinates import Coordinates
+from ordstat.objective.explicit import ExplicitPredictor, is_small
 from ordstat.objective.penalty import Penalty, SplitRidge
 from ordstat.objective.predictor import Predictor
 from ordstat.solvers.common import Evaluation
@@ -39,13 +40,7 @@ class RowLoss:
 
     def totals(self, point: np.ndarray, order: int, block: Block) -> tuple:
         """Return the weighted sums of the loss and of its derivatives up to `order`."""
-        predictor, (loss, *derivatives) = self.terms(point, order, block)
-        gradient, curvature, coupling = (d if d is None else block.weigh(d) for d in derivatives)
-        return (
-            block.weigh(loss).sum(),
-            None if gradient is None else predictor.gradient(gradient),
-            None if curvature is None else predictor.hessian(gradient, curvature, coupling),
-        )
+        return _sums(*self.terms(point, order, block), block)
 
     def row_gradients(self, point: np.ndarray, block: Block) -> Columns:
         """Return each row's unweighted gradient, as a column."""
@@ -62,6 +57,17 @@ class RowLoss:
         return predictor.hessian(None, block.weigh(curvature), coupling)
 
 
+def _sums(predictor: Predictor | ExplicitPredictor, terms: Terms, block: Block) -> tuple:
+    if block.weights is not None:
+        terms = Terms(*(each if each is None else block.weigh(each) for each in terms))
+    loss, gradient, curvature, coupling = terms
+    return (
+        loss.sum(),
+        None if gradient is None else predictor.gradient(gradient),
+        None if curvature is None else predictor.hessian(gradient, curvature, coupling),
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Call it with a point and the order of derivatives wanted: 0, 1 or 2."""
@@ -75,16 +81,33 @@ class Objective:
         """The Hessian of the penalty, with respect to the coefficients."""
         return self.penalty.hessian(self.row_loss.coordinates)
 
+    @cached_property
+    def _explicit(self) -> ExplicitPredictor | None:
+        blocks, coordinates = self.blocks, self.row_loss.coordinates
+        if not (isinstance(blocks, MemoryBlocks) and self.row_loss.family.adjacent):
+            return None
+        block = blocks.whole
+        return ExplicitPredictor(block, coordinates) if is_small(block, coordinates) else None
+
+    def _totals(self, point: np.ndarray, order: int) -> tuple:
+        """Return the loss and its derivatives in the coefficients, summed over all the rows."""
+        family, coordinates = self.row_loss.family, self.row_loss.coordinates
+        if (explicit := self._explicit) is not None:
+            with np.errstate(all="ignore"):  # Trial steps overflow by design.
+                t = explicit.at(coordinates.free.expand(point))
+                return _sums(explicit, family.terms(t, explicit.levels, order), explicit.block)
+        n_cuts = coordinates.layout.n_cuts
+        return self.blocks.total(
+            partial(self.row_loss.totals, point, order),
+            width=0 if family.adjacent else 8 * n_cuts,
+            # Each block returns figures for every cut, so blocks must outnumber them in rows.
+            at_least=n_cuts // 2 if family.adjacent else 0,
+        )
+
     def __call__(self, point: np.ndarray, order: int) -> Evaluation:
         """Evaluate in one pass over the rows. Derivatives past `order` are None."""
-        free, n_cuts = self.row_loss.coordinates.free, self.row_loss.coordinates.layout.n_cuts
-        adjacent = self.row_loss.family.adjacent
-        value, gradient, hessian = self.blocks.total(
-            partial(self.row_loss.totals, point, order),
-            width=0 if adjacent else 8 * n_cuts,
-            # Each block returns figures for every cut, so blocks must outnumber them in rows.
-            at_least=n_cuts // 2 if adjacent else 0,
-        )
+        free = self.row_loss.coordinates.free
+        value, gradient, hessian = self._totals(point, order)
         if self.penalty:
             coefficients = free.expand(point)
             penalty_gradient = self.penalty_hessian @ coefficients

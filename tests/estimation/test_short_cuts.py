@@ -1,4 +1,6 @@
-"""The short cuts that large fits take give the optimum of the plain method."""
+"""The short cuts that large and small fits take give the results of the plain method."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +9,9 @@ from numpy.testing import assert_allclose
 from ordstat import GeneralizedOrdinalModel
 from ordstat.estimation import hinge, pilot
 from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.starts import first_start
 from ordstat.inference import selection
-from ordstat.objective import repeats
+from ordstat.objective import explicit, repeats
 
 
 def simulate(n_rows, n_columns=3, seed=0):
@@ -115,3 +118,18 @@ def test_rows_that_differ_only_beside_a_huge_column_are_not_merged():
     matrix = np.array([1e20 * random.integers(1, 4, 20_000), random.integers(2, size=20_000)])
     assert repeats.find_repeats(matrix, []) is None
     assert len(repeats.find_repeats(matrix / [[1e20], [1]], [])[0]) == 6
+
+
+@pytest.mark.parametrize("options", [{"link": "cloglog"}, {"loss": "immediate_threshold"}])
+def test_a_small_problems_explicit_jacobian_gives_the_same_derivatives(options, monkeypatch):
+    y, x, weights = simulate(200)
+    given = {"freq_weights": weights, "offset": x[:, 2] / 3, "free_features": [1], **options}
+    problem = GeneralizedOrdinalModel(y, x, **given).definition.problem("")
+    point = first_start(problem, 0).point
+    quick = problem.objective(point, 2)
+    monkeypatch.setattr(explicit, "_MAX_CELLS", 0)
+    plain = replace(problem).objective(point, 2)
+    assert type(quick.hessian) is not type(plain.hessian)
+    assert quick.value == pytest.approx(plain.value, rel=1e-13)
+    assert_allclose(quick.gradient, plain.gradient, atol=1e-10)
+    assert_allclose(quick.hessian.dense(), plain.hessian.dense(), atol=1e-10)
