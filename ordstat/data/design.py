@@ -130,11 +130,6 @@ class Design:
         categorical = {n: each for n, each in self.coded_factors.items() if each.categories}
         return dummy_sets(self.recipes, categorical) if categorical else []
 
-    @property
-    def sparse_factors(self) -> set[str]:
-        """The factors whose pieces in a recipe are the positions of categories."""
-        return {each.factor for each in self.dummy_sets}
-
     @functools.cached_property
     def long_terms(self) -> set[str]:
         """The terms of a factor with many categories, which reports and some tests leave out."""
