@@ -53,7 +53,7 @@ def fit_elastic_net(
             return Solution(
                 problem.coordinates.locate(params), solution.value, solution.converged, history
             )
-        room = max(_FEW_COLUMNS, np.count_nonzero(is_selected))
+        room = max(_FEW_COLUMNS, int(is_selected.sum()))
         candidates = np.flatnonzero((urges > _NEARLY) & ~is_selected)
         working = is_selected
         working[candidates[np.argsort(-urges[candidates])[:room]]] = True

@@ -112,8 +112,25 @@ def solve(
         if not (fit.solution.converged or (fit.is_exact and options.maxiter is None)):
             # Only a solver that goes all the way can tell slow progress from separation.
             complete = _solve_one(problem, SolverOptions(exact), None, fit.directions)
-        check_separation(problem, complete.factor, complete.solution.converged, fit.directions)
+        if problem.spec.penalty.selects:
+            _check_scale_of_selected(complete)
+        else:
+            check_separation(problem, complete.factor, complete.solution.converged, fit.directions)
     return fit
+
+
+def _check_scale_of_selected(fit: Fit) -> None:
+    """Raise if a scale term ran off, judging by the Hessian of the columns that were selected."""
+    layout = fit.problem.spec.layout
+    if not layout.scale:
+        return
+    is_kept = fit.params[layout.blocks.shared] != 0
+    selected = replace(layout, shared=tuple(itertools.compress(layout.shared, is_kept)))
+    own = fit.problem.changed(layout=selected, monotone=())
+    point = own.coordinates.locate(np.delete(fit.params, np.flatnonzero(~is_kept)))
+    check_separation(
+        own, own.objective(point, 2).hessian.damped_factor(), fit.solution.converged, ()
+    )
 
 
 def check_spared(problem: Problem) -> None:

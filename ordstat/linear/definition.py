@@ -129,7 +129,9 @@ class Definition:
         # Under a penalty only spared columns are omitted, each for other spared ones.
         spared = self.spec.penalty.spared(range(n_columns))
         moments = with_columns(problem, spared).moments.exog
-        return Aliases.of(moments, np.flatnonzero(np.isin(spared, kept))).among(spared, n_columns)
+        return Aliases.of(moments, np.flatnonzero(np.isin(spared, kept)).tolist()).among(
+            spared, n_columns
+        )
 
     def problem(self, purpose: str) -> Problem:
         """Return the problem, or say that `purpose` needs the training rows."""
@@ -264,7 +266,7 @@ def lack_of_penalty(training_data: TrainingData, spec: Specification) -> ValueEr
         )
     if rows is not None:
         marks = exclusive_marks(rows.matrices["exog"].T)
-        n_columns -= np.count_nonzero(marks[spec.layout.selectors[0]])
+        n_columns -= int(marks[spec.layout.selectors[0]].sum())
     if n_columns <= MAX_COLUMNS:
         return None
     return SizeError(

@@ -159,6 +159,20 @@ class RegularizationPath:
         start = self._row(int(np.abs(np.log(self.alphas / alpha)).argmin()))
         return model.fit(**{"start_params": start, **options})
 
+    def remove_data(self) -> None:
+        """Drop every training row. With cross-validation, `best` and `best_1se` still predict.
+
+        Raises
+        ------
+        StorageError
+            If what remains would tell about an individual.
+        """
+        if self._held_out is not None:
+            self.best.remove_data()
+            if not np.isnan(self.cv_se).any():
+                self.best_1se.remove_data()
+        self._model.remove_data()
+
     def summary_frame(self) -> pd.DataFrame:
         """Return the size of each model and any held-out loss, with a row for each alpha.
 

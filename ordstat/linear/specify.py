@@ -118,7 +118,7 @@ def penalized_problem(definition: Definition, standardize: bool) -> Problem:
     if not n_columns or (weights is not None and not weights.any()):
         raise ValueError("A regularization path needs at least one penalised column.")
     freed_terms = {data.design.terms[j] for j in spec.layout.freed}
-    lost = np.setdiff1d(np.arange(n_columns), spec.layout.columns).tolist()
+    lost = np.delete(np.arange(n_columns), spec.layout.columns).tolist()
     freed = [*spec.layout.freed, *(j for j in lost if data.design.terms[j] in freed_terms)]
     spec = replace(
         spec,

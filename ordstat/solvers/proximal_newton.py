@@ -197,7 +197,7 @@ class _Model:
         matrix = self._hessian.matrix[is_free][:, is_free]
         matrix[np.diag_indices_from(matrix)] += added[is_free]
         factor = DenseHessian(matrix).damped_factor()
-        self._last = factor and _FaceFactor(factor, is_free, damping)
+        self._last = None if factor is None else _FaceFactor(factor, is_free, damping)
         return self._last
 
     def _shortened(self, here: Evaluation, end: np.ndarray) -> np.ndarray:

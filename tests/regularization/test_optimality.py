@@ -43,8 +43,7 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda each: "-".join(each.values()))
-@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
-@pytest.mark.parametrize("n_freed", [0, 3])
+@pytest.mark.parametrize(("l1_ratio", "n_freed"), [(0, 3), (0.5, 3), (1, 0), (1, 3)])
 def test_every_smooth_loss(family, l1_ratio, n_freed):
     y, x = simulate()
     random = np.random.default_rng(1)

@@ -179,3 +179,9 @@ def test_constant_columns_get_no_slope(data, l1_ratio):
     x = np.column_stack([data.x, np.full(500, 0.1), np.zeros(500)])
     result = Model(data.y.to_numpy(), x, l1_ratio=l1_ratio, standardize=True).fit()
     assert_allclose(result.params[1:3], 0, atol=1e-12)
+
+
+def test_a_scale_term_can_still_run_off(data):
+    data["calm"] = (data.y == 1) & (data.z > 0.6)
+    with pytest.raises(SeparationError, match="scale term"):
+        ordinal("y ~ x + age", data, scale="~ calm", alpha=300, l1_ratio=1).fit()

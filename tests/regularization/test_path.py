@@ -248,3 +248,16 @@ def test_it_beats_the_class_shares_where_a_fixed_penalty_does_not():
         return -np.log(p[np.arange(500), y[100:]]).mean()
 
     assert log_loss(OrdinalClassifierCV(n_alphas=12)) < np.log(4) < log_loss(OrdinalClassifier())
+
+
+@any_choice
+def test_removing_the_paths_data_leaves_no_row_in_the_classifier():
+    classifier = OrdinalClassifierCV(alphas=ALPHAS, cv=2).fit(X, Y)
+    expected = classifier.predict_proba(X)
+    assert classifier.path_.fit(1).model.exog is not None
+    classifier.path_.remove_data()
+    copy = pickle.loads(pickle.dumps(classifier))
+    assert copy.results_.model.exog is None
+    with pytest.raises(NotAvailableError, match="remove_data"):
+        copy.path_.fit(1)
+    assert_allclose(copy.predict_proba(X), expected)
