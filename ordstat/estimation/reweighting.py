@@ -41,6 +41,8 @@ class Refitter:
         fit, problem = self.fit, self.fit.problem
         if fit.directions or problem.spec.family.has_flat_regions or len(fit.binding):
             return False
+        if problem.spec.bias_reduction:  # Its adjustment can be zero here and not in a replicate.
+            return False
         if problem.is_matrix_free or fit.factor is None or fit.factor.damping:
             return False
         gradient = problem.objective(fit.solution.point, 1).gradient
