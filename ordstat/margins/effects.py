@@ -308,8 +308,11 @@ def _plan_change(
 
     def moved(averager: Averager) -> Sums:
         scenario = averager.scenario
-        with np.errstate(all="ignore"):
-            changes = scenario.changes({name: np.asarray(scenario.variables[name]) + step})
+        try:
+            with np.errstate(all="ignore"):
+                changes = scenario.changes({name: np.asarray(scenario.variables[name]) + step})
+        except ValueError as error:  # as a spline raises, past its outermost knots
+            return averager.refused([str(error).removesuffix(".")])
         if all(np.isfinite(x).all() for each in changes.values() for x in each.values()):
             return averager.changed(changes)
         return averager.refused(["the change takes some rows to where its terms have no value"])

@@ -57,7 +57,9 @@ class Family:
         def solve(df: float | None) -> float:
             if df is not None and np.isnan(df):
                 return np.nan
-            return optimize.brentq(lambda c: self._tail(np.array(c), df) - alpha, 0, 1e12)
+            return optimize.brentq(
+                lambda c: self._tail(np.array(c), df) - alpha, 0, 2 * np.nanmax(bound)
+            )
 
         if np.ndim(reference.df):
             return np.minimum(np.vectorize(solve)(reference.df), bound)
@@ -74,9 +76,10 @@ class Family:
         vectors, values, _ = np.linalg.svd(root, full_matrices=False)
         root = (vectors * values)[:, values > 1e-6 * values[0]]
         draws, reaches = qmc.MultivariateNormalQMC(np.zeros(root.shape[1]), rng=0), []
-        for _ in range(_N_DIRECTIONS // _N_BINS):
-            points = draws.random(_N_BINS)
-            reaches.append(np.abs(points @ root.T).max(axis=1) / np.linalg.norm(points, axis=1))
+        at_once = _N_BINS if len(root) > _N_BINS else _N_DIRECTIONS // 8
+        for _ in range(_N_DIRECTIONS // at_once):
+            points = draws.random(at_once)
+            reaches.append(np.abs(root @ points.T).max(axis=0) / np.linalg.norm(points, axis=1))
         return np.sort(reaches, axis=None).reshape(_N_BINS, -1).mean(axis=1), root.shape[1]
 
     def _tail(self, statistics: np.ndarray, df: float | np.ndarray | None) -> np.ndarray:

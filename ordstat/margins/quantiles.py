@@ -6,12 +6,17 @@ stand for a continuum, it also has a gradient: that of the cumulative probabilit
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
+from ordstat.covariance.matrix import Covariance
 from ordstat.distribution.statistics import ROUNDING
+from ordstat.distribution.target import Target
+from ordstat.inference.estimand import Estimand
+from ordstat.margins.contrasts import picking
+from ordstat.margins.measures import Cumulative
 from ordstat.margins.scales import Limits, Scale
 
 TOO_COARSE = (
@@ -52,9 +57,15 @@ class Window(NamedTuple):
         """Return the cuts just below and just above each quantile's level, as two rows."""
         return np.array([self.level - 1, self.level]).clip(0, n_cuts - 1)
 
-    def usable_sparsity(self, errors: np.ndarray) -> np.ndarray:
-        """Return one over the density, or NaN where a level outweighs the cumulative's error."""
-        return np.where(self.mass <= errors * (self.above - self.below), self.sparsity, np.nan)
+    def leverage(self, errors: np.ndarray) -> np.ndarray:
+        """Return a quantile's error for each unit of P(y <= k)'s, which has these `errors`.
+
+        That is one over the density, and a little more because a quantile is rounded to a level.
+        Where the rounding would be most of the error, it is NaN.
+        """
+        with np.errstate(all="ignore"):
+            jumps = self.mass / (self.above - self.below) / errors
+        return np.where(jumps <= 3, self.sparsity * np.sqrt(1 + jumps**2 / 6), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,3 +132,51 @@ class QuantileScale(Scale):
         return self.values[np.where(is_known, lower, -1)], self.values[
             np.where(is_known, upper, -1)
         ]
+
+
+def average_quantiles(
+    covariance: Covariance,
+    nobs: float,
+    measure: Cumulative,
+    averages: Estimand,
+    target: Target,
+    notes: list[str],
+    skip: Any = False,
+) -> tuple[Estimand, Scale]:
+    """Return the quantiles of average distributions, and the scale of their intervals."""
+    assert target.q is not None
+    cumulative, values = averages.value, target.values
+    (count, n_cuts), parts, scales = cumulative.shape, [], []
+    for q in target.q:
+        window = Window.around(cumulative, q, values, nobs)
+        cuts = window.cuts(n_cuts)
+        beside = Estimand.stack(
+            [measure.combine(averages[j], picking(cuts[:, j], n_cuts)) for j in range(count)]
+        )
+        errors = beside.errors(covariance).T
+        gradients = -window.leverage(errors[1]) * beside.jacobian[..., 1]
+        parts.append(Estimand(values[window.level] + 0 * cumulative[:, 0], gradients))
+        scales.append(QuantileScale.of(cumulative, q, values, cuts, errors))
+        if (np.isnan(gradients[0]) & ~np.isnan(errors[1]) & ~np.asarray(skip)).any():
+            notes.append(TOO_COARSE)
+    order = np.arange(count * len(parts)).reshape(-1, count).T.ravel()
+    figures = Estimand.stack(parts).mapped(lambda each: each.swapaxes(-1, -2))
+    return figures, QuantileScale.join(scales).take(order)
+
+
+def quantile_slopes(
+    nobs: float, measure: Cumulative, average: Estimand, slope: Estimand, target: Target
+) -> Estimand:
+    """Return each quantile's derivative: minus that of P(y <= k) there, over the density."""
+    assert target.q is not None
+    parts, n_cuts = [], len(average.value)
+    for q in target.q:
+        window = Window.around(average.value[None], q, target.values, nobs)
+        cuts = picking(np.concatenate([window.below, window.cuts(n_cuts)[1], window.above]), n_cuts)
+        level, rate = measure.combine(average, cuts), measure.combine(slope, cuts)
+        # An error in P(y <= k) moves the quantile along the curve, and changes the density.
+        along = np.array([-1, 0, 1]) / window.mass[0]
+        by_level = rate.value[1] * along + np.array([0, 1, 0]) * (rate.value @ along)
+        gradient = level.jacobian @ by_level - rate.jacobian[:, 1]
+        parts.append(Estimand(-rate.value[1], gradient) * window.sparsity[0])
+    return Estimand.stack(parts)

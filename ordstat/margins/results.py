@@ -1,9 +1,8 @@
 """Average predictions, marginal effects and win probabilities, by the caller's own variables."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,13 @@ from ordstat.linalg.columns import SplitColumns, join_rows, like
 from ordstat.margins import naming
 from ordstat.margins.averages import Averager, Sums
 from ordstat.margins.compression import Compression
-from ordstat.margins.contrasts import picking
 from ordstat.margins.curves import Curves
 from ordstat.margins.effects import EffectPlan, plan_effects
 from ordstat.margins.figures import Figures, SparseFigures, by_delta_method
+from ordstat.margins.grid import Grid
 from ordstat.margins.measures import Cumulative, Logarithms, Measure
 from ordstat.margins.population import PartitionedRows, Population, read_population
-from ordstat.margins.quantiles import TOO_COARSE, QuantileScale, Window
+from ordstat.margins.quantiles import TOO_COARSE, average_quantiles, quantile_slopes
 from ordstat.margins.scales import Scale, WinScale
 from ordstat.margins.scenarios import Scenario
 from ordstat.margins.table import MarginsTable
@@ -40,42 +39,6 @@ from ordstat.threads import serial_blas
 MarginalEffects = MarginsTable  # as older pickles name it
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """Every combination of some variables' values, with the last changing fastest."""
-
-    values: Mapping[str, list]
-
-    @classmethod
-    def read(cls, at: Any, observed: Scenario) -> "Grid":
-        """Read values by name. A name alone, or with None, stands for all its categories."""
-        if not isinstance(at, Mapping):
-            at = dict.fromkeys([at] if isinstance(at, str) else [] if at is None else at)
-        values = {}
-        for name, given in at.items():
-            given = observed.categories(name) if given is None else given
-            values[name] = list(dict.fromkeys(given)) if np.ndim(given) else [given]
-            if not values[name]:
-                raise ValueError(f"The list of values for {name!r} is empty.")
-        return cls(values)
-
-    @cached_property
-    def codes(self) -> np.ndarray:
-        """A row for each variable, with the position of its value at each point."""
-        points = list(itertools.product(*map(range, map(len, self.values.values()))))
-        return np.array(points, np.intp).T
-
-    def columns(self, observed: Scenario) -> dict[str, Any]:
-        """Return each variable's value at each point."""
-        pairs = zip(self.values.items(), self.codes, strict=True)
-        return {name: observed.read(name, values)[codes] for (name, values), codes in pairs}
-
-    @property
-    def dimensions(self) -> naming.Dimensions:
-        """The labels of the points."""
-        return naming.Dimensions(list(self.values), list(self.values.values()), self.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +79,9 @@ class Margins:
             if target.which == "prob":
                 figures.jacobian[:, is_held_at_zero(figures.value, self.levels)] = np.nan
         else:
-            figures, scale = self._quantiles(measure, averages, target, notes)
+            figures, scale = average_quantiles(
+                self.covariance, self.training_data.nobs, measure, averages, target, notes
+            )
         if compression is not None:
             listed = np.arange(len(compression.places)).repeat(groups.size)
             figures = self._sparse(figures.value, compression.expand(figures, listed))
@@ -326,11 +291,23 @@ class Margins:
         if target.q is None:
             figures = measure.figures(averages, is_derivative)
         else:
-            figures = self._quantiles(measure, averages, target, notes, is_derivative)[0]
+            figures = average_quantiles(
+                self.covariance,
+                self.training_data.nobs,
+                measure,
+                averages,
+                target,
+                notes,
+                is_derivative,
+            )[0]
             for start, own in zip(starts, slopes, strict=True):
                 for j in own:
-                    found = self._quantile_slopes(
-                        measure, averages[start + plan.as_observed()], averages[j], target
+                    found = quantile_slopes(
+                        self.training_data.nobs,
+                        measure,
+                        averages[start + plan.as_observed()],
+                        averages[j],
+                        target,
                     )
                     figures.value[j], figures.jacobian[:, j] = found.value, found.jacobian
             if np.isnan(figures.value[slopes]).any():
@@ -347,54 +324,6 @@ class Margins:
             if (reason := sums.reasons.get(base) or sums.reasons.get(item))
         }
         return differences, reasons
-
-    def _quantiles(
-        self,
-        measure: Cumulative,
-        averages: Estimand,
-        target: Target,
-        notes: list[str],
-        skip: Any = False,
-    ) -> tuple[Estimand, Scale]:
-        """Return the quantiles of average distributions, and the scale of their intervals."""
-        assert target.q is not None
-        cumulative, values = averages.value, target.values
-        (count, n_cuts), parts, scales = cumulative.shape, [], []
-        for q in target.q:
-            window = Window.around(cumulative, q, values, self.training_data.nobs)
-            cuts = window.cuts(n_cuts)
-            beside = Estimand.stack(
-                [measure.combine(averages[j], picking(cuts[:, j], n_cuts)) for j in range(count)]
-            )
-            errors = beside.errors(self.covariance).T
-            gradients = -window.usable_sparsity(errors[1]) * beside.jacobian[..., 1]
-            parts.append(Estimand(values[window.level] + 0 * cumulative[:, 0], gradients))
-            scales.append(QuantileScale.of(cumulative, q, values, cuts, errors))
-            if (np.isnan(gradients[0]) & ~np.isnan(errors[1]) & ~np.asarray(skip)).any():
-                notes.append(TOO_COARSE)
-        order = np.arange(count * len(parts)).reshape(-1, count).T.ravel()
-        figures = Estimand.stack(parts).mapped(lambda each: each.swapaxes(-1, -2))
-        return figures, QuantileScale.join(scales).take(order)
-
-    def _quantile_slopes(
-        self, measure: Cumulative, average: Estimand, slope: Estimand, target: Target
-    ) -> Estimand:
-        """Return each quantile's derivative: minus that of P(y <= k) there, over the density."""
-        assert target.q is not None
-        parts, n_cuts = [], len(average.value)
-        for q in target.q:
-            window = Window.around(average.value[None], q, target.values, self.training_data.nobs)
-            cuts = picking(
-                np.concatenate([window.below, window.cuts(n_cuts)[1], window.above]), n_cuts
-            )
-            level, rate = measure.combine(average, cuts), measure.combine(slope, cuts)
-            sparsity = window.usable_sparsity(level.errors(self.covariance)[1])[0]
-            # An error in P(y <= k) moves the quantile along the curve, and changes the density.
-            along = np.array([-1, 0, 1]) / window.mass[0]
-            by_level = rate.value[1] * along + np.array([0, 1, 0]) * (rate.value @ along)
-            gradient = level.jacobian @ by_level - rate.jacobian[:, 1]
-            parts.append(Estimand(-rate.value[1], gradient) * sparsity)
-        return Estimand.stack(parts)
 
     def _table(
         self,

@@ -230,18 +230,18 @@ def _quantiles(
             if sides is not None:
                 errors[:, sides[rows] != 0] = np.nan
             scale = QuantileScale.of(cumulative, q, target.values, cuts, errors)
-            yield scale, cuts[1], errors[1], window.usable_sparsity(errors[1])
+            yield scale, cuts[1], errors[1], window.leverage(errors[1])
 
     assert target.q is not None
     with np.errstate(all="ignore"):
         scales, *found = zip(*(part for q in target.q for part in parts(q)), strict=True)
-    cuts, errors, sparsity = (np.concatenate(each).reshape(target.size, -1).T for each in found)
-    if (np.isnan(sparsity) & ~np.isnan(errors)).any():
+    cuts, errors, leverage = (np.concatenate(each).reshape(target.size, -1).T for each in found)
+    if (np.isnan(leverage) & ~np.isnan(errors)).any():
         notes.append(TOO_COARSE)
     order = np.arange(cuts.size).reshape(target.size, -1).T.ravel()
     return (
         np.append(target.values, np.nan)[positions],
-        errors * sparsity,
-        replace(gradients, cuts=cuts, factors=-sparsity),
+        errors * leverage,
+        replace(gradients, cuts=cuts, factors=-leverage),
         QuantileScale.join(list(scales)).take(order),
     )

@@ -19,7 +19,7 @@ from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.margins import contrasts, drawing
 from ordstat.margins.figures import Figures, SeparateFigures
 from ordstat.margins.multiplicity import ADJUSTMENTS, Family
-from ordstat.margins.scales import LogitScale, Scale
+from ordstat.margins.scales import LogitScale, Scale, WinScale
 from ordstat.options import choose
 
 _MAX_PRINTED = 2_000
@@ -284,9 +284,10 @@ class MarginsTable:
             raise ValueError('reference goes with kind="reference", not "sequential".')
         kind = kind if reference is None else "reference"
         table = self._along(position, lambda *axis: contrasts.differences(*axis, kind, reference))
+        joint = " and" if self.heading == "difference" else ", differenced across"
         return replace(
             table,
-            title=f"{self.title}, differenced across {self.dimensions[position]}",
+            title=f"{self.title}{joint} {self.dimensions[position]}",
             heading="difference",
             is_prediction=False,
             is_labelled=True,
@@ -327,7 +328,15 @@ class MarginsTable:
         This is Wald's test, referred to chi-square or F as the fit's ``wald_test`` is. Figures that
         the others imply, as the last level's probability is, add no degree of freedom.
         """
-        table = self if dimension is None else self.contrast(dimension, "reference")
+        if dimension is None and isinstance(self.scale, WinScale):
+            raise ValueError("Name a dimension to test along. For even odds, see pvalues.")
+        # The win odds say nothing that the win probability does not.
+        table = (
+            self.select(measure=self.columns[0])
+            if self.columns is not None and isinstance(self.scale, WinScale)
+            else self
+        )
+        table = table if dimension is None else table.contrast(dimension, "reference")
         figures, size = table.figures, len(table.figures.estimates)
 
         def test_of(positions: np.ndarray) -> ChiSquareTest:

@@ -86,6 +86,8 @@ def pool(results: Iterable[Any] | Any, *, df_complete: float | None = None) -> "
     require_poolable(fits)
     if df_complete is None:
         df_complete = min(fit.df_inference if fit.use_t else fit.df_resid for fit in fits)
+        if df_complete <= 0:  # A continuous outcome's cut points are as many as its rows.
+            df_complete = min(fit.nobs - fit.df_model - 1 for fit in fits)
     df_complete = non_negative("df_complete", min(df_complete, LARGE_DF), zero=False)
     # Copies, so that a later change to a fit, such as remove_data, leaves the pool alone.
     return PooledResults([copy.copy(fit) for fit in fits], df_complete)

@@ -169,3 +169,10 @@ def test_drawn_intervals_are_the_usual_ones_for_a_linear_figure(result):
     assert_allclose(drawn.conf_int(0.2), usual.conf_int(0.2), atol=0.2 * usual.se.item())
     assert np.abs(drawn.conf_int(drawn.pvalues.item())).min() < 1e-9
     assert drawn.se.item() == usual.se.item()
+
+
+def test_win_probabilities_are_tested_once_and_never_against_zero(result):
+    wins = result.win_probability("sex", at="region")
+    assert wins.test("region").df == 2
+    with pytest.raises(ValueError, match="even odds"):
+        wins.test()

@@ -24,8 +24,12 @@ DISCRETE = [
     "30-clusters",
     "15-strata-of-2",
 ]
-# Rows, and clusters.
-CONTINUOUS = [(150, 0), (600, 30)]
+# Rows, clusters, and the unit that the outcome is rounded to.
+CONTINUOUS = {
+    "150 rows": (150, 0, 0),
+    "30 clusters": (600, 30, 0),
+    "600 rows, rounded": (600, 0, 0.2),
+}
 
 
 def misses(table, truth) -> float:
@@ -72,22 +76,30 @@ def each_level(trial: Trial) -> dict[str, float]:
     }
 
 
-def continuous(random: np.random.Generator, n_rows: int, n_clusters: int) -> dict[str, float]:
+def continuous(
+    random: np.random.Generator, n_rows: int, n_clusters: int, unit: float
+) -> dict[str, float]:
     """Try the figures of ``y = x + arm + error``, whose logistic errors may be clustered."""
     cluster, noise = np.arange(n_rows) % (n_clusters or n_rows), random.standard_normal(n_rows)
     noise = np.sqrt(0.7) * noise + np.sqrt(0.3) * random.standard_normal(n_rows)[cluster]
     x, arm = random.standard_normal(n_rows), cluster % 2
     y = x + arm + special.logit(special.ndtr(noise))
+
+    def rounded(values):
+        return np.round(np.divide(values, unit)) * unit if unit else values
+
     options = {"cov_type": "cluster", "cov_kwds": {"groups": cluster}} if n_clusters else {}
-    fit = ordinal("y ~ x + arm", pd.DataFrame({"y": y, "x": x, "arm": arm})).fit(**options)
+    fit = ordinal("y ~ x + arm", pd.DataFrame({"y": rounded(y), "x": x, "arm": arm})).fit(**options)
     row, medians = {"x": [0.5], "arm": [1]}, fit.average_prediction("arm", "median")
     median = optimize.brentq(lambda value: special.expit(value - x).mean() - 0.5, -9, 9)
-    exceedance = fit.get_prediction(row, "exceedance", threshold=2)
+    exceedance = fit.get_prediction(row, "exceedance", threshold=2.1)
     return {
         "row's mean": misses(fit.get_prediction(row, "mean"), 1.5),
-        "row's exceedance": misses(exceedance, special.expit(-0.5)),
-        "row's 0.75 quantile": misses(fit.get_prediction(row, "quantile", q=0.75), 1.5 + np.log(3)),
-        "median": misses(medians, [median, median + 1]),
+        "row's exceedance": misses(exceedance, special.expit(-0.6)),
+        "row's 0.75 quantile": misses(
+            fit.get_prediction(row, "quantile", q=0.75), rounded(1.5 + np.log(3))
+        ),
+        "median": misses(medians, rounded([median, median + 1])),
         "difference of medians": misses(medians.contrast(), 1),
         "derivative of the median": misses(fit.get_margeff(variables="x", which="median"), 1),
     }
@@ -117,14 +129,11 @@ def report(title: str, designs: dict[str, Callable], n_replicates: int) -> None:
     markdown.print_table(title, ["figure", *columns], pd.DataFrame(columns).itertuples())
 
 
-def main(n_replicates: int = 400, n_with_draws: int = 100) -> None:
+def main(n_replicates: int = 300, n_with_draws: int = 80) -> None:
     """Print the three tables."""
     warnings.simplefilter("ignore")
     report("Few levels", {name: on_design(discrete, name) for name in DISCRETE}, n_replicates)
-    designs = {
-        f"{n} rows" + f", {g} clusters" * bool(g): lambda random, n=n, g=g: continuous(random, n, g)
-        for n, g in CONTINUOUS
-    }
+    designs = {name: lambda random, x=x: continuous(random, *x) for name, x in CONTINUOUS.items()}
     report("A continuous outcome", designs, n_replicates)
     report(
         "Each level", {name: on_design(each_level, name) for name in DISCRETE[1:3]}, n_with_draws
