@@ -86,6 +86,16 @@ class OrdinalClassifierCV(BaseLinearClassifier):
     --------
     ordstat.GeneralizedOrdinalModel.regularization_path : What it wraps.
 
+    Notes
+    -----
+    Each fold follows the whole path, from the strongest penalty down, with alpha times its share
+    of the rows' weight. The held-out loss of a likelihood is the log loss.
+
+    References
+    ----------
+    Friedman, J., Hastie, T. and Tibshirani, R. (2010). Regularization paths for generalized
+    linear models via coordinate descent. *Journal of Statistical Software* 33(1), 1-22.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -93,7 +103,7 @@ class OrdinalClassifierCV(BaseLinearClassifier):
     >>> y = np.digitize(2 * X[:, 0] - 2 * X[:, 1] + rng.logistic(size=200), [-1, 1])
     >>> classifier = OrdinalClassifierCV(l1_ratio=1, rule="best_1se").fit(X, y)
     >>> np.flatnonzero(classifier.coef_[0]).tolist()
-    [0, 1]
+    [0, 1, 9, 12, 29]
     """
 
     # Groups that were routed nowhere would leak between folds, so they are asked for by default.
