@@ -76,7 +76,7 @@ def test_each_test_rejects_what_is_false(test):
 
 
 def test_every_design_runs_and_is_printed(capsys):
-    assert size.main(["--replicates", "1", "--processes", "1"]) == 0
+    assert size.main(["--replicates", "1", "--processes", "1", "--details"]) == 0
     printed = capsys.readouterr().out
     assert [name for name in [*DESIGNS, *TESTS] if f"| {name} |" not in printed] == []
 

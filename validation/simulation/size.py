@@ -1,6 +1,6 @@
 """Print how often 5% tests reject, and 95% intervals miss, what is true, as Markdown.
 
-    python -m validation.simulation.size [--replicates N] [--designs ...] [--tests ...]
+    python -m validation.simulation.size [--replicates N] [--designs ...] [--tests ...] [--details]
 
 A sample depends only on the seed, its design's name and its number, so any selection repeats
 its part of the whole study. The exit status is 1 if anything crashed.
@@ -27,6 +27,8 @@ from validation.simulation.designs import DESIGNS
 
 LIMITS = (0.03, 0.08)
 BATCH = 25
+# How many of a design's worst tests its row in the summary names.
+NAMED = 3
 TABLES = {
     "Coefficients and margins": hypotheses.COEFFICIENTS | hypotheses.MARGINS,
     "Joint tests and likelihood ratios": hypotheses.JOINT,
@@ -95,19 +97,33 @@ def _cell(outcomes: Counter | None) -> str:
     return " ".join(parts)
 
 
-def report(counts: Counts, replicates: int) -> None:
+def print_summary(counts: Counts) -> None:
+    """Print a row for each design, with the range of its tests' rates and the worst of them."""
+    rows = []
+    for design in DESIGNS:
+        rates = {test: rate(each) for (name, test), each in counts.items() if name == design}
+        rates = {test: share for test, share in rates.items() if not np.isnan(share)}
+        if not rates:
+            continue
+        outside = [test for test, share in rates.items() if not LIMITS[0] <= share <= LIMITS[1]]
+        outside.sort(key=lambda test: -abs(rates[test] - hypotheses.ALPHA))
+        named = [f"`{test}` {100 * rates[test]:.1f}" for test in outside[:NAMED]]
+        named += [f"{len(outside) - NAMED} more"] if len(outside) > NAMED else []
+        low, middle, high = 100 * np.quantile(list(rates.values()), [0, 0.5, 1])
+        span = f"{low:.1f} to {high:.1f}"
+        rows.append([design, len(rates), f"{middle:.1f}", span, ", ".join(named)])
+    header = ["Design", "Tests", "Median", "Range", f"Outside {LIMITS[0]:.0%} to {LIMITS[1]:.0%}"]
+    print_table("Rejections, in percent", header, rows)
+
+
+def print_details(counts: Counts) -> None:
     """Print a table for each kind of test, with a row for each design."""
     for title, tests in TABLES.items():
         columns = [test for test in tests if any((design, test) in counts for design in DESIGNS)]
         rows = [[name, *(_cell(counts.get((name, test))) for test in columns)] for name in DESIGNS]
         if columns:
             print_table(title, ["design", *columns], [row for row in rows if any(row[1:])])
-    error = np.sqrt(hypotheses.ALPHA * (1 - hypotheses.ALPHA) / replicates)
-    print(
-        f"Percentages of the answers from {replicates:,} samples a design, with a Monte Carlo "
-        f"error of {100 * error:.1f} at 5.\nBold is outside {LIMITS[0]:.0%} to {LIMITS[1]:.0%}, "
-        "and brackets count the refusals."
-    )
+    print(f"Bold is outside {LIMITS[0]:.0%} to {LIMITS[1]:.0%}, and brackets count the refusals.")
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -115,6 +131,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--replicates", type=int, default=1_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--details", action="store_true", help="add every test's rate")
     for option, names in {"--designs": DESIGNS, "--tests": hypotheses.TESTS}.items():
         choices = f"names, or patterns with *, among {', '.join(names)}"
         parser.add_argument(option, nargs="+", default=["*"], metavar="NAME", help=choices)
@@ -130,7 +147,14 @@ def main(arguments: list[str] | None = None) -> int:
 
     designs, tests = select(DESIGNS, options.designs), select(hypotheses.TESTS, options.tests)
     counts = study(designs, tests, options.replicates, options.seed, options.processes)
-    report(counts, options.replicates)
+    print_summary(counts)
+    if options.details:
+        print_details(counts)
+    error = np.sqrt(hypotheses.ALPHA * (1 - hypotheses.ALPHA) / options.replicates)
+    print(
+        f"Percentages of the answers from {options.replicates:,} samples a design, with a Monte "
+        f"Carlo error of {100 * error:.1f} at 5."
+    )
     return int(any(outcomes["crashed"] for outcomes in counts.values()))
 
 
