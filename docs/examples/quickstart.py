@@ -5,10 +5,10 @@ import statsmodels.api as sm
 from ordstat.formula.api import ordinal
 
 anes = sm.datasets.anes96.load_pandas().data
-formula = "PID ~ selfLR + age + educ + income + logpopul"
-result = ordinal(formula, anes, free_features=["selfLR"]).fit(method="adam")
+model = ordinal("PID ~ selfLR + educ + income", anes, free_features=["selfLR"])
+result = model.fit(method="adam")
 
-print(f"log-likelihood {result.llf:.3f}, crossing rate {result.crossing_rate}")
 print(result.effective_coefficients.round(2))
-print(f"Brant test: p = {result.brant_test().pvalue:.0e}")
+test = result.free_feature_test()
+print(f"Equal slopes of selfLR: chi2({test.df}) = {test.statistic:.0f}, p = {test.pvalue:.3f}")
 print(result.summary())
