@@ -85,7 +85,8 @@ def proximal_newton(
     while len(history) < maxiter:
         if is_fresh := here.hessian is not None:
             model = _Model(term, here.hessian, constraints, tolerance)
-        target, violation = model.minimise(here)
+        # Slow progress can be the damping's doing, as where one far row overstates the sizes.
+        target, violation = model.minimise(here, _DAMPING * 0.5 ** (len(history) // 10))
         if target is None:
             break
         gain = model.linear_gain(here, target)
@@ -137,7 +138,7 @@ class _Model:
         step = end - here.point
         return self.linear_gain(here, end) - step @ (self._hessian @ step) / 2
 
-    def minimise(self, here: Evaluation) -> tuple[np.ndarray | None, float]:
+    def minimise(self, here: Evaluation, multiple: float) -> tuple[np.ndarray | None, float]:
         """Return a better point, and how far this one is from meeting the L1 term's conditions."""
         term, start = self.term, here.point
         residual = term.least_subgradient(start, here.gradient - self._reaction(here))
@@ -147,7 +148,7 @@ class _Model:
         signs = np.where(is_entering, -np.sign(residual), np.sign(start)) * term.has_kink
         # More columns than rows make a face flat. Damping that vanishes with the violations
         # bounds the step, and keeps the fast convergence (Yue, Zhou and So, 2019).
-        damping = _DAMPING * np.sqrt(violations.sum() / term.total)
+        damping = multiple * np.sqrt(violations.sum() / term.total)
 
         def settle(signs: np.ndarray, may_return: np.ndarray | bool) -> np.ndarray | None:
             """Solve on a face, holding at zero whichever of some variables take the wrong sign."""

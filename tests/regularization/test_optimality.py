@@ -228,3 +228,12 @@ def test_frequency_weights_repeat_rows_and_sampling_weights_have_no_unit(l1_rati
     assert_allclose(Model(y, x, freq_weights=w, **options).fit().params, repeated.params, atol=1e-8)
     small, large = (Model(y, x, sampling_weights=u * w, **options).fit() for u in (1e-4, 1e5))
     assert_allclose(small.params, large.params, atol=1e-8)
+
+
+def test_one_far_row_does_not_stall_a_weak_penalty():
+    y, x = simulate(30, 25, 5, seed=210)
+    x[0, 0] = 1e4
+    result = Model(y, x, alpha=0.0036, l1_ratio=0.5, loss="adjacent_category").fit()
+    costs = np.full(25, 0.0018)
+    assert result.converged
+    assert violation(result.params, -result.model.score(result.params), costs, costs, 4) < 1e-5
