@@ -48,7 +48,7 @@ def fit_elastic_net(
     solution, is_final = None, False
     while True:
         urges, is_selected = net.urges(params), (params[slopes] != 0) | net.is_spared
-        n_violated = np.count_nonzero((urges > 1 + 1e-9) & ~working & ~is_selected)
+        n_violated = int(np.sum((urges > 1 + 1e-9) & ~working & ~is_selected))
         if solution is not None and (not solution.converged or (is_final and not n_violated)):
             return Solution(
                 problem.coordinates.locate(params), solution.value, solution.converged, history
