@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ordstat.linalg.columns import Columns, SplitColumns
+from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 
 # NumPy keeps the GIL through a matrix product with fewer entries than this, however long it takes.
 _RELEASES_GIL = 500
 _PIECE = 512
+# With one entry in so many cells, BLAS is quicker on the zeros than SciPy is without them.
+_DENSE_FROM, _MOST_WRITTEN_OUT = 20, 2**24
 
 
 def inner(left: Columns, right: Columns) -> np.ndarray:
@@ -35,6 +37,10 @@ def inner(left: Columns, right: Columns) -> np.ndarray:
 
 def weighted_gram(columns: Columns, weights: np.ndarray | None) -> np.ndarray:
     """Return the sum over rows of weight times the outer product of the columns."""
+    if isinstance(columns, SplitColumns):
+        n_cells = len(columns) * columns.shape[1]
+        if n_cells <= min(_DENSE_FROM * columns.sparse.nnz, _MOST_WRITTEN_OUT):
+            columns = to_dense(columns)
     if weights is None:
         return inner(columns, columns)
     # A product with its own transpose takes half the work, but needs square roots.
