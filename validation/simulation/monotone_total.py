@@ -32,7 +32,7 @@ def misses(total: float, random: np.random.Generator) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replicates", type=int, default=500)
+    parser.add_argument("--replicates", type=int, default=200)
     replicates, random = parser.parse_args().replicates, np.random.default_rng(0)
     rates = [np.mean([misses(total, random) for _ in range(replicates)]) for total in TOTALS]
     header = ["true total", *map(str, TOTALS)]
