@@ -41,9 +41,11 @@ def print_summary(by_topic: dict[str, Found]) -> None:
     for topic, found in by_topic.items():
         exact = [each for case, each in found if case.fit.get("method") != "adam"]
         adam = [each for case, each in found if case.fit.get("method") == "adam"]
+        sources = ", ".join(dict.fromkeys(case.source.split(",")[0] for case, _ in found))
         if topic != APPROXIMATE:
-            rows.append((topic, len(exact), _with_units(exact), _with_units(adam)))
-    print_table("Largest differences", ["Topic", "Comparisons", "Default solver", "Adam"], rows)
+            rows.append((topic, sources, len(exact), _with_units(exact), _with_units(adam)))
+    header = ["Topic", "Against", "Comparisons", "Default solver", "Adam"]
+    print_table("Largest differences", header, rows)
 
 
 def print_details(topic: str, found: Found) -> None:
