@@ -70,7 +70,7 @@ def labelled(figures: np.ndarray, target: Target, index: pd.Index | None) -> Any
         if index is None:
             return np.column_stack(labels)
         return pd.DataFrame(
-            {q: x.array for q, x in zip(target.columns, labels, strict=True)}, index
+            {q: pd.Series(x).array for q, x in zip(target.columns, labels, strict=True)}, index
         )
     if target.columns is None:
         return figures[:, 0] if index is None else pd.Series(figures[:, 0], index)

@@ -107,11 +107,11 @@ class Averager:
 
     def refused(self, reasons: Iterable[str]) -> Sums:
         """Return sums that are not estimable."""
-        reasons = dict(enumerate(reasons))
-        (n_params, width), ones = self.measure.shape, np.ones(len(reasons))
+        why = dict(enumerate(reasons))
+        (n_params, width), ones = self.measure.shape, np.ones(len(why))
         n_params = n_params if self.compression is None else self.compression.size
-        jacobian = np.full((n_params, len(reasons), width), np.nan)
-        return Sums(Estimand(jacobian[0], jacobian), ones, ones, reasons)
+        jacobian = np.full((n_params, len(why), width), np.nan)
+        return Sums(Estimand(jacobian[0], jacobian), ones, ones, why)
 
     def at_each(self, values: Mapping[str, Column]) -> Sums:
         """Return a sum for each row of `values`, which it sets some variables to."""
@@ -142,7 +142,7 @@ class Averager:
             ordinary, at_bottom = self._ordinary(block)
         except NotAvailableError as error:
             return self.refused([str(error)] * count)
-        weights = (np.full(count, _weight(each)) for each in (block, ordinary))
+        weights = np.full(count, _weight(block)), np.full(count, _weight(ordinary))
         return Sums(total(ordinary).shifted(0 if is_derivative else at_bottom), *weights)
 
     def _ordinary(self, block: Block) -> tuple[Block, float]:

@@ -89,7 +89,9 @@ def draw(
         if baseline is not None:
             panel.axhline(baseline, **canvas.REFERENCE_LINE)
     xlabel = "" if index.names[x] in ("variable", "expression") else index.names[x]
-    label_panels(panels, None if is_line else list(ticks), xlabel, canvas.plain(ylabel), ax is None)
+    label_panels(
+        panels, None if ticks is None else list(ticks), xlabel, canvas.plain(ylabel), ax is None
+    )
     for name, line in lines.items():
         line.set_label(canvas.wrapped(name))
     if colours and ax is None:

@@ -226,7 +226,7 @@ def _read_variables(wanted: Any, known: Mapping, factors: Mapping[str, Factor]) 
 
 
 def _keep_wanted(effects: list[Effect], wanted: list[str]) -> list[Effect]:
-    kept = {}
+    kept: dict[str, Effect] = {}
     for name in wanted:
         found = [
             e for e in effects if name in (e.name, *e.variables) or e.name.startswith(f"{name}[")

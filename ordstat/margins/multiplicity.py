@@ -61,7 +61,7 @@ class Family:
                 lambda c: self._tail(np.array(c), df) - alpha, 0, 2 * np.nanmax(bound)
             )
 
-        if np.ndim(reference.df):
+        if isinstance(reference.df, np.ndarray):
             return np.minimum(np.vectorize(solve)(reference.df), bound)
         return np.minimum(solve(reference.df), bound)
 

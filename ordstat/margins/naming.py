@@ -56,7 +56,7 @@ class Dimensions(NamedTuple):
         codes = np.vstack([self.codes.repeat(inner.size, 1), np.tile(inner.codes, self.size)])
         return Dimensions(self.names + names, self.labels + inner.labels, codes)
 
-    def index(self) -> pd.Index:
+    def to_index(self) -> pd.Index:
         """Return the entries' labels. A MultiIndex keeps each dimension's order in its levels."""
         levels = [level_index(each) for each in self.labels]
         if len(levels) > 1:

@@ -342,7 +342,14 @@ class Margins:
             columns = columns.rename(naming.unused(str(columns.name), rows.names))
         notes = list(dict.fromkeys(notes + self.notes))
         return MarginsTable(
-            figures, rows.index(), columns, title, heading, notes, scale or Scale(), is_prediction
+            figures,
+            rows.to_index(),
+            columns,
+            title,
+            heading,
+            notes,
+            scale or Scale(),
+            is_prediction,
         )
 
 

@@ -77,7 +77,7 @@ class RowGradients:
         directions[tuple(others)] = 1
         directions[nodes, curves.cuts.start + used] = shares.T.toarray()
         directions[:, curves.fixed_params()] = 0
-        root = np.linalg.qr(self.covariance.project(directions).T, "r")
+        root = np.asarray(np.linalg.qr(self.covariance.project(directions).T, "r"))
 
         def errors_of(rows: Block) -> np.ndarray:
             common = thinned.row_gradients(rows, shares.sum(axis=0)[:, None])

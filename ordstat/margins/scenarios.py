@@ -28,7 +28,8 @@ def apply_changes(block: Block, changes: Changes) -> Block:
     """Return a copy of the block with the changed columns."""
     for role, columns in changes.items():
         if columns:
-            block = block._replace(**{role: _with_columns(getattr(block, role), columns, role)})
+            matrix: Any = _with_columns(getattr(block, role), columns, role)
+            block = block._replace(**{role: matrix})
     return block
 
 

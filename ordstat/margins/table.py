@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -283,7 +283,9 @@ class MarginsTable:
         if reference is not None and kind == "sequential":
             raise ValueError('reference goes with kind="reference", not "sequential".')
         kind = kind if reference is None else "reference"
-        table = self._along(position, lambda *axis: contrasts.differences(*axis, kind, reference))
+        table = self._along(
+            position, partial(contrasts.differences, kind=kind, reference=reference)
+        )
         joint = " and" if self.heading == "difference" else ", differenced across"
         return replace(
             table,

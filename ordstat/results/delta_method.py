@@ -52,7 +52,7 @@ def delta_method(
     # What moves with an infinite parameter has no standard error.
     is_known = np.isfinite(whole.value) & ~whole.jacobian[list(table.infinite)].any(axis=0)
     figures = Estimand(whole.value, np.where(is_known, whole.jacobian[table.estimated], np.nan))
-    covariance = estimates.covariance_for(whole.jacobian.any(axis=1))
+    covariance = estimates.covariance_for(np.count_nonzero(whole.jacobian, axis=1))
     rows = pd.Index(labels, name="expression", tupleize_cols=False)
     return MarginsTable(by_delta_method(figures, covariance, reference), rows, None, "Delta method")
 

@@ -46,7 +46,7 @@ def t_test_pairwise(
         for j, x in enumerate(categories)
     }
     values |= {design.names[j]: row for j, row in zip(columns, coding, strict=True)}
-    cuts = list(dict.fromkeys(cut for j in own if (cut := table.parameters[j].cut))) or [None]
+    cuts: list = list(dict.fromkeys(cut for j in own if (cut := table.parameters[j].cut))) or [None]
     effects = np.zeros((len(categories), len(cuts), table.size))
     for j in own:
         name, cut = str(table.parameters[j].column), table.parameters[j].cut
