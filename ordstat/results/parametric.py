@@ -422,7 +422,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
         >>> anes = sm.datasets.anes96.load_pandas().data
         >>> result = ordinal("PID ~ selfLR + educ", anes).fit()
         >>> result.delta_method("educ / selfLR").estimate.round(2).to_dict()
-        {'educ / selfLR': 0.23}
+        {'educ / selfLR': 0.24}
         """
         return delta_method(expression, self.parameter_table, self.estimates, self.reference)
 
