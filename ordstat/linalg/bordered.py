@@ -44,6 +44,7 @@ class BorderedMatrix(Hessian):
             np.ones(columns.shape[1]) if weights is None else weights,
         )
         others = columns[~marks] if marks.any() else columns
+        border: Columns
         diagonal, border = np.empty(0), np.empty((len(others), 0))
         if isinstance(own := columns[marks], SplitColumns):
             diagonal, border = own.squared() @ weights, (own * weights).totals_of(others)

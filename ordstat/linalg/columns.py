@@ -124,7 +124,7 @@ class SplitColumns:
         if isinstance(columns, np.ndarray):
             return (self.sparse @ columns.T).T
         of_sparse = (self.sparse @ columns.sparse.T).tocsr().T
-        return replace(columns, dense=self.totals_of(columns.dense), sparse=of_sparse)
+        return replace(columns, dense=(self.sparse @ columns.dense.T).T, sparse=of_sparse)
 
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         return self.join(self.dense @ values, self.sparse @ values)
