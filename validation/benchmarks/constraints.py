@@ -25,7 +25,7 @@ PROBLEMS = [
     ("brglmFit", 100, 4, 2),
     ("brglmFit", 50_000, 20, 2),
     ("bracl", 100, 4, 5),
-    ("bracl", 2_000, 10, 5),
+    ("bracl", 500, 10, 5),
 ]
 TITLES = {
     "vglm": "a linear pattern",
