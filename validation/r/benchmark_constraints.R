@@ -27,6 +27,8 @@ fit <- switch(arguments[1],
     -coef(summary(brglm2::bracl(formula, data, parallel = TRUE, type = "AS_mean")))["x0", 1]
   }
 )
+# Loading a package is no part of a fit.
+invisible(loadNamespace(switch(arguments[1], vglm = "VGAM", logistf = "logistf", "brglm2")))
 seconds <- c()
 while (sum(seconds) < 2) {
   start <- Sys.time()
