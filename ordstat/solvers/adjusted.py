@@ -14,6 +14,8 @@ from ordstat.solvers.common import Progress, Solution, silent
 from ordstat.solvers.constraints import Constraints
 
 _MEMORY = 8
+# With no function that has to fall, extrapolation can go in circles. Half steps break out of them.
+_CAUTIOUS_STEPS = range(50, 110)
 
 
 class Adjusted(NamedTuple):
@@ -47,12 +49,16 @@ def solve_adjusted(
     history, past = list[float](), list[tuple[np.ndarray, np.ndarray]]()
     while factor := constraints.factor(here.hessian, here.point):
         whitened = constraints.project(here.point, -factor.whiten(here.residual), factor)
-        step, is_done = factor.unwhiten(whitened), whitened @ whitened <= tolerance
-        if is_done:  # So short a step is taken on trust.
+        # On a constraint, rounding leaves more of the residual.
+        limit = tolerance * (1e3 if len(constraints.binding(here.point)) else 1)
+        step = factor.unwhiten(whitened)
+        if whitened @ whitened <= limit:  # So short a step is taken on trust.
             value = here.value + here.gradient @ step
             return Solution(here.point + step, value, True, [*history, value], factor)
         if len(history) == maxiter:
             break
+        if len(history) in _CAUTIOUS_STEPS:
+            past, step = [], step / 2
         past, better = [*past[-_MEMORY:], (here.point, step)], None
         if len(past) > 1:
             point = _extrapolate(past, here.hessian)
