@@ -162,11 +162,12 @@ def row_products(
 def square_root(matrix: np.ndarray) -> np.ndarray:
     """Return a square root, dropping negative eigenvalues and those that are only rounding."""
     values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -1e-8 * values[-1]:
+    # It is empty where constraints leave no direction free.
+    if len(values) and values[0] < -1e-8 * values[-1]:
         warn(
             "The two-way clustered covariance is not positive semi-definite, so its negative "
             "eigenvalues were set to zero. One of the groupings probably has too few clusters.",
             CovarianceWarning,
         )
-    kept = values > 1e-13 * values.max()
+    kept = values > 1e-13 * values.max(initial=0)
     return vectors[:, kept] * np.sqrt(values[kept])

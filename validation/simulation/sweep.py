@@ -178,7 +178,10 @@ def _least(case, params, seed):
 
 def _judge(case, result, least, method):
     params = case.parameters(result)
-    has_errors = case.margin == "logistic"
+    # Equalities and a binding inequality can together fix a parameter, which then has no error.
+    has_errors = case.margin == "logistic" and not (
+        case.ties is not None and result.estimates.binds
+    )
     n_free = (np.abs(linalg.null_space(case.equalities[0])).max(axis=1) > 1e-9).sum()
     if not np.isfinite(params).all() or (has_errors and np.isfinite(result.bse).sum() < n_free):
         return "FAULT: not finite"
