@@ -1,6 +1,6 @@
 """How often the intervals and tests of margins miss the truth, at 5%.
 
-Run ``python -m validation.simulation.margins [replicates [replicates with draws]]``.
+Run ``python -m validation.simulation.margins [multiple of the samples]``.
 """
 
 import sys
@@ -129,15 +129,13 @@ def report(title: str, designs: dict[str, Callable], n_replicates: int) -> None:
     markdown.print_table(title, ["figure", *columns], pd.DataFrame(columns).itertuples())
 
 
-def main(n_replicates: int = 300, n_with_draws: int = 80) -> None:
-    """Print the three tables."""
+def main(multiple: int = 1) -> None:
+    """Print the three tables, from this multiple of the usual number of samples."""
     warnings.simplefilter("ignore")
-    report("Few levels", {name: on_design(discrete, name) for name in DISCRETE}, n_replicates)
+    report("Few levels", {name: on_design(discrete, name) for name in DISCRETE}, 300 * multiple)
     designs = {name: lambda random, x=x: continuous(random, *x) for name, x in CONTINUOUS.items()}
-    report("A continuous outcome", designs, n_replicates)
-    report(
-        "Each level", {name: on_design(each_level, name) for name in DISCRETE[1:3]}, n_with_draws
-    )
+    report("A continuous outcome", designs, 200 * multiple)
+    report("Each level", {DISCRETE[1]: on_design(each_level, DISCRETE[1])}, 150 * multiple)
 
 
 if __name__ == "__main__":
