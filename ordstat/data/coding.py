@@ -8,7 +8,7 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MANY_CATEGORIES, MAX_CELLS, SEVERAL_CATEGORIES
+from ordstat.data.limits import MANY_CATEGORIES, MAX_CELLS, MAX_TABLE_CELLS, SEVERAL_CATEGORIES
 from ordstat.data.patsy_adapter import Term, code_subterms, is_treatment, treatment_dummies
 
 # One column is a product of pieces. A piece is a factor's name and either which of its
@@ -41,10 +41,10 @@ def choose_sparse(
         for name, factor in factors.items()
         if factor.categories and not factor.monotone and is_treatment(contrasts.get(name))
     }
-    if (
-        max(sizes.values(), default=0) < MANY_CATEGORIES
-        and n_rows * sum(sizes.values()) <= MAX_CELLS // 2
-    ):
+    n_dummies = sum(sizes.values()) - len(sizes)
+    if n_rows * (n_dummies + len(factors) - len(sizes)) > MAX_TABLE_CELLS:
+        return {name for name, size in sizes.items() if size > 2}
+    if max(sizes.values(), default=0) < MANY_CATEGORIES and n_rows * n_dummies <= MAX_CELLS // 2:
         return set()
     return {name for name, size in sizes.items() if size >= SEVERAL_CATEGORIES}
 

@@ -21,7 +21,7 @@ from ordstat.data.dummies import DummySet, dummy_sets, with_dummies
 from ordstat.data.evaluation import column_of
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MANY_CATEGORIES, MAX_CATEGORIES, MAX_CELLS, MAX_COLUMNS
+from ordstat.data.limits import MANY_CATEGORIES, MAX_CATEGORIES, MAX_COLUMNS, most_cells
 from ordstat.data.patsy_adapter import Term
 from ordstat.data.sparse_input import blank_rows, entries_by_column
 from ordstat.data.table import Table
@@ -413,11 +413,11 @@ def _refuse_too_wide(
         widths[min((term for term in terms if largest in term), key=len)] -= size(largest)
         besides = f" besides the dummies of {largest!r}"
     total = sum(widths.values())
-    if total > MAX_COLUMNS or (dense * n_rows > MAX_CELLS and dense > 2 * len(factors)):
+    if total > MAX_COLUMNS or (dense * n_rows > most_cells(dense) and dense > 2 * len(factors)):
         widest = max(widths, key=widths.__getitem__)
         raise SizeError(
             f"The model matrix would have {n_rows:,} rows and about {total:,} columns{besides} "
             f"({total * n_rows * 8 / 1e9:,.1f} GB), {widths[widest]:,} of them from "
-            f"{':'.join(widest)!r}. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} "
-            "cells. Leave out an ID column, or group rare categories."
+            f"{':'.join(widest)!r}. The limits are {MAX_COLUMNS:,} columns and "
+            f"{most_cells(dense):,} cells. Leave out an ID column, or group rare categories."
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.data.limits import MAX_CELLS
+from ordstat.data.limits import MAX_TABLE_CELLS
 from ordstat.distribution import statistics
 from ordstat.distribution.target import Target
 from ordstat.exceptions import CrossingWarning, NotEstimableWarning, SizeError, warn
@@ -35,10 +35,10 @@ def check_rows(estimability: Estimability, block: Block) -> tuple[np.ndarray | N
 
 def probabilities(curves: Curves, block: Block, sides: np.ndarray | None) -> np.ndarray:
     """Return the fitted levels' probabilities, with a row for each of the block's."""
-    if block.n_rows * curves.n_levels > MAX_CELLS:
+    if block.n_rows * curves.n_levels > MAX_TABLE_CELLS:
         raise SizeError(
             f"Probabilities of {curves.n_levels:,} levels for {block.n_rows:,} rows take "
-            f"{block.n_rows * curves.n_levels * 8 / 1e9:,.1f} GB; the limit is {MAX_CELLS:,} "
+            f"{block.n_rows * curves.n_levels * 8 / 1e9:,.1f} GB; the limit is {MAX_TABLE_CELLS:,} "
             'cells. Pass fewer rows, or which="median".'
         )
     return fill(curves, block, sides, np.empty((block.n_rows, curves.n_levels), order="F"))

@@ -15,6 +15,7 @@ import ordstat
 from ordstat.data import coding
 from ordstat.exceptions import SeparationError, SizeError, StorageError
 from ordstat.formula.api import ordinal
+from tests.simulated import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -263,3 +264,16 @@ def test_limits():
         ordinal("y ~ C(id)", frame)
     with pytest.raises(SizeError, match=r"6,000 of them from 'C\(id % 6000\)'"):
         ordinal("y ~ C(id % 7000) + C(id % 6000)", frame)
+
+
+def test_small_factors_are_held_sparse_where_their_dummies_would_be_refused(monkeypatch):
+    frame = survey().assign(grade=lambda rows: rows.firm % 5)
+    formula, clustered = "y ~ x + region + C(grade)", {"cov_kwds": {"groups": "firm"}}
+    dense = ordinal(formula, frame).fit(cov_type="cluster", **clustered)
+    monkeypatch.setattr("ordstat.data.coding.MAX_TABLE_CELLS", 1_000)
+    held = ordinal(formula, frame).fit(cov_type="cluster", **clustered)
+    assert not isinstance(held.model.exog, np.ndarray)
+    assert held.summary().as_text() == dense.summary().as_text()
+    assert_allclose(held.cov_params(), dense.cov_params(), atol=1e-10)
+    assert_allclose(held.get_margeff().margeff_se, dense.get_margeff().margeff_se, rtol=1e-7)
+    assert held.brant_test().pvalue == pytest.approx(dense.brant_test().pvalue)
