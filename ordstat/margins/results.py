@@ -75,7 +75,7 @@ class Margins:
         if target.which != "linpred":
             averages = _without_crossing(averages, self.curves)
         if target.q is None:
-            figures = measure.figures(averages)
+            figures: Any = measure.figures(averages)
             if target.which == "prob":
                 figures.jacobian[:, is_held_at_zero(figures.value, self.levels)] = np.nan
         else:
@@ -133,7 +133,7 @@ class Margins:
                 parts = [*zip(plan.split(name), (compression, None), strict=True)]
         parts = [(part, compression) for part, compression in parts if part.effects] or parts[-1:]
         for part, compression in parts:
-            size = compression and compression.size
+            size = compression.size if compression else None
             refuse_too_large(self.curves, target, part.size * n_points, "get_margeff", size)
 
         def on_rows(part: EffectPlan, compression: Compression | None, rows: Scenario) -> Sums:
@@ -145,8 +145,8 @@ class Margins:
         found = []
         for part, compression in parts:
             sums, groups, notes = _by_group(population, partial(on_rows, part, compression))
-            starts = np.arange(len(sums.weights)).reshape(groups.size, n_points, part.size)
-            starts = starts[..., :1].transpose(1, 0, 2).ravel()
+            places = np.arange(len(sums.weights)).reshape(groups.size, n_points, part.size)
+            starts = places[..., :1].transpose(1, 0, 2).ravel()
             found.append(self._differences(measure, target, part, sums, starts, notes))
         figures, reasons = found[0] if parts[0][1] is None else self._joined(plan, parts, found)
         # A variable that was given as one value is not a dimension of the table.
@@ -266,7 +266,11 @@ class Margins:
         """Return a sum for each point of a grid and, within it, each group."""
         columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
         refuse_too_large(
-            self.curves, target, n_points, "average_prediction", compression and compression.size
+            self.curves,
+            target,
+            n_points,
+            "average_prediction",
+            compression.size if compression else None,
         )
         sums, groups, notes = _by_group(
             population, lambda x: Averager(measure, x, compression=compression).at_each(columns)

@@ -10,11 +10,12 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
+from ordstat.families import Likelihood
 from ordstat.inference.estimand import Estimand
 from ordstat.linalg.columns import stack, to_dense
 from ordstat.linear.curves import LinearCurves
@@ -58,6 +59,7 @@ class _RandomPart(NamedTuple):
 class MixedCurves(LinearCurves):
     """`params` are those of the fixed part. Jacobians cover `random_params` too, after them."""
 
+    family: Likelihood
     structure: RandomStructure
     random_params: np.ndarray
     effects: str
@@ -264,5 +266,5 @@ class MixedCurves(LinearCurves):
 
 
 def _with_columns(block: Block, *columns: np.ndarray) -> Block:
-    scale = block.exog if block.scale is None else block.scale
+    scale: Any = block.exog if block.scale is None else block.scale
     return block._replace(exog=stack([block.exog, np.vstack(columns)]), scale=scale)
