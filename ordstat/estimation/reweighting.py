@@ -13,7 +13,7 @@ from ordstat.exceptions import SeparationError
 from ordstat.objective.blocks import Block, MemoryBlocks
 
 # The squared error that a replicate may keep, over its squared distance from the fit.
-_TOLERANCE = 1e-13
+_TOLERANCE = 1e-16
 # Steps whose squared lengths shrink more slowly than this cost more than Newton's would.
 _SLOW = 0.2
 

@@ -8,15 +8,16 @@ import io
 import subprocess
 import tempfile
 import warnings
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import ordstat
 from ordstat import GeneralizedOrdinalModel, NeuralOrdinalModel
 from ordstat.formula.api import ordinal
-from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier
+from ordstat.sklearn import NeuralOrdinalClassifier, OrdinalClassifier, OrdinalClassifierCV
 from validation.benchmarks.timing import as_frame, best_time, duration, publish, simulate, times
 
 SIZES = (1_000, 100_000, 1_000_000)
@@ -42,77 +43,141 @@ def reports():
     publish("reports", ["job", "ordstat", "R", "speed-up"], rows)
 
 
-def features(n_rows):
-    """Return a function for each feature, on 20 columns and five levels."""
-    y, x = simulate(n_rows, 20)
-    formula, frame = as_frame(y, x)
-    random = np.random.default_rng()
-    frame["region"] = random.choice([f"region {j}" for j in range(8)], n_rows)
-    frame["grade"] = np.digitize(x[:, 0] - x[:, 0].mean() + random.normal(size=n_rows), [-1, 0, 1])
-    frame["word"] = np.array(WORDS)[y]
-    groups, words = random.integers(n_rows // 20, size=n_rows), frame["word"].to_numpy(object)
-    # Slopes that really differ, so that the constraints against crossing bind.
-    narrowed = np.where(y == 2, (x[:, 0] + x[:, 0].mean()) / 2, x[:, 0])
-    crossing = np.column_stack([narrowed, x[:, 1:]])
+class Study:
+    """Simulated rows with 20 columns and five levels, and the fits that the features start from."""
 
-    def fit(exog=x, cov_type=None, cov_kwds=None, method=None, **options):
-        model = GeneralizedOrdinalModel(y, exog, **options)
-        return model.fit(method=method, cov_type=cov_type, cov_kwds=cov_kwds)
+    def __init__(self, n_rows):
+        self.y, self.x = y, x = simulate(n_rows, 20)
+        self.formula, frame = as_frame(y, x)
+        random = np.random.default_rng()
+        self.frame = frame.assign(
+            region=random.choice([f"region {j}" for j in range(8)], n_rows),
+            arm=random.integers(2, size=n_rows),
+            grade=np.digitize(x[:, 0] + random.normal(size=n_rows), [-1, 0, 1]),
+            word=np.array(WORDS)[y],
+            unit=random.integers(n_rows // 20, size=n_rows),
+            weight=random.uniform(0.5, 2, n_rows),
+        )
+        self.frame["stratum"] = self.frame["unit"] % 10
+        self.result, self.by_formula = self.fit(), self.fit_formula(" + region + arm")
+
+    def fit(self, exog=None, method=None, **options):
+        exog = self.x if exog is None else exog
+        return GeneralizedOrdinalModel(self.y, exog, **options).fit(method=method)
+
+    def fit_formula(self, more="", cov_type=None, cov_kwds=None, **options):
+        model = ordinal(self.formula + more, self.frame, **options)
+        return model.fit(cov_type=cov_type, cov_kwds=cov_kwds)
+
+
+def from_arrays(study):
+    y, x, fit = study.y, study.x, study.fit
+    # Slopes that really differ, so that the constraints against crossing bind.
+    crossing = np.column_stack([np.where(y == 2, x[:, 0] / 2, x[:, 0]), x[:, 1:]])
+    links = ("logit", "probit", "cloglog", "loglog", "cauchit")
+    losses = ("continuation_ratio", "adjacent_category", "immediate_threshold")
+    return {
+        **{f"{link} link": partial(fit, link=link) for link in links},
+        **{f"`{loss}`": partial(fit, loss=loss) for loss in losses},
+        "hinge": partial(fit, loss="all_threshold", margin="hinge"),
+        "Adam": partial(fit, method="adam"),
+        "two scale terms": partial(fit, exog_scale=x[:, :2]),
+        "equidistant cuts": partial(fit, threshold_structure="equidistant"),
+        "two freed without crossing": partial(
+            fit, crossing, free_features=[0, 1], allow_crossing=False
+        ),
+        "a linear pattern": partial(fit, free_features={0: "linear"}),
+        "`constraints`": partial(fit, constraints="x1 = x2"),
+        "`bias_reduction`": partial(fit, bias_reduction=True),
+        "lasso": partial(fit, alpha=len(y) / 100, l1_ratio=1),
+        "ten 0/1 columns, whose rows repeat": partial(fit, 1.0 * (x[:, :10] > 0)),
+        "`NeuralOrdinalModel`": lambda: NeuralOrdinalModel(y, x).fit(random_state=0),
+    }
+
+
+def from_formulas(study):
+    fit, design = study.fit_formula, {"strata": "stratum", "psu": "unit"}
+    return {
+        "numbers": fit,
+        "a text column": partial(fit, " + region"),
+        "`mo()`": partial(fit, " + mo(grade)"),
+        "words as levels": lambda: ordinal(
+            "word" + study.formula[1:], study.frame, class_order=WORDS
+        ).fit(),
+        "clustered": partial(fit, cov_type="cluster", cov_kwds={"groups": "unit"}),
+        "a survey design": partial(fit, cov_kwds=design, sampling_weights="weight"),
+        "a jackknife of ten": partial(fit, cov_type="jackknife", cov_kwds={"groups": "stratum"}),
+    }
+
+
+def from_scikit_learn(study):
+    y, x, words = study.y, study.x, study.frame["word"].to_numpy(object)
+    classifier = OrdinalClassifier().fit(x, y)
+    return {
+        "`OrdinalClassifier`, words": lambda: OrdinalClassifier(class_order=WORDS).fit(x, words),
+        "`predict_proba`": lambda: classifier.predict_proba(x),
+        "`OrdinalClassifierCV`, ten alphas": lambda: OrdinalClassifierCV(n_alphas=10).fit(x, y),
+        "`NeuralOrdinalClassifier`": lambda: NeuralOrdinalClassifier(random_state=0).fit(x, y),
+    }
+
+
+def after_the_fit(study):
+    y, x, frame, result, by_formula = study.y, study.x, study.frame, study.result, study.by_formula
+    distribution, fits = result.predict_distribution(x), [by_formula] * 5
 
     def save_and_load():
         result.save(file := io.BytesIO())
         file.seek(0)
         return ordstat.load(file)
 
-    result, by_formula = fit(), ordinal(formula + " + region", frame).fit()
     return {
-        "fit, logit": fit,
-        **{
-            f"fit, {link}": lambda link=link: fit(link=link)
-            for link in ("probit", "cloglog", "loglog", "cauchit")
-        },
-        "fit, Adam": lambda: fit(method="adam"),
-        "fit, two scale terms": lambda: fit(exog_scale=x[:, :2]),
-        "fit, equidistant cuts": lambda: fit(threshold_structure="equidistant"),
-        "fit, two freed without crossing": lambda: fit(
-            crossing, free_features=[0, 1], allow_crossing=False
-        ),
-        "fit, clustered": lambda: fit(cov_type="cluster", cov_kwds={"groups": groups}),
-        "fit, immediate-threshold": lambda: fit(loss="immediate_threshold"),
-        "fit, hinge": lambda: fit(loss="all_threshold", margin="hinge"),
-        "formula": lambda: ordinal(formula, frame).fit(),
-        "formula with `mo()`": lambda: ordinal(formula + " + mo(grade)", frame).fit(),
-        "formula with a string column": lambda: ordinal(formula + " + region", frame).fit(),
-        "formula with word labels": lambda: ordinal(
-            "word" + formula[1:], frame, class_order=WORDS
-        ).fit(),
         "`summary`": lambda: result.summary().as_text(),
+        "`summary_col` of five": lambda: ordstat.summary_col(fits).as_markdown(),
         "`predict`": lambda: result.predict(x),
-        "`predict` by formula, with a string column": lambda: by_formula.predict(frame),
-        "`get_prediction`": lambda: result.get_prediction(x),
+        "`predict`, by formula": lambda: by_formula.predict(frame),
+        "`get_prediction`": lambda: result.get_prediction(x).se,
         "`get_margeff`": result.get_margeff,
-        "`get_margeff`, with a string column": by_formula.get_margeff,
+        "`get_margeff`, with a text column": by_formula.get_margeff,
+        "a contrast of effects by group": lambda: by_formula.get_margeff(
+            variables="x1", by="region"
+        ).contrast("region"),
+        "`win_probability`": lambda: by_formula.win_probability("arm"),
+        "`simulate`": lambda: result.simulate(random_state=0),
+        "`pool` of five, with its summary": lambda: ordstat.pool(fits).summary(),
+        "`ConformalSets`": lambda: ordstat.ConformalSets(distribution, y).predict(distribution),
         "`brant_test`": result.brant_test,
         '`parallel_test("score")`': lambda: result.parallel_test("score"),
         "`autofit`": result.model.autofit,
+        "`lipsitz_test`": result.lipsitz_test,
+        "`hosmer_lemeshow_test`": result.hosmer_lemeshow_test,
         "`fit_statistics`": result.fit_statistics,
         "`save` and `load`": save_and_load,
-        "`OrdinalClassifier`, word labels": lambda: OrdinalClassifier(class_order=WORDS).fit(
-            x, words
-        ),
-        "`NeuralOrdinalModel`": lambda: NeuralOrdinalModel(y, x).fit(random_state=0),
-        "`NeuralOrdinalClassifier`": lambda: NeuralOrdinalClassifier(random_state=0).fit(x, y),
     }
+
+
+GROUPS = {
+    "Fits from arrays": from_arrays,
+    "Fits from a formula": from_formulas,
+    "scikit-learn": from_scikit_learn,
+    "After the fit": after_the_fit,
+}
+
+
+def every_feature():
+    timed = defaultdict(list)
+    for study in map(Study, SIZES):
+        for title, features in GROUPS.items():
+            timed[f"**{title}**"].append("")
+            for name, job in features(study).items():
+                timed[name].append(duration(best_time(job, 0.4)[0]))
+    rows = [[name, *row] for name, row in timed.items()]
+    publish("features", ["feature", *(f"{size:,} rows" for size in SIZES)], rows)
 
 
 def main():
     warnings.simplefilter("ignore")
     reports()
-    timed = {
-        size: {name: best_time(job, 1)[0] for name, job in features(size).items()} for size in SIZES
-    }
-    rows = [[name, *map(duration, row)] for name, row in pd.DataFrame(timed).iterrows()]
-    publish("features", ["feature", *(f"{size:,} rows" for size in SIZES)], rows)
+    every_feature()
 
 
 if __name__ == "__main__":
