@@ -11,14 +11,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.linalg import lapack
 
 from ordstat.covariance.base import EstimatingEquations
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.own import OwnCovariance
 from ordstat.linalg.arrow import ArrowCholesky
-from ordstat.linalg.columns import Columns, SplitColumns, to_dense
+from ordstat.linalg.columns import Columns, to_dense
 from ordstat.linalg.outer_sum import OuterSum
 
 _LARGEST_EXPONENT = 200
@@ -51,12 +50,6 @@ class CutCovariance(OwnCovariance):
         """Return the diagonal of :meth:`of`."""
         linked, explained = self._parts(jacobian)
         return self.weights @ linked**2 - (explained**2).sum(axis=0)
-
-    def low_rank(self, which: np.ndarray) -> tuple[Columns, np.ndarray]:
-        """Return V and w, where some cut points' block is ``V.T * w @ V``."""
-        picking = sparse.eye_array(len(self.positions), format="csc")[:, which]
-        vectors = np.vstack(self._parts(SplitColumns.of_sparse(picking)))
-        return vectors, np.append(self.weights, -np.ones(self.explained.shape[1]))
 
     @cached_property
     def variances(self) -> np.ndarray:

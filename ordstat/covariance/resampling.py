@@ -54,7 +54,7 @@ class Resampling(CovarianceEstimator):
                 f"{len(fit.params):,} parameters. The limit is {MAX_REPLICATE_CELLS:,} for the "
                 "product. Use fewer replicates or columns."
             )
-        replicates, n_incomplete = [], 0
+        replicates, n_incomplete = list[np.ndarray](), 0
         every = self.factors(blocks.whole)
         for factors in tqdm(every, self.name, self.n_replicates, disable=not disp):
             factors = _with_every_level(blocks.whole, factors)

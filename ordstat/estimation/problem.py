@@ -65,8 +65,9 @@ class Problem:
         if isinstance(moments.exog, SplitMoments):
             is_sparse = moments.exog.is_sparse[layout.selectors[0]]
             columns = layout.freed + tuple(compress(layout.shared, ~is_sparse))
-        if self._implicit is not None and not np.array_equal(self._implicit, is_sparse):
-            is_sparse, columns = self._implicit, ()
+        implicit = self._implicit
+        if implicit is not None and (is_sparse is None or not np.array_equal(implicit, is_sparse)):
+            is_sparse, columns = implicit, ()
         # Equalities mix the coefficients, which then need a common unit.
         if columns and (spec.has_equalities or not moments.exog.is_well_conditioned):
             location = moments.exog.whitening(columns, spec.penalty.ridge(columns))

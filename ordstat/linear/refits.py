@@ -27,13 +27,16 @@ from ordstat.threads import serial_blas
 
 def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = False) -> Estimates:
     """Measure a fit's uncertainty, if there is an `estimator`, and keep what it found."""
-    covariance, reason = None, ""
+    covariance, comparison, reason = None, None, ""
     if fit.problem.spec.penalty.selects:
-        estimator, reason = None, SPOILED_BY_SELECTION
-    try:
-        covariance = estimator and estimate_covariance(fit, estimator, disp)
-    except NotAvailableError as error:
-        reason = str(error)
+        reason = SPOILED_BY_SELECTION
+    elif estimator is not None:
+        try:
+            covariance = estimate_covariance(fit, estimator, disp)
+        except NotAvailableError as error:
+            reason = str(error)
+        else:
+            comparison = comparison_covariance(fit, estimator)
     spec, solution = fit.problem.spec, fit.solution
     return Estimates(
         params=fit.params,
@@ -46,7 +49,7 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = F
         crossing_rate=fit.crossing_rate,
         binds=bool(len(fit.binding)),
         why_no_covariance=reason,
-        comparison_covariance=estimator and covariance and comparison_covariance(fit, estimator),
+        comparison_covariance=comparison,
     )
 
 

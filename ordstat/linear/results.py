@@ -813,7 +813,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         if is_wide:
             self.refits = without_covariance(self.refits)
             self.estimates: Estimates = self.refits.estimates
-            vars(self).pop("normalized_cov_params", None)
+            self.__dict__.pop("normalized_cov_params", None)
         model = copy.copy(self.model)
         model.definition = self.definition.without_rows()
         self.refits.learn_all()

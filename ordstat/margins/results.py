@@ -74,17 +74,18 @@ class Margins:
         averages, scale = sums.averages(), scale_of(target)
         if target.which != "linpred":
             averages = _without_crossing(averages, self.curves)
+        figures: Estimand | Figures
         if target.q is None:
-            figures: Any = measure.figures(averages)
+            figures = measure.figures(averages)
             if target.which == "prob":
                 figures.jacobian[:, is_held_at_zero(figures.value, self.levels)] = np.nan
+            if compression is not None:
+                listed = np.arange(len(compression.places)).repeat(groups.size)
+                figures = self._sparse(figures.value, compression.expand(figures, listed))
         else:
             figures, scale = average_quantiles(
                 self.covariance, self.training_data.nobs, measure, averages, target, notes
             )
-        if compression is not None:
-            listed = np.arange(len(compression.places)).repeat(groups.size)
-            figures = self._sparse(figures.value, compression.expand(figures, listed))
         rows = grid.dimensions.times(groups)
         notes += _not_estimable("The average at", sums.reasons, rows.phrase)
         title = naming.average_title(target) + _over(data)
@@ -133,8 +134,7 @@ class Margins:
                 parts = [*zip(plan.split(name), (compression, None), strict=True)]
         parts = [(part, compression) for part, compression in parts if part.effects] or parts[-1:]
         for part, compression in parts:
-            size = compression.size if compression else None
-            refuse_too_large(self.curves, target, part.size * n_points, "get_margeff", size)
+            refuse_too_large(self.curves, target, part.size * n_points, "get_margeff", compression)
 
         def on_rows(part: EffectPlan, compression: Compression | None, rows: Scenario) -> Sums:
             rows = rows.at_means(estimability, but=fixed) if at_means else rows
@@ -265,13 +265,7 @@ class Margins:
     ) -> tuple[Sums, naming.Dimensions, list[str]]:
         """Return a sum for each point of a grid and, within it, each group."""
         columns, n_points = grid.columns(observed.sample), grid.codes.shape[1]
-        refuse_too_large(
-            self.curves,
-            target,
-            n_points,
-            "average_prediction",
-            compression.size if compression else None,
-        )
+        refuse_too_large(self.curves, target, n_points, "average_prediction", compression)
         sums, groups, notes = _by_group(
             population, lambda x: Averager(measure, x, compression=compression).at_each(columns)
         )

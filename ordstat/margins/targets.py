@@ -9,6 +9,7 @@ from ordstat.data.levels import Levels
 from ordstat.distribution.target import PROBABILITIES, Target
 from ordstat.exceptions import SizeError
 from ordstat.limits import MAX_DENSE_PARAMETERS
+from ordstat.margins.compression import Compression
 from ordstat.margins.curves import Curves
 from ordstat.margins.scales import LogitScale, Scale
 
@@ -44,11 +45,11 @@ def is_held_at_zero(table: np.ndarray, levels: Levels) -> np.ndarray:
 
 
 def refuse_too_large(
-    curves: Curves, target: Target, count: int, purpose: str, n_params: int | None = None
+    curves: Curves, target: Target, count: int, purpose: str, compression: Compression | None = None
 ) -> None:
     """Raise if `count` sets of the target's figures would have too large a Jacobian.
 
-    It has a row for each of the curves' parameters, unless it is compressed to `n_params`.
+    It has a row for each of the curves' parameters, unless there is a `compression`.
     """
     if target.is_by_level and curves.n_levels > MAX_DENSE_PARAMETERS:
         raise SizeError(
@@ -56,7 +57,7 @@ def refuse_too_large(
             f'and the outcome has {curves.n_levels:,} levels. Use which="mean", which="quantile" '
             'with q=, or which="exceedance" with threshold=.'
         )
-    n_params = n_params or curves.n_params
+    n_params = curves.n_params if compression is None else compression.size
     if (cells := count * target.size * n_params) > _MAX_JACOBIAN_CELLS:
         raise SizeError(
             f"{purpose} would take the derivatives of {count * target.size:,} figures in "

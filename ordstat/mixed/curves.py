@@ -10,7 +10,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -266,5 +266,4 @@ class MixedCurves(LinearCurves):
 
 
 def _with_columns(block: Block, *columns: np.ndarray) -> Block:
-    scale: Any = block.exog if block.scale is None else block.scale
-    return block._replace(exog=stack([block.exog, np.vstack(columns)]), scale=scale)
+    return block._replace(exog=stack([block.exog, np.vstack(columns)]))

@@ -598,19 +598,18 @@ class ParametricResults(LikelihoodModelResults, ABC):
         table, reference, estimates = self.parameter_table, self.reference, self._tested()
         estimates.require_covariance()
         terms, is_tested = table.by_term(), table.widen(estimates.is_fixed, 1) == 0
-        restrictions = {
+        restrictions: dict[str, Any] = {
             name: [j for j in at if is_tested[j]] for name, at in groups.items()
         } | extra
         tests = []
         for name, given in restrictions.items():
-            is_positions = isinstance(given, list)
             try:
-                if is_positions:
-                    test = self._zero_test(estimates, given)
-                else:
+                if name in extra:
                     test = self._joint_test(estimates, reference, *given)
+                else:
+                    test = self._zero_test(estimates, given)
             except NotAvailableError:
-                test = ChiSquareTest(np.nan, np.nan, len(given if is_positions else given[0]))
+                test = ChiSquareTest(np.nan, np.nan, len(given[0] if name in extra else given))
             tests.append(self._term_test(name, test) if name in terms else test)
         frame = pd.DataFrame(tests, list(restrictions), ["statistic", "pvalue", "df_constraint"])
         if reference.df is None:
