@@ -10,7 +10,6 @@ import pandas as pd
 from ordstat.data.design import Design
 from ordstat.data.training import TrainingData
 from ordstat.estimation.problem import Problem
-from ordstat.estimation.specification import Specification
 from ordstat.exceptions import NotAvailableError
 from ordstat.families import FAMILIES
 from ordstat.linalg.rank import is_constant
@@ -66,21 +65,6 @@ def standardized(problem: Problem) -> Problem:
     moments = problem.moments.exog
     units = np.where(is_constant(moments.spread, moments.mean), 1.0, moments.spread)
     return problem.changed(penalty=replace(problem.spec.penalty, units=units))
-
-
-def refuse_unsupported_selection(spec: Specification) -> None:
-    """Raise if an L1 penalty cannot be combined with the model's other options."""
-    if not spec.penalty.selects:
-        return
-    if not spec.family.is_smooth:
-        raise NotAvailableError(
-            'l1_ratio > 0 needs a smooth loss: use margin="squared_hinge" or "logistic".'
-        )
-    if spec.layout.freed and spec.structure is not None:
-        raise NotAvailableError(
-            f"l1_ratio > 0 cannot have both free_features and {spec.threshold_structure} cut "
-            "points, which tie the freed slopes. Leave one out, or use l1_ratio=0."
-        )
 
 
 def check_selection_options(method: str | None, cov_type: Any, cov_kwds: Any) -> None:

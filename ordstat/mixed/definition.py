@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ordstat.exceptions import NotAvailableError, SizeError
+from ordstat.families import Likelihood
 from ordstat.linear.definition import Definition
 from ordstat.mixed.curves import NOTES, GroupEffects, MixedCurves
 from ordstat.mixed.fitting import MAX_NODES
@@ -78,6 +79,7 @@ class MixedDefinition(Definition):
     def predictor(self, params: np.ndarray) -> MixedCurves:
         """Return the model's probabilities at these estimated parameters."""
         fixed, random = np.split(params, [self.layout.size])
+        assert isinstance(self.spec.family, Likelihood)
         plain = self.layout, self.spec.family, fixed, self.estimability
         return MixedCurves(*plain, self.structure, random, self.effects, self.known)
 
