@@ -321,8 +321,8 @@ class FixedEffectsOrdinalModel(Storable):
         data.require_rows("Fitting")
         maxiter = whole_number("maxiter", maxiter, 0)
         use_t = use_t if use_t is None else flag("use_t", use_t)
-        zeros = np.zeros(table.size)
-        start = zeros if start_params is None else table.read("start_params", start_params)
+        if (start := table.read_start(start_params)) is None:
+            start = np.zeros(table.size)
         with serial_blas():
             problem, column = self._problem, self.structure.group_column
             estimator = read_cov_options(data, problem, column, cov_type or "cluster", cov_kwds)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.options import read_estimator
@@ -96,25 +95,8 @@ def _count_observations(block: Block) -> float:
     return float(block.frequencies.sum())
 
 
-def read_start(definition: Definition, start_params: Any) -> np.ndarray | None:
-    """Return the caller's start, which must be a point that the model allows.
-
-    Another fit's estimates, as MICE passes from one imputation to the next, are only a hint. They
-    may be infinite, or give one of these rows no probability.
-    """
-    if start_params is None:
-        return None
-    try:
-        return _allowed_start(definition, start_params)
-    except ValueError:
-        names = definition.parameter_table.names
-        if isinstance(start_params, pd.Series) and start_params.index.tolist() == names:
-            return None
-        raise
-
-
-def _allowed_start(definition: Definition, start_params: Any) -> np.ndarray:
-    params = definition.parameter_table.read("start_params", start_params, is_start=True)
+def check_start(definition: Definition, params: np.ndarray) -> None:
+    """Raise unless the model allows these parameters."""
     problem = definition.problem("Fitting")
     point = problem.coordinates.locate(params)
     if np.isinf(problem.objective(point, 0).value) or not build_constraints(problem).allow(point):
@@ -122,7 +104,6 @@ def _allowed_start(definition: Definition, start_params: Any) -> np.ndarray:
             "start_params has cut points out of order, or gives some row no probability. Cut "
             "points come last, as they are (not as log increments), and must increase."
         )
-    return params
 
 
 def require_reportable(fit: Fit) -> None:

@@ -266,7 +266,8 @@ class GeneralizedOrdinalModel(LinearModel):
         Parameters
         ----------
         start_params : array_like, optional
-            In the order of ``exog_names``.
+            In the order of ``exog_names``. Another fit's ``params`` that this model cannot start
+            from are passed over, with a warning.
         method : str, optional
             By default the exact solver: "newton", or "interior_point" for the hinge. Also
             "adam", and statsmodels' "bfgs", "lbfgs", "cg", "ncg", "nm", "powell", "minimize"
@@ -342,7 +343,8 @@ class GeneralizedOrdinalModel(LinearModel):
         estimator = fit_checks.read_cov_options(self.definition, cov_type, cov_kwds)
         use_t = use_t if use_t is None else flag("use_t", use_t)
         with serial_blas():
-            start = fit_checks.read_start(self.definition, start_params)
+            check = partial(fit_checks.check_start, self.definition)
+            start = self.definition.parameter_table.read_start(start_params, check)
             if disp:
                 with tqdm(desc=options.method, unit=" steps") as bar:
                     fit = solve(problem, replace(options, progress=partial(show_step, bar)), start)

@@ -268,13 +268,12 @@ class MixedOrdinalModel(LinearModel):
         *Journal of the Royal Statistical Society B* 44, 226-233.
         """
         reject_unknown(unknown, self.fit)
-        definition, start = self.definition, None
+        definition = self.definition
         definition.training_data.require_rows("Fitting")
         estimator = read_covariance(definition, cov_type, cov_kwds)
         maxiter = 200 if maxiter is None else whole_number("maxiter", maxiter, 0)
         use_t = use_t if use_t is None else flag("use_t", use_t)
-        if start_params is not None:
-            start = definition.parameter_table.read("start_params", start_params, is_start=True)
+        start = definition.parameter_table.read_start(start_params, self._check_start)
         if disp:
             with tqdm(desc="mixed model", unit=" steps") as bar:
                 fit = estimate(definition, estimator, start, maxiter, partial(show_step, bar))
@@ -292,6 +291,16 @@ class MixedOrdinalModel(LinearModel):
             warn(summary.describe_unsettled(fit.n_nodes), ConvergenceWarning)
         fit_checks.warn_of_crossing(fit.estimates.crossing_rate)
         return MixedOrdinalResults(self, fit, estimator, use_t)
+
+    @serial_blas()
+    @np.errstate(all="ignore")
+    def _check_start(self, params: np.ndarray) -> None:
+        rows = MixedRows(self.definition.problem("Fitting"), self.definition.structure)
+        if rows.evaluate(rows.locate(params), 1, None) is None:
+            raise ValueError(
+                "The likelihood cannot be computed at start_params: cut points are out of order, "
+                "or some row has no probability."
+            )
 
     @serial_blas()
     @np.errstate(all="ignore")

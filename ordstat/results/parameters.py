@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ordstat.exceptions import SpecificationWarning, warn
 from ordstat.inference.estimand import Estimand
 from ordstat.options import listing
 
@@ -127,6 +128,27 @@ class ParameterTable:
             )
         return [known[each] for each in wanted]
 
+    def read_start(
+        self, start_params: Any, check: Callable[[np.ndarray], None] | None = None
+    ) -> np.ndarray | None:
+        """Return the caller's start, if there is one. `check` raises where the model forbids it.
+
+        Another fit's estimates, as MICE passes from one imputation to the next, are only a hint.
+        They may be infinite, or give one of these rows no probability.
+        """
+        if start_params is None:
+            return None
+        try:
+            start = self.read("start_params", start_params, is_start=True)
+            if check is not None:
+                check(start)
+        except ValueError as error:
+            if not isinstance(start_params, pd.Series) or list(start_params.index) != self.names:
+                raise
+            warn(f"{error} The default start is used instead.", SpecificationWarning)
+            return None
+        return start
+
     def read(self, argument: str, params: Any, is_start: bool = False) -> np.ndarray:
         """Return the estimated ones of the caller's parameters, matching a Series by name."""
         if isinstance(params, pd.Series) and set(params.index) == set(self.names):
@@ -137,9 +159,10 @@ class ParameterTable:
             )
         values = np.asarray(params, dtype=float)
         if values.shape != (self.size,) or not np.isfinite(values[self.estimated]).all():
+            fault = "is not finite" if values.shape == (self.size,) else f"has shape {values.shape}"
             raise ValueError(
                 f"{argument} must be {self.size} finite numbers, in the order of "
-                f"model.exog_names, but has shape {values.shape} or is not finite."
+                f"model.exog_names, but {fault}."
             )
         for position, limit in self.infinite.items():
             if values[position] != limit and not is_start:

@@ -15,7 +15,7 @@ from statsmodels.imputation.mice import MICE, MICEData
 
 import ordstat
 from ordstat import FixedEffectsOrdinalModel, GeneralizedOrdinalModel, MixedOrdinalModel, pool
-from ordstat.exceptions import NotAvailableError, SeparationWarning
+from ordstat.exceptions import NotAvailableError, SeparationWarning, SpecificationWarning
 from ordstat.formula.api import feologit, ordinal
 from validation.agreement.datasets import REFERENCE
 
@@ -239,7 +239,19 @@ def test_statsmodels_mice(model, formula, options):
 def test_a_start_from_the_last_imputation_is_only_a_hint():
     model = FITS[1].model
     for start in (FITS[0].params.replace(FITS[0].params["x"], np.inf), -FITS[0].params):
-        assert_allclose(model.fit(start_params=start).params, FITS[1].params)
+        with pytest.warns(SpecificationWarning, match="default start"):
+            assert_allclose(model.fit(start_params=start).params, FITS[1].params)
+        with pytest.raises(ValueError, match="start_params"):
+            model.fit(start_params=start.to_numpy())
+
+
+def test_mixed_and_fixed_effects_models_take_such_a_hint_too(mixed):
+    random, fixed = mixed.fits[0], feologit("y ~ x + z | id", SETS[0]).fit()
+    reversed_cuts = random.params.mask(random.params.index.str.startswith("cut"), -random.params)
+    starts = [(fit, fit.params.mask(fit.params.index == "x", np.inf)) for fit in (random, fixed)]
+    for fit, start in [*starts, (random, reversed_cuts)]:
+        with pytest.warns(SpecificationWarning, match="default start"):
+            assert_allclose(fit.model.fit(start_params=start).params, fit.params)
 
 
 def test_other_figures_are_pooled_as_the_parameters_are():
