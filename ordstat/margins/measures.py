@@ -18,6 +18,8 @@ from ordstat.margins.scenarios import apply_changes, each_change
 from ordstat.objective.blocks import Block, MemoryBlocks
 from ordstat.threads import thread_map
 
+_SMALL = 1e-4
+
 
 @dataclass(frozen=True, eq=False)
 class Cumulative:
@@ -122,6 +124,24 @@ class Cumulative:
         sums = MemoryBlocks(block).collect(lambda b: weights @ curves.cumulative(b), curves.width)
         return sums + self.constants[:, None]
 
+    def precisely_by_row(self, block: Block) -> np.ndarray:
+        """Do as :meth:`by_row`, with all the digits of small figures, which a logarithm needs.
+
+        A difference of cumulative probabilities near 1 has lost them. A sum over levels has not.
+        """
+        figures, curves, weights = self.by_row(block), self.curves, self.weights
+        small = np.flatnonzero((np.abs(figures) < _SMALL).any(axis=0))
+        if not (self.is_finite_at_ends and len(small)):
+            return figures
+        if curves.has_many_cuts:
+            curves, weights = curves.with_cuts(curves.cut_points[self.cuts]), weights[:, self.cuts]
+        by_level = np.column_stack([weights.toarray(), self.constants])[:, ::-1].cumsum(1)[:, ::-1]
+        summed = MemoryBlocks(block.rows(small)).collect(
+            lambda rows: by_level @ curves.probabilities(rows)[0], curves.width
+        )
+        figures[:, small] = np.where(np.abs(figures[:, small]) < _SMALL, summed, figures[:, small])
+        return figures
+
 
 @dataclass(frozen=True, eq=False)
 class Logarithms:
@@ -137,7 +157,7 @@ class Logarithms:
     def total(self, block: Block) -> Estimand:
         """Return the weighted sums over the rows."""
         inner, sums = self.inner, []
-        for number, values in enumerate(inner.by_row(block)):
+        for number, values in enumerate(inner.precisely_by_row(block)):
             values = np.where(values > 0, values, np.nan)
             totals = inner.total(block.reweighted(1 / values))
             gradient = inner.combine(totals, inner.weights[[number]]).jacobian[:, 0]
