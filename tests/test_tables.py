@@ -296,3 +296,31 @@ def test_maketables(anes, fits):
     assert table.loc["selfLR"].iloc[2].startswith(f"{hinge.params['selfLR']:.3f}")
     assert table.loc["Observations"].tolist() == ["944"] * 3
     assert table.loc["Log-likelihood"].tolist() == ["-1,494.62", "-1,469.59", "-"]
+
+
+def test_an_unlabelled_variable_beside_a_labelled_namesake(anes):
+    labels = {"PID": "Party", "income": "", "income2": "Income, second wave"}
+    for formula in ("PID ~ income", "PID ~ 1"):
+        fit = ordinal(formula, anes).fit()
+        assert str(summary_col(fit, labels=labels)) == str(summary_col(fit))
+
+
+def test_one_thing_named_in_two_ways_has_one_row(anes):
+    data = anes.assign(news=np.where(anes["TVnews"] == 7, "daily", "rarely"), old=anes["age"] > 50)
+    formulas = ("PID ~ C(vote) + old + news * age", "PID ~ age + age:news", "PID ~ news:age")
+    fits = [ordinal(formula, data).fit() for formula in formulas]
+    effects = fits[0].get_margeff(which="mean")
+    table = summary_col([effects, *fits], statistic=None, stars=False).tables[0]
+    assert table.loc[["C(vote)[T.1.0]", "old[T.True]", "news[T.rarely]"], "(1)"].tolist() == [
+        f"{effects.estimate[name]:.4f}" for name in ("vote[1]", "old[True]", "news[rarely]")
+    ]
+    # The third fit has a slope for each category, which is no difference from the base.
+    assert (table.loc["news[T.rarely]:age"] != "").tolist() == [False, True, True, False]
+
+
+def test_labels_reach_the_notes_on_margins(anes):
+    fit = ordinal("PID ~ C(vote) + age", anes.assign(t=anes["educ"] > 4)).fit(use_t=True)
+    table = fit.get_margeff(which="mean", by="t").contrast("t")
+    notes = " ".join(summary_col(table, labels={"vote": "Dole", "t": r"Degree \1"}).notes)
+    assert r"differenced across Degree \1." in notes
+    assert "from the base category: Dole: 1." in notes

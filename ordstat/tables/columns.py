@@ -50,6 +50,11 @@ class Column:
     notes: list[str] = field(default_factory=list)
     part: tuple[str, str] | None = None
 
+    @property
+    def is_fit(self) -> bool:
+        """Whether it holds a fit, and not margins, which have no statistics."""
+        return bool(self.statistics)
+
 
 def of_fit(fit: ParametricResults, alpha: float, exponentiate: bool) -> Column:
     """Tabulate one of this package's fits."""

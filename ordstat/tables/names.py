@@ -18,6 +18,7 @@ _TOKEN = re.compile(r"""\w+|'[^']*'|"[^"]*"|.""", re.DOTALL)
 _WRAPPED = re.compile(r"""(?:C|mo)\(\s*(Q\(['"].*?['"]\)|\w+)\s*(?:,.*)?\)""")
 _QUOTED = re.compile(r"""Q\(['"](.*)['"]\)""")
 _COUNTED = re.compile(r"(?<=\d \().*?(?=\)(?:, \d| and \d|$))")
+_LISTED = re.compile(r"^(?:Changes .*?|Held fixed):|, differenced across")
 
 Key = tuple[tuple[str, ...], ...]
 
@@ -116,6 +117,37 @@ def _typed(text: str) -> list[Key]:
     return [whole, *(_keys(_split(name))[0] for name in (text, *map(":".join, terms)))]
 
 
+def _in_any_order(row: Row) -> Row:
+    """Return what stays the same when an interaction's factors are written in another order."""
+    columns = (
+        repr(sorted(repr((piece, f"{piece.factor}[T." in column)) for piece in _split(column)))
+        for column in row.columns
+    )
+    return row._replace(name="", columns=tuple(columns))
+
+
+def line_up(of_fits: Iterable[Row], of_margins: Iterable[Row]) -> dict[Row, Row]:
+    """Return the row to use for each that an earlier row of a fit names in another way.
+
+    The effect ``g[b]`` goes beside the slope ``C(g)[T.b]``, and ``x:z`` beside ``z:x``.
+    """
+    same: dict[Row, Row] = {}
+    first: dict[Row, Row] = {}
+    dummies: dict[Key, set[Row]] = defaultdict(set)
+    for row in of_fits:
+        if row.is_optional:
+            continue
+        if ":" in row.name:
+            same[row] = first.setdefault(_in_any_order(row), row)
+        if "[T." in row.name and row.columns == (row.name,):
+            dummies[_keys(_split(row.name))[1]].add(row)
+    for row in of_margins if dummies else ():
+        # Fits that code a variable in several ways leave no one row for its effect.
+        if not row.place and len(found := dummies[_keys(_split(row.name))[1]]) == 1:
+            (same[row],) = found
+    return same
+
+
 def _refuse_unknown(argument: str, unknown: Sequence[str], rows: Iterable[Row]) -> None:
     if unknown:
         names = {name for row in rows for name in (row.name, *row.columns)}
@@ -152,11 +184,14 @@ class Labeller:
     """Writes names with the caller's labels. The label for the largest part of a name wins."""
 
     def __init__(self, labels: Mapping[Any, Any]) -> None:
-        labels = {name: text for name, text in labels.items() if text}  # Stata's may be empty.
+        labels = dict(labels)  # A Series would give its values, not its keys.
         # "a*b" labels its last term, the interaction.
         self._given = {name: _typed(label_text(name)) for name in labels}
         self._given = {name: [*keys[:2], keys[-1]] for name, keys in self._given.items()}
-        self._labels = {key: str(labels[name]) for name in labels for key in self._given[name]}
+        # A Stata file's unlabelled variables have empty labels.
+        self._labels = {
+            key: str(text) for name, text in labels.items() if text for key in self._given[name]
+        }
         self._asked: set[Key] = set()
         self._column = functools.cache(self._label_column)
 
@@ -209,7 +244,7 @@ class Labeller:
 
     def row(self, row: Row) -> str:
         """Label a row."""
-        if not self._labels:
+        if not self._given:
             return row.name
         head, columns = row.head and self._word(row.head), ",".join(map(self._column, row.columns))
         cut = row.cut and "|".join(map(self._word, row.cut.split("|")))
@@ -222,11 +257,20 @@ class Labeller:
             text = ", ".join(filter(None, [columns, *(self.place(*each) for each in row.place)]))
         return self._find(_split(row.name)) or text + row.suffix
 
+    def note(self, text: str, names: Iterable[str]) -> str:
+        """Label these variables and effects where a note on margins lists them."""
+        if not (self._labels and (listed := _LISTED.search(text))):
+            return text
+        present = sorted((name for name in names if name in text), key=len, reverse=True)
+        pattern = rf"(?<=\s)(?:{'|'.join(map(re.escape, present))})(?=[,.]?(?:\s|$))"
+        start, rest = text[: listed.end()], text[listed.end() :]
+        return start + re.sub(pattern, lambda x: self._column(x[0]), rest) if present else text
+
     def counts(self, text: str) -> str:
         """Label the names in a list of counts, such as "30 (school), 600 (school:class)"."""
         return _COUNTED.sub(lambda found: self._column(found[0]), text)
 
-    def refuse_misspelt(self, rows: Sequence[Row]) -> None:
+    def refuse_misspelt(self, rows: Sequence[Row], outcomes: Iterable[str]) -> None:
         """Raise if no label fits these rows, or if an unused one nearly fits an unlabelled name.
 
         Other unused labels are no fault, since one dict can serve all of a paper's tables.
@@ -238,9 +282,16 @@ class Labeller:
         if not unused():
             return
         columns = {piece.variable for row in rows for x in row.columns for piece in _split(x)}
-        plain = [name.lower() for name in columns if self._find([_Piece(name)]) is None]
+        given = {key for keys in self._given.values() for key in keys}
+        plain = [
+            name.lower()
+            for name in columns
+            if self._find([_Piece(name)]) is None and given.isdisjoint(_keys([_Piece(name)]))
+        ]
         for row in rows:  # Those that are not shown may have a use for the others.
             self.row(row)
+        for name in outcomes:
+            self._word(name)
         suspects = unused()
         if len(suspects) < len(self._given):
             suspects = [

@@ -21,7 +21,7 @@ from ordstat.report import FrameSummary, probability
 from ordstat.results.parametric import ParametricResults
 from ordstat.tables import columns as sources
 from ordstat.tables.columns import STATISTICS, Column
-from ordstat.tables.names import Labeller, Row, order_rows
+from ordstat.tables.names import Labeller, Row, line_up, order_rows
 
 _BLOCKS = {"": 0, "scale": 1, "cut": 2}
 _LEGENDS = {
@@ -130,8 +130,9 @@ def summary_col(
             is_alone = part and names == ["(1)"]
             headings.append(" ".join(part if is_alone else [name, *part]))
             under.append(_statistics(result, column, info_dict, labeller))
+        listed = _listed_names(result)
         for note in dict.fromkeys(own[0].notes):
-            notes[note].append(name)
+            notes[labeller.note(note, listed)].append(name)
     if style.statistic and all(np.isnan(column.figures[:, 1]).all() for column in columns):
         if not any(SPOILED_BY_SELECTION in note for note in notes):  # for which there is no remedy
             raise NotAvailableError(
@@ -140,12 +141,14 @@ def summary_col(
             )
         style = _Style.read(None, False, float_format, alpha)
 
+    _line_up(columns)
     every = _in_order(columns)
     wanted = [regressor_order] if isinstance(regressor_order, str) else regressor_order
     rows = order_rows(every, list(map(label_text, wanted)), flag("drop_omitted", drop_omitted))
     # Each estimate has its statistic in an unnamed row below it.
     stubs = [text for row in rows for text in (labeller.row(row), "")[: style.n_lines]]
-    labeller.refuse_misspelt(every)
+    fits = (each for each in given if not isinstance(each, MarginsTable))
+    labeller.refuse_misspelt(every, (str(fit.model.endog_names) for fit in fits))
     cells = np.array([style.cells(column, rows) for column in columns], object).T
     statistics = pd.DataFrame(under, headings, list(STATISTICS if info_dict is None else info_dict))
     statistics = statistics.T.dropna(how="all").fillna("")
@@ -186,6 +189,25 @@ def _columns_of(result: Any, alpha: float, exponentiate: bool, across: str | Non
         return sources.of_margins(result, alpha, across)
     tabulate = sources.of_fit if isinstance(result, ParametricResults) else sources.of_statsmodels
     return [tabulate(result, alpha, exponentiate)]
+
+
+def _listed_names(result: Any) -> list[str]:
+    """Return the names that the notes on a table of margins may list."""
+    if not isinstance(result, MarginsTable):
+        return []
+    effects = result.rows.unique("variable") if "variable" in result.rows.names else ()
+    return [*result.dimensions, *map(str, effects)]
+
+
+def _line_up(columns: Sequence[Column]) -> None:
+    """Give one row to figures that the columns name in different ways."""
+    of_fits, of_margins = (
+        [row for column in columns if column.is_fit == is_fit for row in column.rows]
+        for is_fit in (True, False)
+    )
+    same = line_up(of_fits, of_margins)
+    for column in columns:
+        column.rows = [same.get(row, row) for row in column.rows]
 
 
 def _in_order(columns: Sequence[Column]) -> list[Row]:
