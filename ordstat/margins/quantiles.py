@@ -5,6 +5,7 @@ round that of the cumulative probability (Woodruff, 1952). Where the levels lie 
 stand for a continuum, it also has a gradient: that of the cumulative probability, over the density.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -115,9 +116,9 @@ class QuantileScale(Scale):
         """Return the scale of some of the figures."""
         return QuantileScale(self.values, self.first[positions], self.distances[positions])
 
-    def pooled(self) -> Scale:
-        """Return the plain scale, since a mean of quantiles has only its standard error."""
-        return Scale()
+    def pooled(self, parts: Sequence[Scale]) -> Scale:
+        """Return the scale of a mean of several fits' quantiles."""
+        return PooledQuantileScale(parts)
 
     def limits(self, estimates: np.ndarray, errors: np.ndarray, critical: np.ndarray) -> Limits:
         """Return the lowest and the highest such level."""
@@ -132,6 +133,24 @@ class QuantileScale(Scale):
         return self.values[np.where(is_known, lower, -1)], self.values[
             np.where(is_known, upper, -1)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class PooledQuantileScale(Scale):
+    """A mean of quantiles has a plain interval. Without an error, it spans those of its `parts`."""
+
+    parts: Sequence[Scale]
+
+    def take(self, positions: np.ndarray) -> "PooledQuantileScale":
+        """Return the scale of some of the figures."""
+        return PooledQuantileScale([part.take(positions) for part in self.parts])
+
+    def limits(self, estimates: np.ndarray, errors: np.ndarray, critical: np.ndarray) -> Limits:
+        """Return the plain limits, or else the outermost of any fit."""
+        each = np.array([part.limits(estimates, errors, critical) for part in self.parts])
+        widest = each[:, 0].min(axis=0), each[:, 1].max(axis=0)
+        lower, upper = np.where(errors > 0, super().limits(estimates, errors, critical), widest)
+        return lower, upper
 
 
 def average_quantiles(

@@ -1,5 +1,6 @@
 """The scales on which a table's intervals are symmetric."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -23,8 +24,8 @@ class Scale:
         """Return the scale of some of the figures."""
         return self
 
-    def pooled(self) -> "Scale":
-        """Return the scale for an average of such figures over several fits."""
+    def pooled(self, parts: Sequence["Scale"]) -> "Scale":
+        """Return the scale for an average of such figures over fits, whose scales are `parts`."""
         return self
 
     def ratios(self, estimates: np.ndarray, errors: np.ndarray) -> np.ndarray:

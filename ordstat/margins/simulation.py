@@ -1,7 +1,7 @@
 """Intervals from the figures at drawn parameters, which follow a figure's skewness."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +31,7 @@ class DrawnScale(Scale):
         """Return the scale of combinations of the figures."""
         return DrawnScale(weights @ self.draws)
 
-    def pooled(self) -> Scale:
+    def pooled(self, parts: Sequence[Scale]) -> Scale:
         """Refuse."""
         raise NotAvailableError("Pooled margins have Rubin's intervals, and take no n_draws.")
 

@@ -14,6 +14,7 @@ from ordstat.data.training import TrainingData
 from ordstat.distribution import OrdinalDistribution
 from ordstat.estimation.null_model import estimated_effects
 from ordstat.exceptions import CrossingWarning, NotAvailableError, SeparationError, warn
+from ordstat.inference.concordance import somers_d
 from ordstat.inference.equal_slopes import REFITTED
 from ordstat.inference.hypotheses import ChiSquareTest, describe_test
 from ordstat.inference.reference import Reference
@@ -452,6 +453,22 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return boundary_test(gain, df, n_variances)
 
     # Prediction
+
+    def fit_statistics(self) -> pd.Series:
+        """Return the log-likelihood, the information criteria and Somers' D.
+
+        Returns
+        -------
+        Series
+            Named as in :meth:`GeneralizedOrdinalResults.fit_statistics`. Somers' D is that of the
+            marginal predictions, and so gives the groups' own effects no credit.
+        """
+        statistics = {"nobs": self.nobs, "llf": self.llf, "aic": self.aic, "bic": self.bic}
+        rows = self.training_data.require_rows("Somers' D")
+        positions = np.asarray(self.predict(which="mean", codes=range(len(self.levels))))
+        # Rows that are alike have to tie, whatever the rounding of their integrals.
+        statistics["somers_d"] = somers_d(positions.round(12), rows.response, rows.weights)
+        return pd.Series(statistics, dtype=float)
 
     def _given(self, effects: str) -> Self:
         """Return these results, with curves that treat the random effects in this way."""

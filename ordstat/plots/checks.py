@@ -32,7 +32,7 @@ def calibration(
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults or NeuralOrdinalResults
+    result : GeneralizedOrdinalResults, PooledResults or NeuralOrdinalResults
         A fit with probabilities.
     endog, exog : array_like, optional
         The labels and predictors of new rows, which count equally; those with a missing value
@@ -56,7 +56,10 @@ def calibration(
     bins, levels = whole_number("bins", bins), result.levels
     given = {"offset": offset, "exog_scale": exog_scale}
     rows = {name: value for name, value in given.items() if value is not None}
-    predicted, truth, weights = _forecasts(result, endog, exog, which, rows)
+    # Each imputation has training rows of its own, and new rows get the pooled prediction.
+    sources = fits.single_fits(result) if exog is None else [result]
+    forecasts = (_forecasts(fit, endog, exog, which, rows) for fit in sources)
+    predicted, truth, weights = map(np.concatenate, zip(*forecasts, strict=True))
     candidates = levels.fitted[:-1] if is_cumulative else levels.fitted
     shown = candidates[canvas.spaced(len(candidates))]
     figure, ax = canvas.axes(ax)

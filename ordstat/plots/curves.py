@@ -9,7 +9,6 @@ from ordstat import canvas
 from ordstat.data.columns import label_text
 from ordstat.families.base import TIE
 from ordstat.plots import fits
-from ordstat.results.probabilities import ProbabilityResults
 
 _CROSSING_COLOR = "#D55E00"
 _RUG_BINS = 400
@@ -31,7 +30,7 @@ def probabilities(
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults or NeuralOrdinalResults
+    result : GeneralizedOrdinalResults, PooledResults or NeuralOrdinalResults
         A fit with probabilities.
     variable : str
         A column of the data, which moves every term that it enters. The columns of an array
@@ -83,7 +82,7 @@ def probabilities(
 
 
 def cumulative(
-    result: ProbabilityResults,
+    result: fits.Likelihood,
     variable: str,
     *,
     values: Sequence | None = None,
@@ -98,7 +97,7 @@ def cumulative(
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults
+    result : GeneralizedOrdinalResults or PooledResults
         A fit with probabilities.
     variable : str
         As in :func:`probabilities`.

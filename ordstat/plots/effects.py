@@ -8,18 +8,16 @@ import pandas as pd
 
 from ordstat import canvas
 from ordstat.exceptions import NotAvailableError, SizeError
-from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins import drawing
 from ordstat.margins.table import MarginsTable
 from ordstat.options import flag
 from ordstat.plots import fits
-from ordstat.results.probabilities import ProbabilityResults
 
 _DASHED = {"color": "0.25", "linestyle": "--", "linewidth": 1.1, "zorder": 1}
 
 
 def slopes_by_cut(
-    result: GeneralizedOrdinalResults,
+    result: fits.Likelihood,
     features: str | Sequence[str] | None = None,
     *,
     shared: bool = True,
@@ -30,7 +28,7 @@ def slopes_by_cut(
 
     Parameters
     ----------
-    result : GeneralizedOrdinalResults
+    result : GeneralizedOrdinalResults or PooledResults
         A fit with freed columns. If it has no standard errors, no intervals are drawn.
     features : str or list of str, optional
         Some of ``result.free_features``; by default all.
@@ -80,7 +78,7 @@ def slopes_by_cut(
 
 
 def marginal_effects(
-    effects: ProbabilityResults | MarginsTable,
+    effects: fits.Likelihood | MarginsTable,
     variables: str | Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
@@ -90,7 +88,7 @@ def marginal_effects(
 
     Parameters
     ----------
-    effects : GeneralizedOrdinalResults or MarginsTable
+    effects : GeneralizedOrdinalResults, PooledResults or MarginsTable
         What ``get_margeff`` returned, or a fit, for its average marginal effects.
     variables : str or list of str, optional
         Some rows of ``margeff``, such as "age" or "region[west]"; by default all.

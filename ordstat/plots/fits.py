@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordstat.covariance.base import ModelBased
 from ordstat.data.columns import Labels
 from ordstat.estimation.fitting import solve
+from ordstat.exceptions import NotAvailableError
+from ordstat.fixed_effects import FixedEffectsOrdinalResults
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.margins.averages import Averager
 from ordstat.margins.measures import Cumulative
@@ -17,13 +20,24 @@ from ordstat.mixed.estimation import estimate
 from ordstat.neural import NeuralOrdinalResults
 from ordstat.objective.blocks import MemoryBlocks
 from ordstat.options import listing, suggestion
+from ordstat.pooling.results import PooledResults
+from ordstat.pooling.rubin import mean_of
 from ordstat.results.probabilities import ProbabilityResults
 
-Forecaster = ProbabilityResults | NeuralOrdinalResults
+Likelihood = ProbabilityResults | PooledResults
+Forecaster = Likelihood | NeuralOrdinalResults
+_PURPOSE = "A plot of probabilities"
 
 
-def require_results(result: Any, kind: Any = ProbabilityResults) -> None:
+def single_fits(result: Any) -> list:
+    """Return a pooled fit's imputations, or else the one fit."""
+    return result.fits if isinstance(result, PooledResults) else [result]
+
+
+def require_results(result: Any, kind: Any = Likelihood) -> None:
     """Raise unless `result` is the fit of a model that the plot is for."""
+    if isinstance(single_fits(result)[0], FixedEffectsOrdinalResults):
+        raise NotAvailableError("A fixed-effects fit has no probabilities or cut points to plot.")
     if not isinstance(result, kind):
         models = "GeneralizedOrdinalModel" + " or NeuralOrdinalModel" * (kind is Forecaster)
         raise TypeError(
@@ -44,8 +58,12 @@ def select(argument: str, wanted: Any, known: Sequence) -> list:
     return chosen
 
 
-def shared_slopes(result: GeneralizedOrdinalResults) -> dict[str, float]:
+def shared_slopes(result: Any) -> dict[str, float]:
     """Refit the model with no column freed, and return each column's slope."""
+    return mean_of(pd.Series(_shared_slopes(fit)) for fit in single_fits(result)).to_dict()
+
+
+def _shared_slopes(result: GeneralizedOrdinalResults) -> dict[str, float]:
     definition = result.definition
     problem = definition.problem("The shared slope, which shared=False leaves out,")
     layout = definition.layout.freeing(())
@@ -75,7 +93,7 @@ class Sweep:
         n_points: int,
     ) -> None:
         self._result = result
-        self._rows = Scenario.observed(result.training_data, "A plot of probabilities")
+        self._rows = Scenario.observed(result.training_data, _PURPOSE)
         if not self._rows.variables:
             raise ValueError("The model has no variable to plot along.")
         (self._variable,) = select("variable", [variable], list(self._rows.variables))
@@ -113,7 +131,7 @@ class Sweep:
     def average_probabilities(self, alpha: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the averages, with a row for each value, and their limits, which may be NaN."""
         result = self._result
-        if isinstance(result, ProbabilityResults):
+        if isinstance(result, Likelihood):
             averages = result.average_prediction({self._variable: self.values, **self.at})
             lower, upper = averages.conf_int(alpha)
             return np.asarray(averages.predicted), np.asarray(lower), np.asarray(upper)
@@ -124,8 +142,11 @@ class Sweep:
 
     def cumulative_at_means(self) -> np.ndarray:
         """Return each cut's curve as a row, without the repair that predictions get."""
-        curves = self._result.curves
-        at_means = self._rows.at_means(curves.estimability, {**self.at, self._variable: None})
+        return mean_of(map(self._cumulative_at_means, single_fits(self._result)))
+
+    def _cumulative_at_means(self, fit: ProbabilityResults) -> np.ndarray:
+        curves, own = fit.curves, Scenario.observed(fit.training_data, _PURPOSE)
+        at_means = own.at_means(curves.estimability, {**self.at, self._variable: None})
         rows, settings = self._with_at(at_means)
         averager = Averager(Cumulative.of(curves), rows, at_means=True)
         # What is not estimable is NaN, which leaves a gap in the curves.

@@ -29,21 +29,20 @@ def pool_tables(tables: Sequence[MarginsTable], complete: Reference) -> MarginsT
     kept.append(
         f"Pooled over {len(tables):,} imputations, on Barnard and Rubin's degrees of freedom."
     )
-    figures = PooledFigures([table.figures for table in tables], complete)
-    return replace(first, figures=figures, notes=kept, scale=first.scale.pooled())
+    figures = PooledFigures([table.figures for table in tables], complete, are_margins=True)
+    scale = first.scale.pooled([table.scale for table in tables])
+    return replace(first, figures=figures, notes=kept, scale=scale)
 
 
 def predict(fits: Sequence[Any], exog: Any, which: str | None, **options: Any) -> Any:
     """Average the fits' predictions, or take labels from the average of their probabilities."""
-    kinds = (*prediction.OUTPUTS, "mean", "quantile", "linpred")
+    kinds = (*prediction.OUTPUTS, "linpred")
     which = "prob" if which is None else choose("which", which, kinds)
     if which not in ("label", "mode", "median", "quantile"):
         return _mean_prediction(fits, exog, which, **options)
-    q = options.pop("q", 0.5) if which == "quantile" else 0.5
+    wanted = {name: options.pop(name, None) for name in prediction.OPTIONS}
     table, index = _probabilities(fits, exog, **options)
-    if which == "quantile":
-        return prediction.distribution(table, fits[0].levels, index).quantile(q)
-    return prediction.present(table, which, fits[0].levels, index)
+    return prediction.present(table, which, fits[0].levels, index, **wanted)
 
 
 def predict_distribution(fits: Sequence[Any], exog: Any, **options: Any) -> OrdinalDistribution:

@@ -437,6 +437,17 @@ class PooledResults(Storable, ThresholdResults):
         """
         return mean_of(fit.classification_table(endog, exog, **options) for fit in self.fits)
 
+    def fit_statistics(self) -> pd.Series:
+        """Return the means of the fits' pseudo-R2 measures and Somers' D.
+
+        Returns
+        -------
+        Series
+            Named as in a single fit, without its likelihoods and information criteria.
+        """
+        means = mean_of(fit.fit_statistics() for fit in self.fits)
+        return means[~means.index.str.match("ll|aic|bic")]
+
     def simulate(self, exog: Any = None, n: int = 1, random_state: Any = None, **rows: Any) -> Any:
         """Draw outcomes, taking each sample from one of the fits at random.
 

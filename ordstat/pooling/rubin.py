@@ -5,7 +5,7 @@ With m imputations, U is the mean of their covariances, B the covariance of thei
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from ordstat.margins.figures import Figures
 
 # As good as infinitely many degrees of freedom.
 LARGE_DF = 1e9
+# A principal component of standardised figures with less variance than this is nearly a tie.
+_NEAR_TIE = 0.01
 
 
 def mean_of(values: Iterable[Any]) -> Any:
@@ -114,6 +116,7 @@ class PooledFigures(Figures):
 
     parts: Sequence[Figures]
     complete: Reference
+    are_margins: bool = False
 
     @cached_property
     def _pooled(self) -> Pooled:
@@ -123,7 +126,12 @@ class PooledFigures(Figures):
 
     estimates = property(lambda self: self._pooled.estimates)  # type: ignore[assignment]
     errors = property(lambda self: self._pooled.errors)  # type: ignore[assignment]
-    reference = property(lambda self: Reference(self._pooled.df))  # type: ignore[assignment]
+
+    @property
+    def reference(self) -> Reference:  # type: ignore[override]
+        """Each figure's degrees of freedom. One without an error has those of complete data."""
+        df: Any = np.where(np.isnan(self.errors), self._pooled.df_complete, self._pooled.df)
+        return Reference(df)
 
     def _within_root(self) -> np.ndarray:
         return np.hstack([part.root() for part in self.parts]) / np.sqrt(len(self.parts))
@@ -138,7 +146,7 @@ class PooledFigures(Figures):
 
     def combined(self, weights: sparse.csr_array) -> "PooledFigures":
         """Return the figures ``weights @ estimates``, combined within each imputation."""
-        return PooledFigures([part.combined(weights) for part in self.parts], self.complete)
+        return replace(self, parts=[part.combined(weights) for part in self.parts])
 
     def test(self) -> ChiSquareTest:
         """Test that all the figures are zero. The statistic is D1 times their number."""
@@ -157,7 +165,14 @@ class PooledFigures(Figures):
         # Each fit's own rank counts. Their ties differ a little, which gives U more dimensions.
         rank = min(part.test().df for part in self.parts)
         whitening = row_space(self._within_root())[0][:rank]
-        increase = np.sum((whitening @ self._pooled.deviations.T) ** 2) / rank
+        increases = np.sum((whitening @ self._pooled.deviations.T) ** 2, axis=1)
+        if self.are_margins:
+            # Margins of one model are nearly tied. U takes the rows as fixed and B does not, so
+            # along such a tie B can be any multiple of U, and would swamp the mean increase.
+            is_near_tie = whitening**2 @ self._pooled.within > 1 / _NEAR_TIE
+            kept = ~(is_near_tie & (increases > 1))
+            whitening, increases, rank = whitening[kept], increases[kept], int(kept.sum())
+        increase = increases.sum() / rank
         statistic = np.sum((whitening @ self.estimates) ** 2) / (1 + increase)
         return float(statistic), float(increase / (1 + increase)), rank
 
