@@ -95,15 +95,16 @@ def _count_observations(block: Block) -> float:
     return float(block.frequencies.sum())
 
 
-def check_start(definition: Definition, params: np.ndarray) -> None:
-    """Raise unless the model allows these parameters."""
+def object_to_start(definition: Definition, params: np.ndarray) -> str | None:
+    """Say why the model does not allow these parameters, if it does not."""
     problem = definition.problem("Fitting")
     point = problem.coordinates.locate(params)
     if np.isinf(problem.objective(point, 0).value) or not build_constraints(problem).allow(point):
-        raise ValueError(
+        return (
             "start_params has cut points out of order, or gives some row no probability. Cut "
             "points come last, as they are (not as log increments), and must increase."
         )
+    return None
 
 
 def require_reportable(fit: Fit) -> None:

@@ -343,8 +343,8 @@ class GeneralizedOrdinalModel(LinearModel):
         estimator = fit_checks.read_cov_options(self.definition, cov_type, cov_kwds)
         use_t = use_t if use_t is None else flag("use_t", use_t)
         with serial_blas():
-            check = partial(fit_checks.check_start, self.definition)
-            start = self.definition.parameter_table.read_start(start_params, check)
+            objection = partial(fit_checks.object_to_start, self.definition)
+            start = self.definition.parameter_table.read_start(start_params, objection)
             if disp:
                 with tqdm(desc=options.method, unit=" steps") as bar:
                     fit = solve(problem, replace(options, progress=partial(show_step, bar)), start)

@@ -273,7 +273,7 @@ class MixedOrdinalModel(LinearModel):
         estimator = read_covariance(definition, cov_type, cov_kwds)
         maxiter = 200 if maxiter is None else whole_number("maxiter", maxiter, 0)
         use_t = use_t if use_t is None else flag("use_t", use_t)
-        start = definition.parameter_table.read_start(start_params, self._check_start)
+        start = definition.parameter_table.read_start(start_params, self._object_to_start)
         if disp:
             with tqdm(desc="mixed model", unit=" steps") as bar:
                 fit = estimate(definition, estimator, start, maxiter, partial(show_step, bar))
@@ -294,13 +294,14 @@ class MixedOrdinalModel(LinearModel):
 
     @serial_blas()
     @np.errstate(all="ignore")
-    def _check_start(self, params: np.ndarray) -> None:
+    def _object_to_start(self, params: np.ndarray) -> str | None:
         rows = MixedRows(self.definition.problem("Fitting"), self.definition.structure)
         if rows.evaluate(rows.locate(params), 1, None) is None:
-            raise ValueError(
+            return (
                 "The likelihood cannot be computed at start_params: cut points are out of order, "
                 "or some row has no probability."
             )
+        return None
 
     @serial_blas()
     @np.errstate(all="ignore")

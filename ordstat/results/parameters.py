@@ -129,25 +129,26 @@ class ParameterTable:
         return [known[each] for each in wanted]
 
     def read_start(
-        self, start_params: Any, check: Callable[[np.ndarray], None] | None = None
+        self, start_params: Any, objection: Callable[[np.ndarray], str | None] = lambda _: None
     ) -> np.ndarray | None:
-        """Return the caller's start, if there is one. `check` raises where the model forbids it.
+        """Return the caller's start, if there is one. `objection` says why the rows forbid it.
 
         Another fit's estimates, as MICE passes from one imputation to the next, are only a hint.
         They may be infinite, or give one of these rows no probability.
         """
         if start_params is None:
             return None
-        try:
+        is_hint = isinstance(start_params, pd.Series) and list(start_params.index) == self.names
+        if is_hint and not np.isfinite(start_params.to_numpy(float)[self.estimated]).all():
+            fault: str | None = "start_params is not finite."
+        else:
             start = self.read("start_params", start_params, is_start=True)
-            if check is not None:
-                check(start)
-        except ValueError as error:
-            if not isinstance(start_params, pd.Series) or list(start_params.index) != self.names:
-                raise
-            warn(f"{error} The default start is used instead.", SpecificationWarning)
-            return None
-        return start
+            if (fault := objection(start)) is None:
+                return start
+        if not is_hint:
+            raise ValueError(fault)
+        warn(f"{fault} The default start is used instead.", SpecificationWarning)
+        return None
 
     def read(self, argument: str, params: Any, is_start: bool = False) -> np.ndarray:
         """Return the estimated ones of the caller's parameters, matching a Series by name."""
