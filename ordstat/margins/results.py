@@ -90,7 +90,9 @@ class Margins:
         notes += _not_estimable("The average at", sums.reasons, rows.phrase)
         title = naming.average_title(target) + _over(data)
         heading = naming.heading(target)
-        return self._table(figures, rows, target.columns, title, heading, notes, scale, True)
+        return self._table(
+            figures, rows, groups, target.columns, title, heading, notes, scale, True
+        )
 
     @serial_blas()
     def effects(
@@ -159,7 +161,7 @@ class Margins:
         notes += naming.effect_notes(held, plan, method)
         notes += _not_estimable("The effect of", reasons, rows.phrase)
         title = naming.effects_title(target, method, at_means) + _over(data)
-        return self._table(figures, rows, target.columns, title, METHODS[method], notes)
+        return self._table(figures, rows, groups, target.columns, title, METHODS[method], notes)
 
     @serial_blas()
     def win_probability(
@@ -196,7 +198,7 @@ class Margins:
         columns = pd.Index(["win probability", "win odds"], name="measure")
         scale = WinScale(np.tile([False, True], len(pairs)))
         title = "Win probability" + _over(data)
-        return self._table(figures, rows, columns, title, "estimate", notes, scale)
+        return self._table(figures, rows, groups, columns, title, "estimate", notes, scale)
 
     # Their parts
 
@@ -327,6 +329,7 @@ class Margins:
         self,
         figures: Estimand | Figures,
         rows: naming.Dimensions,
+        groups: naming.Dimensions,
         columns: pd.Index | None,
         title: str,
         heading: str,
@@ -348,6 +351,7 @@ class Margins:
             notes,
             scale or Scale(),
             is_prediction,
+            groups=[rows.names[-j] for j in range(1, len(groups.names) + 1)],
         )
 
 

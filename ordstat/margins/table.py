@@ -23,6 +23,10 @@ from ordstat.margins.scales import LogitScale, Scale, WinScale
 from ordstat.options import choose
 
 _MAX_PRINTED = 2_000
+_FIXED_ROWS = (
+    "Each group's rows are taken as fixed, so a chance difference in their predictors can be "
+    "significant."
+)
 # Their values speak for themselves, and need no "name = " before them.
 _PLAIN_DIMENSIONS = ("variable", "expression")
 
@@ -55,6 +59,8 @@ class MarginsTable:
         Whether `estimate` and its like are pandas objects.
     adjust : str or None
         The adjustment for multiplicity.
+    groups : sequence of str
+        The dimensions along which the figures average over different rows.
     """
 
     figures: Figures
@@ -67,6 +73,7 @@ class MarginsTable:
     is_prediction: bool = False
     is_labelled: bool = True
     adjust: str | None = None
+    groups: Sequence[str] = ()
 
     # The figures, in the table's shape
 
@@ -286,11 +293,13 @@ class MarginsTable:
         table = self._along(
             position, partial(contrasts.differences, kind=kind, reference=reference)
         )
+        is_between_groups = self.dimensions[position] in self.groups
         joint = " and" if self.heading == "difference" else ", differenced across"
         return replace(
             table,
             title=f"{self.title}{joint} {self.dimensions[position]}",
             heading="difference",
+            notes=list(dict.fromkeys([*self.notes, *[_FIXED_ROWS] * is_between_groups])),
             is_prediction=False,
             is_labelled=True,
         ).adjusted(adjust)

@@ -21,7 +21,7 @@ _NAMES = {
     "__builtins__": {},
     "np": np,
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "expm1", "log1p")},
-    **{"expit": special.expit, "logit": special.logit},
+    **{"expit": special.expit, "logit": special.logit, "pi": np.pi},
 }
 
 

@@ -92,3 +92,16 @@ def test_quantiles_take_the_options_of_a_single_fit():
     cumulative = np.mean([fit.predict(SETS[0], "cumprob") for fit in FITS], axis=0)
     expected = 10 + 10 * (cumulative[:, :, None] < options["q"]).sum(axis=1)
     assert_allclose(POOLED.predict(SETS[0], **options), expected)
+
+
+def test_a_contrast_between_groups_says_that_their_rows_are_fixed():
+    for result in (FITS[0], POOLED):
+        table = result.average_prediction("g", by="g", which="mean")
+        assert "rows are taken as fixed" in str(table.contrast("g").contrast("observed_g"))
+        assert "rows are taken as fixed" not in str(table.contrast("g"))
+
+
+def test_an_intraclass_correlation_by_the_delta_method():
+    fits = [ordinal("y ~ x + (1 | id)", each).fit() for each in SETS[:2]]
+    table = pool(fits).delta_method("1 / (1 + pi^2 / 3 / sd[Intercept|id]^2)")
+    assert_allclose(table.estimate, np.mean([fit.icc for fit in fits]))
