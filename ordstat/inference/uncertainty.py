@@ -16,6 +16,7 @@ from ordstat.estimation.problem import Problem
 from ordstat.estimation.reweighting import Refitter
 from ordstat.exceptions import NotAvailableError, SeparationError
 from ordstat.inference.hypotheses import design_effects
+from ordstat.inference.restrictions import selecting
 from ordstat.inference.small_categories import covariance_with_small_categories
 from ordstat.limits import MAX_DENSE_PARAMETERS, refuse_too_many
 from ordstat.linalg.arrow import ArrowCholesky
@@ -77,7 +78,8 @@ class ConstrainedEstimate(MEstimate):
         fit, factor = self.fit, self.fit.factor
         if not isinstance(factor, BorderedCholesky):
             return None
-        marks = self._factor().is_diagonal  # type: ignore[attr-defined]
+        self._factor()  # It raises if the curvature is of no use.
+        marks = factor.is_diagonal
         growth = fit.problem.coordinates.scale_factors(fit.params)[np.flatnonzero(marks)]
         # No inequality involves a shared dummy.
         face = _face(factor.rest, self._binding[:, ~marks])
@@ -244,3 +246,10 @@ def ratio_design_effects(
     covariance = covariance or estimate_covariance(fit, estimator.linearized())
     model_based, unit = estimate.model_based(), fit.problem.weight_unit
     return design_effects(restrictions, covariance, model_based, df, unit)
+
+
+def parameter_design_effects(fit: Fit, covariance: Covariance, positions: np.ndarray) -> np.ndarray:
+    """Do as :func:`ratio_design_effects` for each of some parameters, with one inverse Hessian."""
+    model_based, unit = ConstrainedEstimate(fit).model_based(), fit.problem.weight_unit
+    rows = (selecting([j], len(fit.params)) for j in positions)
+    return np.concatenate([design_effects(row, covariance, model_based, 1, unit) for row in rows])

@@ -9,7 +9,7 @@ import numpy as np
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.estimation.null_model import fit_nested_null, null_loglike
-from ordstat.exceptions import NotAvailableError, SeparationError, SizeError
+from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.inference.monotone import MonotoneTest, monotone_tests
 from ordstat.inference.penalized_ratio import penalized_gain_over
 from ordstat.inference.reference import Reference
@@ -17,10 +17,12 @@ from ordstat.inference.restrictions import selecting
 from ordstat.inference.uncertainty import (
     comparison_covariance,
     estimate_covariance,
+    parameter_design_effects,
     ratio_design_effects,
 )
 from ordstat.linear.definition import SPOILED_BY_SELECTION, Definition
 from ordstat.linear.nesting import refuse_many_design_effects
+from ordstat.linear.uncrossed import UncrossedCache
 from ordstat.results.estimates import Estimates
 from ordstat.threads import serial_blas
 
@@ -54,7 +56,7 @@ def estimates_of(fit: Fit, estimator: CovarianceEstimator | None, disp: bool = F
 
 
 @dataclass(eq=False)
-class Refits:
+class Refits(UncrossedCache):
     """A fit, and what is known so far of the figures below. None means not yet.
 
     Attributes
@@ -90,18 +92,8 @@ class Refits:
         return fit
 
     @serial_blas()
-    def uncrossed(self) -> Estimates:
-        """Return the estimates that tests rest on: this fit's, unless its curves cross."""
-        if not self.estimates.crossing_rate:
-            return self.estimates
-        if self.known_uncrossed is None:
-            try:
-                self.known_uncrossed = estimates_of(self.exact_fit(), self.estimator)
-            except (NotAvailableError, SeparationError) as error:
-                self.known_uncrossed = str(error)
-        if isinstance(self.known_uncrossed, str):
-            raise NotAvailableError(self.known_uncrossed)
-        return self.known_uncrossed
+    def _fit_uncrossed(self) -> Estimates:
+        return estimates_of(self.exact_fit(), self.estimator)
 
     def llnull(self) -> float:
         """Return the log-likelihood with no columns."""
@@ -130,6 +122,14 @@ class Refits:
             return np.ones(df)
         covariance = self.uncrossed().require_covariance()
         return ratio_design_effects(self.exact_fit(), self.estimator, restrictions, df, covariance)
+
+    @serial_blas()
+    def design_effect_of_each(self, positions: np.ndarray) -> np.ndarray:
+        """Return those of the likelihood ratios that each hold one finite parameter fixed."""
+        if isinstance(self.estimator, ModelBased) or not len(positions):
+            return np.ones(len(positions))
+        covariance = self.uncrossed().require_covariance()
+        return parameter_design_effects(self.exact_fit(), covariance, positions)
 
     def model_design_effects(self) -> np.ndarray:
         """Return the design effects of the test against the model with no columns."""

@@ -11,17 +11,13 @@ from statsmodels.stats.contrast import ContrastResults
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.sandwich import Robust
-from ordstat.data.training import TrainingData
 from ordstat.estimation.null_model import estimated_effects, has_nested_null
 from ordstat.exceptions import CrossingWarning, NotAvailableError, SizeError, warn
 from ordstat.inference import brant, equal_slopes
 from ordstat.inference.hypotheses import ChiSquareTest, EqualSlopesTest, describe_test, ratio_test
-from ordstat.inference.penalized_ratio import penalized_gain, penalized_profiles
-from ordstat.inference.profile import profile_intervals
-from ordstat.inference.restrictions import selecting
+from ordstat.inference.penalized_ratio import penalized_gain
 from ordstat.inference.uncertainty import at_mean_scale
 from ordstat.io.disclosure import refuse_disclosure
-from ordstat.io.storable import Storable
 from ordstat.linear import (
     diagnostics,
     goodness_of_fit,
@@ -31,29 +27,27 @@ from ordstat.linear import (
     selected,
     summary,
 )
-from ordstat.linear.curves import LinearCurves
+from ordstat.linear.base_results import LinearResults
 from ordstat.linear.definition import Definition, weight_unit
 from ordstat.linear.fit_checks import require_slopes_to_compare
-from ordstat.linear.infinite_profile import infinite_profile
 from ordstat.linear.matrix_free import is_too_wide_to_share, without_covariance
+from ordstat.linear.profiles import profile_limits
 from ordstat.linear.refits import Refits
 from ordstat.linear.simulation import ROW_OPTIONS, draw
 from ordstat.margins.predictions import check_rows
 from ordstat.margins.rows import read_rows
 from ordstat.metrics import MAX_TABLE_LEVELS
 from ordstat.options import choose, reject_unknown
-from ordstat.report import Summary, Table
+from ordstat.report import Summary
 from ordstat.results.estimates import Estimates
-from ordstat.results.outcomes import Draws, OutcomeResults
-from ordstat.results.parameters import ParameterTable
-from ordstat.results.probabilities import ProbabilityResults
+from ordstat.results.outcomes import Draws
 from ordstat.threads import serial_blas
 
 if TYPE_CHECKING:
     from ordstat.linear.model import GeneralizedOrdinalModel
 
 
-class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
+class GeneralizedOrdinalResults(LinearResults):
     """A fitted :class:`GeneralizedOrdinalModel`, as its ``fit`` returns it.
 
     Parameters come in this order: shared slopes ``x``, freed slopes ``x[low|medium]``, scale
@@ -89,33 +83,11 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     # What the results of every model ask for
 
     @property
-    def definition(self) -> Definition:
+    def definition(self) -> Definition:  # type: ignore[override]
         """The training data, and what was fitted to them."""
         return self.refits.definition
 
-    @property
-    def training_data(self) -> TrainingData:  # type: ignore[override]
-        """The training rows, and what describes them."""
-        return self.definition.training_data
-
-    @property
-    def parameter_table(self) -> ParameterTable:
-        """What each parameter is."""
-        return self.definition.parameter_table
-
-    @property
-    def curves(self) -> LinearCurves:
-        """The fitted probabilities, as functions of rows."""
-        return self.definition.curves(self.estimates.params, "A probability")
-
-    @property
-    def _n_free_cuts(self) -> int:
-        return self.definition.spec.n_free_cuts
-
-    def _tested(self) -> Estimates:
-        self.definition.require_unselected("A test")
-        if self.crossing_rate:
-            warn(equal_slopes.REFITTED, CrossingWarning)
+    def _uncrossed(self) -> Estimates:
         return self.refits.uncrossed()
 
     def _margins_covariance(self) -> Covariance:
@@ -123,15 +95,6 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             return super()._margins_covariance()
         # Predictions and effects still describe the fit, though they have no errors.
         return Covariance(np.full((self.definition.layout.size, 1), np.nan))
-
-    def _require_odds_ratios(self) -> None:
-        self.definition.require_likelihood("An odds ratio")
-        if self.model.link != "logit":
-            raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
-
-    @property
-    def _odds(self) -> str | None:
-        return self.definition.spec.family.odds(self.training_data.response_name)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         table = super()._coefficients(alpha)
@@ -148,29 +111,11 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         found = self.monotone_effects.loc[term]
         return ChiSquareTest(found["statistic"], found["pvalue"], len(steps))
 
-    @serial_blas()
-    @np.errstate(all="ignore")
     def _profile_intervals(self, positions: list[int], alpha: float) -> np.ndarray:
-        definition, table = self.definition, self.parameter_table
-        definition.require_likelihood_ratio("A profile interval")
+        self.definition.require_likelihood_ratio("A profile interval")
         self.training_data.require_rows("A profile interval")
         self._tested()
-        fit, size = self.refits.exact_fit(), definition.layout.size
-        deviance = self.reference.critical_value(alpha) ** 2 * weight_unit(self.training_data)
-        finite = np.searchsorted(table.estimated, [j for j in positions if j not in table.infinite])
-        effects = [self.refits.design_effects(selecting([j], size), 1)[0] for j in finite]
-        deviances = deviance * np.array(effects) * ~np.isin(finite, definition.spec.fixed)
-        profile = penalized_profiles if definition.spec.bias_reduction else profile_intervals
-        limits = iter(profile(fit, finite.tolist(), deviances))
-        categories = definition.infinite_slopes
-        return np.array(
-            [
-                infinite_profile(definition, categories[j], fit.solution.value, deviance)
-                if j in categories
-                else next(limits)
-                for j in positions
-            ]
-        )
+        return profile_limits(self.refits, positions, self.reference.critical_value(alpha))
 
     @property
     def thresholds(self) -> pd.Series:
@@ -225,11 +170,6 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     # Measures of fit
 
     @property
-    def nobs(self) -> float:
-        """The rows used, by frequency weight."""
-        return self.training_data.nobs
-
-    @property
     def df_model(self) -> int:
         """The number of parameters, apart from the cut points and any that the lasso removed."""
         return self.definition.whole_spec.df_model - self._n_removed
@@ -261,16 +201,18 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         return 2 * self.refits.uncrossed().loss / weight_unit(self.training_data)
 
     @property
+    def _n_free(self) -> int:
+        return self.definition.whole_spec.n_free - self._n_removed
+
+    @property
     def aic(self) -> float:
         """Akaike's criterion, of the fit without crossing, with sampling weights of mean 1."""
-        return self._deviance() + 2 * (self.definition.whole_spec.n_free - self._n_removed)
+        return self._deviance() + 2 * self._n_free
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, on the same terms as `aic`."""
-        return self._deviance() + np.log(self.nobs) * (
-            self.definition.whole_spec.n_free - self._n_removed
-        )
+        return self._deviance() + np.log(self.nobs) * self._n_free
 
     @property
     def llr(self) -> float:
@@ -368,7 +310,7 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             )
         return super().t_test(r_matrix, use_t, **unknown)
 
-    t_test.__doc__ = ProbabilityResults.t_test.__doc__
+    t_test.__doc__ = LinearResults.t_test.__doc__
 
     @serial_blas()
     def brant_test(self, form: str | None = None) -> EqualSlopesTest:
@@ -703,11 +645,6 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             codes=codes,
         )
 
-    @property
-    def fittedvalues(self) -> Any:
-        """The default prediction for the training rows."""
-        return self.predict()
-
     def _draw(
         self, exog: Any, n: int, random: np.random.Generator, **rows: Any
     ) -> tuple[np.ndarray, pd.Index | None]:
@@ -737,22 +674,9 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         tables, notes = summary.coefficient_tables(self, alpha)
         if self.training_data.design.long_terms:
             tables.append(
-                summary.long_terms_table(
-                    self, lambda where: self._zero_test(self.refits.uncrossed(), where)
-                )
+                summary.long_terms_table(self, lambda at: self._zero_test(self._uncrossed(), at))
             )
-        if self.definition.spec.can_cross:
-            tables.append(Table.facts({"Crossing rate": summary.crossing_rows(self)}))
-        spec = self.definition.spec
-        if spec.layout.freed and spec.layout.n_cuts > 1 and not spec.penalty.selects:
-            try:
-                test = self._free_feature_test(self.refits.uncrossed())
-                tables.append(summary.equal_slopes_table(test))
-                notes += test.reasons
-            except NotAvailableError as error:
-                notes.append(f"No test of equal slopes. {error}")
-        notes = list(dict.fromkeys(self._notes() + notes))
-        return Summary(title or self._title, [Table.facts(self._facts()), *tables], notes)
+        return self._summary(title, tables, notes)
 
     def _facts(self) -> dict[str, str]:
         facts, spec, reference = summary.facts(self), self.definition.spec, self.reference
@@ -768,23 +692,6 @@ class GeneralizedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
             return facts | {"Wald test": describe_test(test, reference)}
         except NotAvailableError as error:
             return facts | {"Model test": str(error)}
-
-    @property
-    def caveats(self) -> list[str]:
-        """What a reader of the coefficients and their errors has to be told."""
-        return super().caveats + summary.caveats(self, self.definition)
-
-    def _notes(self) -> list[str]:
-        notes = self.caveats
-        if self.definition.spec.penalty.selects:  # The other notes are about tests.
-            return notes
-        if self.crossing_rate:
-            notes.append("AIC, BIC and the joint tests use the fit that does not cross.")
-        if self.definition.spec.monotone:
-            notes.append(
-                "The test of an ordered predictor allows for its order and either direction."
-            )
-        return notes
 
     def _fit_table_statistics(self) -> dict[str, Any]:
         unused = {"se_type": "none"} if self.definition.spec.penalty.selects else {}

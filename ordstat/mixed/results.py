@@ -10,32 +10,30 @@ import numpy as np
 import pandas as pd
 
 from ordstat.covariance.base import CovarianceEstimator, ModelBased
-from ordstat.data.training import TrainingData
 from ordstat.distribution import OrdinalDistribution
 from ordstat.estimation.null_model import estimated_effects
-from ordstat.exceptions import CrossingWarning, NotAvailableError, SeparationError, warn
+from ordstat.exceptions import CrossingWarning, NotAvailableError, warn
 from ordstat.inference.concordance import somers_d
 from ordstat.inference.equal_slopes import REFITTED
 from ordstat.inference.hypotheses import ChiSquareTest, describe_test
 from ordstat.inference.reference import Reference
 from ordstat.inference.restrictions import selecting
 from ordstat.io.disclosure import refuse_disclosure
-from ordstat.io.storable import Storable
 from ordstat.linear import predictions
 from ordstat.linear import summary as linear_summary
+from ordstat.linear.base_results import LinearResults
 from ordstat.linear.results import GeneralizedOrdinalResults
 from ordstat.linear.simulation import ROW_OPTIONS
+from ordstat.linear.uncrossed import UncrossedCache
 from ordstat.margins.rows import GroupedRows
 from ordstat.mixed import simulation, summary
-from ordstat.mixed.curves import GroupEffects, MixedCurves
+from ordstat.mixed.curves import GroupEffects
 from ordstat.mixed.definition import MixedDefinition
 from ordstat.mixed.estimation import MixedEstimates, estimate
 from ordstat.mixed.nesting import boundary_test, count_restrictions
 from ordstat.options import proportion, reject_unknown
-from ordstat.report import Summary, Table
+from ordstat.report import Summary
 from ordstat.results.estimates import Estimates
-from ordstat.results.outcomes import OutcomeResults
-from ordstat.results.parameters import ParameterTable
 from ordstat.results.probabilities import ProbabilityResults
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ def with_groups(exog: Any, groups: Any, exog_re: Any) -> Any:
     return exog if groups is None and exog_re is None else GroupedRows(exog, groups, exog_re)
 
 
-class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
+class MixedOrdinalResults(LinearResults, UncrossedCache):
     """A fitted :class:`MixedOrdinalModel`, as its ``fit`` returns it.
 
     The parameters are those of the plain model, and then each random term's standard deviations
@@ -78,48 +76,15 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         super().__init__(model, fit.estimates, cov_estimator, use_t)
         self.definition: MixedDefinition = model.definition
         self.fit = fit
-        # The fit without crossing, or why there is none, once a test has needed it.
-        self.known_uncrossed: Estimates | str | None = None
+        self.known_uncrossed = None
 
-    # What the results of every model ask for
+    # Further fits
 
-    @property
-    def training_data(self) -> TrainingData:  # type: ignore[override]
-        """The training rows, and what describes them."""
-        return self.definition.training_data
+    def _uncrossed(self) -> Estimates:
+        return self.uncrossed()
 
-    @property
-    def parameter_table(self) -> ParameterTable:
-        """What each parameter is."""
-        return self.definition.parameter_table
-
-    @property
-    def curves(self) -> MixedCurves:
-        """The fitted probabilities, as functions of rows."""
-        return self.definition.predictor(self.estimates.params)
-
-    @property
-    def _n_free_cuts(self) -> int:
-        return self.definition.spec.n_free_cuts
-
-    def uncrossed(self) -> Estimates:
-        """Return the estimates that tests rest on.
-
-        Returns
-        -------
-        Estimates
-            This fit's, or if its curves cross those with ``allow_crossing=False``.
-        """
-        if not self.crossing_rate:
-            return self.estimates
-        if self.known_uncrossed is None:
-            try:
-                self.known_uncrossed = self.refit(self.definition.quadrature)
-            except (NotAvailableError, SeparationError) as error:
-                self.known_uncrossed = str(error)
-        if isinstance(self.known_uncrossed, str):
-            raise NotAvailableError(self.known_uncrossed)
-        return self.known_uncrossed
+    def _fit_uncrossed(self) -> Estimates:
+        return self.refit(self.definition.quadrature)
 
     def refit(self, quadrature: int | None) -> Estimates:
         """Fit again without crossing, as a test needs.
@@ -139,19 +104,6 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         if not found.converged:
             raise NotAvailableError("The refit that this needs did not converge.")
         return found
-
-    def _tested(self) -> Estimates:
-        if self.crossing_rate:
-            warn(REFITTED, CrossingWarning)
-        return self.uncrossed()
-
-    def _require_odds_ratios(self) -> None:
-        if self.model.link != "logit":
-            raise NotAvailableError(f"Odds ratios need the logit link, not {self.model.link}.")
-
-    @property
-    def _odds(self) -> str | None:
-        return self.definition.spec.family.odds(self.training_data.response_name)
 
     # The random terms
 
@@ -318,11 +270,6 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     # Measures of fit, and tests
 
     @property
-    def nobs(self) -> float:
-        """The rows used, by frequency weight."""
-        return self.training_data.nobs
-
-    @property
     def n_groups(self) -> dict[str, int]:
         """The number of groups of each grouping factor."""
         return {name: each.n_groups for name, each in self.definition.structure.factors.items()}
@@ -351,6 +298,22 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     def bic(self) -> float:
         """The Bayesian information criterion, on the number of observations."""
         return 2 * self.uncrossed().loss + np.log(self.nobs) * self.definition.n_free
+
+    def fit_statistics(self) -> pd.Series:
+        """Return the log-likelihood, the information criteria and Somers' D.
+
+        Returns
+        -------
+        Series
+            Named as in :meth:`GeneralizedOrdinalResults.fit_statistics`. Somers' D is that of the
+            marginal predictions, and so gives the groups' own effects no credit.
+        """
+        statistics = {"nobs": self.nobs, "llf": self.llf, "aic": self.aic, "bic": self.bic}
+        rows = self.training_data.require_rows("Somers' D")
+        positions = np.asarray(self.predict(which="mean", codes=range(len(self.levels))))
+        # Rows that are alike have to tie, whatever the rounding of their integrals.
+        statistics["somers_d"] = somers_d(positions.round(12), rows.response, rows.weights)
+        return pd.Series(statistics, dtype=float)
 
     def _require_ratio(self) -> None:
         if not isinstance(self.cov_estimator, ModelBased):
@@ -454,22 +417,6 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
 
     # Prediction
 
-    def fit_statistics(self) -> pd.Series:
-        """Return the log-likelihood, the information criteria and Somers' D.
-
-        Returns
-        -------
-        Series
-            Named as in :meth:`GeneralizedOrdinalResults.fit_statistics`. Somers' D is that of the
-            marginal predictions, and so gives the groups' own effects no credit.
-        """
-        statistics = {"nobs": self.nobs, "llf": self.llf, "aic": self.aic, "bic": self.bic}
-        rows = self.training_data.require_rows("Somers' D")
-        positions = np.asarray(self.predict(which="mean", codes=range(len(self.levels))))
-        # Rows that are alike have to tie, whatever the rounding of their integrals.
-        statistics["somers_d"] = somers_d(positions.round(12), rows.response, rows.weights)
-        return pd.Series(statistics, dtype=float)
-
     def _given(self, effects: str) -> Self:
         """Return these results, with curves that treat the random effects in this way."""
         other = copy.copy(self)
@@ -531,11 +478,6 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         if isinstance(predicted, pd.DataFrame | pd.Series):
             predicted.attrs["effects"] = definition.effects
         return predicted
-
-    @property
-    def fittedvalues(self) -> Any:
-        """The population-averaged probabilities of the training rows."""
-        return self.predict()
 
     def predict_distribution(
         self,
@@ -659,7 +601,8 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     ) -> tuple[np.ndarray, pd.Index | None]:
         grouped = GroupedRows(exog, rows.pop("groups", None), rows.pop("exog_re", None))
         reject_unknown(rows.keys() - ROW_OPTIONS, self.simulate, ROW_OPTIONS, GroupedRows._fields)
-        return simulation.draw(self.training_data, self.curves, grouped, n, random, **rows)
+        curves = self.definition.predictor(self.estimates.params)
+        return simulation.draw(self.training_data, curves, grouped, n, random, **rows)
 
     # Reports
 
@@ -680,17 +623,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
         """
         tables, notes = linear_summary.tables_by_kind(self, self.definition, alpha)
         tables += summary.random_tables(self, alpha)
-        if self.definition.spec.can_cross:
-            tables.append(Table.facts({"Crossing rate": linear_summary.crossing_rows(self)}))
-        if self.definition.layout.freed and self.definition.layout.n_cuts > 1:
-            try:
-                test = self._free_feature_test(self.uncrossed())
-                tables.append(linear_summary.equal_slopes_table(test))
-                notes += test.reasons
-            except NotAvailableError as error:
-                notes.append(f"No test of equal slopes. {error}")
-        notes = list(dict.fromkeys(self._notes() + notes))
-        return Summary(title or self._title, [Table.facts(self._facts()), *tables], notes)
+        return self._summary(title, tables, notes)
 
     def _facts(self) -> dict[str, str]:
         facts, table = summary.facts(self), self.parameter_table
@@ -712,13 +645,7 @@ class MixedOrdinalResults(Storable, ProbabilityResults, OutcomeResults):
     @property
     def caveats(self) -> list[str]:
         """What a reader of the coefficients and their errors has to be told."""
-        return (
-            super().caveats + linear_summary.caveats(self, self.definition) + summary.caveats(self)
-        )
-
-    def _notes(self) -> list[str]:
-        refitted = ["AIC, BIC and the joint tests use the fit that does not cross."]
-        return self.caveats + (refitted if self.crossing_rate else [])
+        return super().caveats + summary.caveats(self)
 
     def _fit_table_statistics(self) -> dict[str, Any]:
         groups = ", ".join(f"{n:,} ({name})" for name, n in self.n_groups.items())

@@ -11,7 +11,6 @@ from ordstat.distribution import OrdinalDistribution
 from ordstat.distribution.target import Target
 from ordstat.margins import predictions
 from ordstat.margins.curves import Curves
-from ordstat.margins.estimability import Aliases
 from ordstat.margins.results import METHODS, Margins
 from ordstat.margins.row_errors import get_prediction
 from ordstat.margins.rows import read_rows
@@ -31,9 +30,6 @@ class ProbabilityResults(ThresholdResults):
     @abstractmethod
     def curves(self) -> Curves:
         """The fitted probabilities, as functions of rows."""
-
-    def _aliases(self) -> Aliases | None:
-        return self.definition.estimability.aliases.get("exog")  # type: ignore[attr-defined]
 
     def _margins_covariance(self) -> Covariance:
         return self.estimates.covariance_for()

@@ -155,21 +155,35 @@ def _read_aliases(record: Record) -> Aliases:
     return Aliases(**{name: record[name] for name in _ALIAS_FIELDS})
 
 
+def write_uncrossed(known: Estimates | str | None) -> Record:
+    """Return the fields for the fit without crossing. Both are None until something needs it."""
+    return {
+        "non_crossing": write_estimates(known) if isinstance(known, Estimates) else None,
+        "non_crossing_error": known if isinstance(known, str) else None,
+    }
+
+
+def read_uncrossed(record: Record) -> Estimates | str | None:
+    """Invert :func:`write_uncrossed`."""
+    saved = record["non_crossing"]
+    return read_estimates(saved) if saved else record["non_crossing_error"]
+
+
 def _write_results(results: GeneralizedOrdinalResults) -> Record:
     refits, trace = results.refits, results.selection_trace
     if results.model.training_data.rows is None:
         refits.learn_all()  # The rows are on Dask or have left the model, and so are not saved.
-    uncrossed, tests = refits.known_uncrossed, refits.known_monotone_tests
-    estimates = results.estimates
-    is_pending = isinstance(estimates, DeferredEstimates) and estimates.is_pending
+    tests = refits.known_monotone_tests
+    estimates, is_pending = results.estimates, False
+    if isinstance(estimates, DeferredEstimates) and estimates.is_pending:
+        estimates, is_pending = estimates.bare, True
     return {
-        "estimates": write_estimates(estimates.bare if is_pending else estimates),  # type: ignore[attr-defined]
+        "estimates": write_estimates(estimates),
         "is_covariance_pending": is_pending,
         "cov_estimator": write_estimator(results.cov_estimator),
         "use_t": results.use_t,
-        # The next six are None until something has needed them.
-        "non_crossing": write_estimates(uncrossed) if isinstance(uncrossed, Estimates) else None,
-        "non_crossing_error": uncrossed if isinstance(uncrossed, str) else None,
+        **write_uncrossed(refits.known_uncrossed),
+        # The next four are None until something has needed them.
         "llnull": refits.known_llnull,
         "monotone_tests": tests and [list(test) for test in tests],
         "design_effects": refits.known_design_effects,
@@ -179,12 +193,12 @@ def _write_results(results: GeneralizedOrdinalResults) -> Record:
 
 
 def _read_results(record: Record, model: GeneralizedOrdinalModel) -> GeneralizedOrdinalResults:
-    uncrossed, tests = record["non_crossing"], record["monotone_tests"]
+    tests = record["monotone_tests"]
     refits = Refits(
         definition=model.definition,
         estimates=read_estimates(record["estimates"]),
         estimator=read_estimator(record["cov_estimator"]),
-        known_uncrossed=read_estimates(uncrossed) if uncrossed else record["non_crossing_error"],
+        known_uncrossed=read_uncrossed(record),
         known_llnull=record["llnull"],
         known_monotone_tests=tests and [MonotoneTest(*test) for test in tests],
         known_design_effects=record["design_effects"],

@@ -18,7 +18,6 @@ from ordstat.mixed.estimation import MixedEstimates
 from ordstat.mixed.model import MixedOrdinalModel
 from ordstat.mixed.results import MixedOrdinalResults
 from ordstat.mixed.structure import GroupingFactor, RandomStructure, RandomTerm
-from ordstat.results.estimates import Estimates
 
 
 def _write_model(model: MixedOrdinalModel) -> Record:
@@ -67,7 +66,6 @@ def _write_results(results: MixedOrdinalResults) -> Record:
         effects = None
         with contextlib.suppress(NotAvailableError):
             results.uncrossed()
-    uncrossed = results.known_uncrossed
     return {
         "estimates": write_estimates(fit.estimates),
         "cov_estimator": write_estimator(results.cov_estimator),
@@ -76,9 +74,7 @@ def _write_results(results: MixedOrdinalResults) -> Record:
         "is_settled": fit.is_settled,
         "pooled_loss": fit.pooled_loss,
         "group_effects": None if effects is None else list(map(_write_effects, effects)),
-        # The next two are None until something has needed them.
-        "non_crossing": write_estimates(uncrossed) if isinstance(uncrossed, Estimates) else None,
-        "non_crossing_error": uncrossed if isinstance(uncrossed, str) else None,
+        **linear.write_uncrossed(results.known_uncrossed),
     }
 
 
@@ -87,7 +83,7 @@ def _write_effects(effects: GroupEffects) -> Record:
 
 
 def _read_results(record: Record, model: MixedOrdinalModel) -> MixedOrdinalResults:
-    effects, uncrossed = record["group_effects"], record["non_crossing"]
+    effects = record["group_effects"]
     fit = MixedEstimates(
         estimates=read_estimates(record["estimates"]),
         n_nodes=record["n_nodes"],
@@ -97,9 +93,7 @@ def _read_results(record: Record, model: MixedOrdinalModel) -> MixedOrdinalResul
     )
     estimator = read_estimator(record["cov_estimator"])
     results = MixedOrdinalResults(model, fit, estimator, record["use_t"])
-    results.known_uncrossed = (
-        read_estimates(uncrossed) if uncrossed else record["non_crossing_error"]
-    )
+    results.known_uncrossed = linear.read_uncrossed(record)
     return results
 
 

@@ -1,4 +1,4 @@
-"""The profile interval of an infinite slope, which has one finite end."""
+"""The linear model's profile intervals. That of an infinite slope has one finite end."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,12 +11,38 @@ from ordstat.estimation.column_moments import measure_moments
 from ordstat.estimation.end_categories import EndCategory
 from ordstat.estimation.fitting import solve
 from ordstat.exceptions import SeparationError
-from ordstat.linear.definition import Definition
+from ordstat.inference.penalized_ratio import penalized_profiles
+from ordstat.inference.profile import profile_intervals
+from ordstat.linear.definition import Definition, weight_unit
+from ordstat.linear.refits import Refits
 from ordstat.linear.specify import define
 from ordstat.objective.blocks import Block
+from ordstat.threads import serial_blas
 
 
-def infinite_profile(
+@serial_blas()
+@np.errstate(all="ignore")
+def profile_limits(refits: Refits, positions: list[int], critical_value: float) -> np.ndarray:
+    """Return where the signed roots of some parameters' profile deviances reach a value."""
+    definition, fit = refits.definition, refits.exact_fit()
+    table, categories = definition.parameter_table, definition.infinite_slopes
+    deviance = critical_value**2 * weight_unit(definition.training_data)
+    finite = np.searchsorted(table.estimated, [j for j in positions if j not in table.infinite])
+    is_free = ~np.isin(finite, definition.spec.fixed)
+    deviances = deviance * refits.design_effect_of_each(finite) * is_free
+    profile = penalized_profiles if definition.spec.bias_reduction else profile_intervals
+    limits = iter(profile(fit, finite.tolist(), deviances))
+    return np.array(
+        [
+            _infinite_profile(definition, categories[j], fit.solution.value, deviance)
+            if j in categories
+            else next(limits)
+            for j in positions
+        ]
+    )
+
+
+def _infinite_profile(
     definition: Definition, category: EndCategory, least_loss: float, deviance: float
 ) -> list[float]:
     """Return the slopes whose profile deviance, over `least_loss`, is within `deviance`."""
