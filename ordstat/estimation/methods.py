@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ordstat.estimation import hinge
 from ordstat.estimation.problem import Problem
-from ordstat.estimation.separation import separation_watch
+from ordstat.estimation.separation_watch import separation_watch
 from ordstat.estimation.starts import reference_hessian
 from ordstat.families import Family
 from ordstat.linalg.hessian import Factor
