@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from ordstat.covariance.base import EstimatingEquations
 from ordstat.covariance.matrix import Covariance
 from ordstat.covariance.own import OwnCovariance
-from ordstat.linalg.arrow import ArrowCholesky
+from ordstat.linalg.arrow import ArrowCholesky, inverse_diagonal
 from ordstat.linalg.columns import Columns, to_dense
 from ordstat.linalg.outer_sum import OuterSum
 
@@ -59,10 +59,8 @@ class CutCovariance(OwnCovariance):
         is ``v[k] A + u[k] B``, where A adds up ``u s`` as far as k and B adds up ``v s`` beyond it.
         The sums over the scores of A², AB and B² change only where some score has an entry.
         """
-        pivots, size = self.band[0], len(self.positions)
-        ratios = -self.band[1] / pivots
-        recurrence = np.array([np.ones(size), -(ratios**2)])
-        diagonal = lapack.dtbtrs(recurrence, pivots**-2.0, uplo="L", trans="T")[0]
+        diagonal, size = inverse_diagonal(self.band), len(self.positions)
+        ratios = -self.band[1] / self.band[0]
         decay = np.append(0, -np.log(ratios[:-1].clip(1e-40)).cumsum())
         scores = self.links.tocsc().sorted_indices().tocoo()
         cuts, weights, variances = scores.row, self.weights[scores.col], np.empty(size)

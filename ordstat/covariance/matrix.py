@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from ordstat.covariance.own import OwnCovariance
 from ordstat.limits import refuse_too_many
+from ordstat.linalg.arrow import inverse_diagonal
 from ordstat.linalg.columns import Columns, SplitColumns, to_dense
 
 
@@ -35,11 +36,7 @@ class Covariance:
         """The diagonal."""
         variances = np.einsum("ij,ij->i", self.root, self.root)
         if self.chain is not None:
-            pivots, links = self.chain[0], self.chain[-1]
-            # Each cut's variance is its own, 1 / pivot^2, plus a share of the next cut's.
-            recurrence = np.array([np.ones(len(pivots)), -((links / pivots) ** 2)])
-            own = lapack.dtbtrs(recurrence, pivots**-2.0, uplo="L", trans="T")[0]
-            variances[-len(pivots) :] += own
+            variances[-self.chain.shape[1] :] += inverse_diagonal(self.chain)
         if self.own is not None:
             variances[self.own.positions] += self.own.variances
             variances[variances < 0] = np.nan  # as two-way clustering can make them

@@ -52,10 +52,10 @@ class AdjustedScore:
         """Return the inequalities, on these points."""
         return build_constraints(self.problem, coordinates=self.objective.row_loss.coordinates)
 
-    def information(self, point: np.ndarray, *least_gap: float) -> Hessian:
+    def information(self, point: np.ndarray, least_gap: float = 0.0) -> Hessian:
         """Return the expected information of the coefficients."""
         coefficients = self.free.expand(point)
-        return self._adjustment.information(self.problem.blocks, coefficients, *least_gap)
+        return self._adjustment.information(self.problem.blocks, coefficients, least_gap)
 
     def adjustment(self, point: np.ndarray, information: Hessian) -> np.ndarray:
         """Return what is added to the score; NaN if the information is singular."""

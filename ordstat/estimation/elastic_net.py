@@ -47,16 +47,16 @@ def fit_elastic_net(
     history: list[float] = []
     solution, is_final = None, False
     while True:
-        urges, is_selected = net.urges(params), (params[slopes] != 0) | net.is_spared
-        n_violated = int(np.sum((urges > 1 + 1e-9) & ~working & ~is_selected))
+        ratios, is_selected = net.gradient_ratios(params), (params[slopes] != 0) | net.is_spared
+        n_violated = int(np.sum((ratios > 1 + 1e-9) & ~working & ~is_selected))
         if solution is not None and (not solution.converged or (is_final and not n_violated)):
             return Solution(
                 problem.coordinates.locate(params), solution.value, solution.converged, history
             )
         room = max(_FEW_COLUMNS, int(is_selected.sum()))
-        candidates = np.flatnonzero((urges > _NEARLY) & ~is_selected)
+        candidates = np.flatnonzero((ratios > _NEARLY) & ~is_selected)
         working = is_selected
-        working[candidates[np.argsort(-urges[candidates])[:room]]] = True
+        working[candidates[np.argsort(-ratios[candidates])[:room]]] = True
         # While columns still wait for room, a rough solution is enough to rank them.
         is_final = len(candidates) <= room or n_violated <= room / 2
         accuracy = tolerance if is_final else max(tolerance, 1e-2 * problem.mean_weight)
@@ -76,11 +76,11 @@ def fit_elastic_net(
 def largest_useful_alpha(problem: Problem, params: np.ndarray) -> float:
     """Return the least alpha that selects nothing, given the `params` of the empty model."""
     net, layout, penalty = _ElasticNet(problem, ()), problem.spec.layout, problem.spec.penalty
-    by_cut = net.gradient(params)[layout.blocks.freed].reshape(-1, layout.n_cuts)
+    by_cut = layout.freed_slopes(net.gradient(params))
     # A freed column can start with a common slope, or with a slope at one cut.
     sizes = np.maximum(np.abs(by_cut.sum(axis=1)), np.abs(by_cut).max(axis=1))
     freed = _over(sizes, penalty.lasso(layout.freed))
-    return penalty.alpha * max(net.urges(params).max(initial=0), freed.max(initial=0))
+    return penalty.alpha * max(net.gradient_ratios(params).max(initial=0), freed.max(initial=0))
 
 
 def _over(gradients: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -138,8 +138,8 @@ class _ElasticNet:
         gradient[blocks.shared] += mean * gradient[blocks.cuts].sum()
         return gradient
 
-    def urges(self, params: np.ndarray) -> np.ndarray:
-        """Return the loss's fall for a unit of each slope over its cost. Zero is best up to 1."""
+    def gradient_ratios(self, params: np.ndarray) -> np.ndarray:
+        """Return each slope's gradient over its L1 penalty. Up to 1, a slope of zero is optimal."""
         gradient = self.gradient(params)[self.layout.blocks.shared]
         falls = np.where(self.sides == 0, np.abs(gradient), -self.sides * gradient)
         return _over(falls * ~self.is_constant[self.columns], self.costs)
@@ -216,7 +216,7 @@ class _WorkingSet:
         return self.centre[:q] @ by_cut + self.centre[q:] @ whole[self.positions]
 
     def _by_cut(self, whole: np.ndarray) -> np.ndarray:
-        return whole[self.net.layout.blocks.freed].reshape(-1, self.layout.n_cuts)
+        return self.net.layout.freed_slopes(whole)
 
     def locate(self, whole: np.ndarray) -> np.ndarray:
         """Return the point of the whole problem's reported parameters."""

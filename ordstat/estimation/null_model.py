@@ -31,10 +31,13 @@ def _without_effects(spec: Specification) -> Specification:
 
 def has_nested_null(spec: Specification) -> bool:
     """Tell whether the constraints let every estimated effect be zero, as x1 + x2 = 1 does not."""
+    if spec.constraints is None:
+        return True
     try:
-        return spec.constraints is None or _without_effects(spec).subspace.size >= 0
+        _without_effects(spec).allowed()
     except InfeasibleError:
         return False
+    return True
 
 
 def fit_nested_null(problem: Problem) -> Fit:

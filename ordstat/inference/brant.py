@@ -272,7 +272,7 @@ def _joint_wald_form(
 def _by_cut(layout: Layout) -> np.ndarray:
     """Return where a joint model has the freed slopes, scale terms and cut point of each cut."""
     places = np.arange(layout.size)
-    freed = places[layout.blocks.freed].reshape(-1, layout.n_cuts).T
+    freed = layout.freed_slopes(places).T
     scale = np.tile(places[layout.blocks.scale], (layout.n_cuts, 1))
     return np.column_stack([freed, scale, places[layout.blocks.cuts]]).ravel()
 

@@ -145,5 +145,13 @@ class ArrowCholesky(Factor):
         return np.concatenate([shared, own])
 
 
+def inverse_diagonal(band: np.ndarray) -> np.ndarray:
+    """Return the diagonal of the inverse of ``L @ L.T``, given the band of a lower bidiagonal L."""
+    pivots, links = band[0], band[-1]
+    # Each entry is 1 / pivot^2, plus a share of the next entry.
+    recurrence = np.array([np.ones(len(pivots)), -((links / pivots) ** 2)])
+    return lapack.dtbtrs(recurrence, pivots**-2.0, uplo="L", trans="T")[0]
+
+
 def _triangular_solve(band: np.ndarray, right: np.ndarray, transpose: str) -> np.ndarray:
     return lapack.dtbtrs(band, right, uplo="L", trans=transpose)[0] if right.size else right

@@ -64,7 +64,8 @@ def reduced_echelon(relations: sparse.csr_array) -> tuple[np.ndarray, sparse.csr
             for other in earlier:
                 subtract(vector, other)
             keep(vector)
-    rows = [sparse.csr_array((v, u, [0, len(u)]), (1, size)) for u, v in map(ending.get, ends)]  # type: ignore[misc]
+    reduced = (ending[end] for end in ends)
+    rows = [sparse.csr_array((v, u, [0, len(u)]), (1, size)) for u, v in reduced]
     return ends, sparse.vstack([relations[:0], *rows], format="csr")
 
 

@@ -47,7 +47,7 @@ class LinearPredictor:
         layout, (shared, freed, _) = self.layout, self.layout.selectors
         location = self.params[None, layout.blocks.shared] @ block.exog[shared]
         if layout.freed:
-            by_cut = self.params[layout.blocks.freed].reshape(-1, layout.n_cuts).T
+            by_cut = layout.freed_slopes(self.params).T
             location = location + by_cut @ block.exog[freed]
         location[:, np.isnan(to_dense(block.exog[:1])).any(axis=0)] = np.nan
         return location if block.offset is None else location + block.offset

@@ -119,6 +119,10 @@ class Layout:
         table = np.hstack([np.tile(shared, (self.n_cuts, 1)), freed.reshape(-1, self.n_cuts).T])
         return table[:, np.argsort(self.shared + self.freed)]
 
+    def freed_slopes(self, reported: np.ndarray) -> np.ndarray:
+        """Return a view of the freed slopes: a row for each freed column, a column for each cut."""
+        return reported[self.blocks.freed].reshape(-1, self.n_cuts)
+
     def effective(self, reported: np.ndarray) -> np.ndarray:
         """Arrange the slopes with a row for each cut and a column for each of `columns`."""
         table = reported[self.positions_by_cut]
