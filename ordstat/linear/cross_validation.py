@@ -24,6 +24,8 @@ from ordstat.options import listing
 _TOLERANCE = 1e-8
 # Crossing curves can give a held-out row no probability. It counts as this, as in scikit-learn.
 _LEAST_PROBABILITY = np.finfo(float).eps
+# A path may end where the first fold's loss, and the mean loss, are these shares above their least.
+_FIRST_RISE, _MEAN_RISE = 0.05, 0.02
 
 
 class HeldOutLoss(NamedTuple):
@@ -46,27 +48,47 @@ class HeldOutLoss(NamedTuple):
 
 
 def cross_validate(
-    problem: Problem, alphas: np.ndarray, folds: list[Fold], advance: Callable[[], object]
+    problem: Problem,
+    alphas: np.ndarray,
+    folds: list[Fold],
+    advance: Callable[[], object],
+    may_stop: bool,
 ) -> HeldOutLoss:
-    """Follow the path on each fold's training rows, calling `advance` after each fit."""
+    """Follow the path on each fold's training rows, calling `advance` after each fit.
+
+    If it `may_stop`, it leaves out the alphas that are well past the least loss. The first fold
+    proposes where, so that only one fold is in memory at a time, and the mean has to agree.
+    """
     assert isinstance(problem.blocks, MemoryBlocks)
     whole = problem.blocks.whole
     present = [_present_levels(problem, whole, fold) for fold in folds]
     _warn_of_lacking(problem, present)
     losses, weights = np.empty((len(folds), len(alphas))), np.empty(len(folds))
-    converged = np.ones(len(alphas), bool)
+    converged, end = np.ones(len(alphas), bool), len(alphas)
     for number, (fold, levels) in enumerate(zip(folds, present, strict=True)):
         train, test = (_on_levels(whole.rows(rows), levels) for rows in fold)
         own = _problem_on(problem, train, len(levels))
         weights[number] = test.weigh(np.ones(test.n_rows)).sum()
         # The loss is a sum, so fewer rows take a smaller alpha to be shrunk as much.
         share = own.moments.exog.total / problem.moments.exog.total
-        for place, step in enumerate(follow_path(own, share * alphas, _TOLERANCE)):
+        for place, step in enumerate(follow_path(own, share * alphas[:end], _TOLERANCE)):
             total = partial(_total_loss, own, step.params)
             losses[number, place] = MemoryBlocks(test).total(total, 8 * len(levels))
             converged[place] &= step.converged
             advance()
-    return HeldOutLoss(losses / weights[:, None], weights, converged)
+            if may_stop and number == 0 and _has_risen(losses[0, : place + 1], _FIRST_RISE):
+                end = place + 1
+                break
+    held_out = HeldOutLoss(losses[:, :end] / weights[:, None], weights, converged[:end])
+    if end == len(alphas) or _has_risen(held_out.mean, _MEAN_RISE):
+        return held_out
+    return cross_validate(problem, alphas, folds, advance, may_stop=False)
+
+
+def _has_risen(losses: np.ndarray, share: float) -> bool:
+    """Tell whether the last two steps both rose, to this share above the least loss."""
+    is_rising = len(losses) > 2 and losses[-3] < losses[-2] < losses[-1]
+    return bool(is_rising and losses[-1] > (1 + share) * losses.min())
 
 
 def _present_levels(problem: Problem, whole: Block, fold: Fold) -> np.ndarray:

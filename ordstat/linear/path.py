@@ -11,6 +11,7 @@ from scipy import sparse
 from tqdm.auto import tqdm
 
 from ordstat.estimation.fitting import check_spared
+from ordstat.estimation.matrix_free import MANY_COLUMNS
 from ordstat.estimation.path import default_alphas, follow_path
 from ordstat.estimation.specification import Specification
 from ordstat.exceptions import (
@@ -234,14 +235,20 @@ def regularization_path(
             f"of alpha; the limit is {MAX_PATH_CELLS:,} numbers. Use fewer values."
         )
     check_spared(problem)
+    # With many columns, the alphas that overfit take nearly all the time.
+    is_wide = len(problem.spec.layout.shared) > MANY_COLUMNS
+    may_stop = is_wide and alphas is None and alpha_min_ratio is None
     if alphas is None:
         ratio = None if alpha_min_ratio is None else proportion("alpha_min_ratio", alpha_min_ratio)
         alphas = default_alphas(problem, n_alphas, ratio)
-    rows, converged = [], np.empty(n_alphas, bool)
     with tqdm(
         total=n_alphas * (1 + len(folds)), desc="path", unit=" fits", disable=not disp
     ) as bar:
-        held_out = cross_validate(problem, alphas, folds, bar.update) if folds else None
+        held_out = cross_validate(problem, alphas, folds, bar.update, may_stop) if folds else None
+        if held_out is not None:
+            alphas = alphas[: len(held_out.mean)]
+            bar.total = bar.n + len(alphas)
+        rows, converged = [], np.empty(len(alphas), bool)
         for place, step in enumerate(follow_path(problem, alphas)):
             rows.append(sparse.csr_array(step.params[None]))
             converged[place] = step.converged

@@ -261,3 +261,27 @@ def test_removing_the_paths_data_leaves_no_row_in_the_classifier():
     with pytest.raises(NotAvailableError, match="remove_data"):
         copy.path_.fit(1)
     assert_allclose(copy.predict_proba(X), expected)
+
+
+def test_a_wide_path_ends_once_it_is_well_past_the_best():
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((300, 1_100), density=0.02, random_state=rng, format="csr")
+    columns = sparse.hstack([signal := rng.normal(size=(300, 1)), words], "csr")
+    model = Model(np.digitize(2 * signal[:, 0] + rng.logistic(size=300), [-1, 1]), columns)
+    short = model.regularization_path(n_alphas=12, cv=2)
+    whole = model.regularization_path(n_alphas=12, cv=2, alpha_min_ratio=1e-6)
+    assert (n := len(short.alphas)) < len(whole.alphas) == 12
+    assert short.best_alpha == whole.best_alpha
+    assert_allclose(short.summary_frame(), whole.summary_frame()[:n])
+    assert_allclose(short.params, whole.params[:n])
+
+
+@any_choice
+def test_one_odd_fold_does_not_end_a_path():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(300, 1))
+    columns = sparse.hstack([signal, sparse.csr_array((300, 1_100))], "csr")
+    folds = np.repeat([0, 1, 2], [10, 145, 145])
+    latent = np.where(folds == 0, -3, 3) * signal[:, 0] + rng.logistic(size=300)
+    path = Model(np.digitize(latent, [-1, 1]), columns).regularization_path(n_alphas=8, cv=folds)
+    assert len(path.alphas) == 8
