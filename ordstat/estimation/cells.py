@@ -123,3 +123,11 @@ def all_cells(design: Design, moments: Moments) -> list[Cells]:
         else:
             runs.append([column])
     return found + [Cells(design.terms[run[0]], (), [], np.array(run)) for run in runs]
+
+
+def cells_with_dummies(design: Design, moments: Moments, columns: list[int]) -> list[Cells]:
+    """Return the categorical terms, and by itself each other 0/1 column among `columns`."""
+    found = categorical_cells(design)
+    coded = {column for each in found for column in each.columns.tolist()}
+    loose = [j for j in itertools.compress(columns, moments.is_dummy[columns]) if j not in coded]
+    return found + [Cells(design.terms[j], (), [], np.array([j])) for j in loose]

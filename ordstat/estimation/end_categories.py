@@ -15,7 +15,7 @@ from scipy import sparse
 from ordstat.data.columns import label_text
 from ordstat.data.design import Design
 from ordstat.estimation.cells import Cells
-from ordstat.estimation.column_moments import measure_moments
+from ordstat.estimation.column_moments import measure_moments, needs_only_marginals
 from ordstat.estimation.problem import Problem
 from ordstat.linalg.columns import Columns, to_sparse
 from ordstat.linalg.products import inner
@@ -151,6 +151,11 @@ def remove_end_categories(
     found: list[EndCategory] = []
     fixed = {*spec.layout.freed, *(column for term in spec.monotone for column in term)}
     fixed |= set() if spec.constraints is None else spec.constraints.columns
+    if spec.penalty:  # It keeps the other slopes finite.
+        spared_columns = spec.penalty.spared(spec.layout.columns)
+        if not spared_columns or spec.constraints is not None:
+            return problem, []
+        fixed |= {*range(len(problem.names.columns))} - {*spared_columns}
     for depth in itertools.count() if problem.cells else ():
         blocks, n_before = remaining.blocks, len(found)
         candidates = [
@@ -166,7 +171,7 @@ def remove_end_categories(
         if not counts.all():
             return problem, []
         blocks = blocks.where(partial(is_informative, found[n_before:]))
-        moments = measure_moments(blocks, counts)
+        moments = measure_moments(blocks, counts, needs_only_marginals(spec, blocks))
         remaining = replace(problem, blocks=blocks, counts=counts, moments=moments)
     return remaining, found
 

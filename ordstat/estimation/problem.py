@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ordstat.data.design import Design
-from ordstat.estimation.cells import Cells, all_cells
+from ordstat.estimation.cells import Cells, all_cells, cells_with_dummies
 from ordstat.estimation.column_moments import DataMoments, robust_moments
 from ordstat.estimation.matrix_free import implicit_columns
 from ordstat.estimation.specification import Names, Specification
@@ -40,10 +40,16 @@ class Problem:
 
     @cached_property
     def cells(self) -> list[Cells]:
-        """The categories that have parameters. A penalty pools them, so then there are none."""
-        if self.design is None or self.spec.penalty:
+        """The categories that have parameters.
+
+        Under a penalty there can be a million dummies, so only terms and spared dummies count.
+        """
+        if self.design is None:
             return []
-        return all_cells(self.design, self.moments.exog)
+        if not (penalty := self.spec.penalty):
+            return all_cells(self.design, self.moments.exog)
+        spared = penalty.spared(self.spec.layout.columns)
+        return cells_with_dummies(self.design, self.moments.exog, spared)
 
     @cached_property
     def _implicit(self) -> np.ndarray | None:

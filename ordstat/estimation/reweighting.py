@@ -78,7 +78,7 @@ def _solve_again(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit
     assert rows.whole.levels is not None
     counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))
     # A lost category leaves a Hessian that rounding can make look regular.
-    if problem.cells and not _determines_slopes(problem, rows.whole):
+    if not problem.spec.penalty and problem.cells and not _determines_slopes(problem, rows.whole):
         return None
     try:
         fit = solve(replace(problem, blocks=rows, counts=counts), start=start)

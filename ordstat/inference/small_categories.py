@@ -71,6 +71,8 @@ def _find_small(problem: Problem, estimator: CovarianceEstimator) -> list[Small]
         is_small = (n_obs > 0) & (n_obs < _FEW_ROWS)
         if is_small.sum() < _MANY_CATEGORIES:
             is_small = (n_rows == 1) & (n_obs <= 1)
+        # A penalty keeps a thin category from fitting its own rows.
+        is_small &= bool(problem.spec.penalty.spared(cells.columns.tolist()))
         for total, total_of_squares in zip(clusters[::2], clusters[1::2], strict=True):
             is_small |= (n_rows > 0) & np.isclose(total**2, n_rows * total_of_squares, 1e-13, 0)
         if is_small.any():

@@ -51,6 +51,13 @@ def read_folds(data: TrainingData, cv: Any, groups: Any, random_state: Any) -> l
     return folds
 
 
+def among(folds: list[Fold], is_kept: np.ndarray) -> list[Fold]:
+    """Return the folds with only the marked rows, by their positions among those."""
+    places = np.cumsum(is_kept) - 1
+    folds = [Fold(*(places[rows[is_kept[rows]]] for rows in fold)) for fold in folds]
+    return [fold for fold in folds if len(fold.test)]
+
+
 def _is_labels(cv: Any) -> bool:
     if isinstance(cv, list | tuple):
         return bool(cv) and np.isscalar(cv[0])

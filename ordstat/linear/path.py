@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from tqdm.auto import tqdm
 
+from ordstat.estimation.end_categories import is_informative
 from ordstat.estimation.fitting import check_spared
 from ordstat.estimation.matrix_free import MANY_COLUMNS
 from ordstat.estimation.path import default_alphas, follow_path
@@ -22,11 +23,10 @@ from ordstat.exceptions import (
     warn,
 )
 from ordstat.linear.cross_validation import HeldOutLoss, cross_validate
-from ordstat.linear.definition import Definition
-from ordstat.linear.folds import read_folds
+from ordstat.linear.folds import among, read_folds
 from ordstat.linear.path_plot import plot_path
 from ordstat.linear.selected import selected_columns, unequal_columns
-from ordstat.linear.specify import penalized_problem
+from ordstat.linear.specify import define, penalized_problem
 from ordstat.options import listing, non_negative, proportion, whole_number
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ class RegularizationPath:
     def params(self) -> Any:
         """The parameters in the columns' own units, with a row for each alpha."""
         table, values = self._model.definition.parameter_table, self._estimates.toarray()
+        values = table.widen(values.T, np.reshape([*table.infinite.values()], (-1, 1))).T
         index = pd.Index(self.alphas, name="alpha")
         return pd.DataFrame(values, index, table.index, copy=False) if table.is_labelled else values
 
@@ -158,6 +159,7 @@ class RegularizationPath:
         spec = replace(spec, penalty=replace(spec.penalty, alpha=alpha))
         model.definition = replace(model.definition, spec=spec)
         start = self._row(int(np.abs(np.log(self.alphas / alpha)).argmin()))
+        start = model.definition.parameter_table.report(start)
         return model.fit(**{"start_params": start, **options})
 
     def remove_data(self) -> None:
@@ -226,7 +228,13 @@ def regularization_path(
         raise ValueError("groups are for cross-validation. Pass cv too, such as cv=5.")
     data = model.training_data
     folds = [] if cv is None else read_folds(data, cv, groups, random_state)
-    problem = penalized_problem(model.definition, standardize)
+    whole = penalized_problem(model.definition, standardize)
+    definition = define(data, whole)
+    problem = definition.problem("A regularization path")
+    if folds and definition.end_categories:
+        # Their rows are predicted perfectly at every alpha.
+        is_kept = whole.blocks.map(partial(is_informative, definition.end_categories))
+        folds = among(folds, np.concatenate(list(is_kept)))
     alphas = None if alphas is None else _read_alphas(alphas)
     n_alphas = whole_number("n_alphas", n_alphas) if alphas is None else len(alphas)
     if n_alphas * problem.spec.layout.size > MAX_PATH_CELLS:
@@ -255,7 +263,7 @@ def regularization_path(
             bar.update()
     _warn_of_failures(alphas[~converged], "all the rows")
     penalized = copy.copy(model)
-    penalized.definition = Definition(data, problem.spec, problem.spec.layout)
+    penalized.definition = replace(definition, known_problem=None)
     path = RegularizationPath(penalized, alphas, sparse.vstack(rows, "csr"), converged, held_out)
     if held_out is not None:
         _warn_of_failures(alphas[~held_out.converged], "some fold")

@@ -152,8 +152,10 @@ class GeneralizedOrdinalResults(LinearResults):
     @property
     def selected_features(self) -> list[str]:
         """The columns that have some slope other than zero: those that an L1 penalty kept."""
-        columns = selected.selected_columns(self.definition.layout, self.estimates.params)
-        return [self.definition.names.columns[j] for j in columns]
+        definition, layout = self.definition, self.definition.layout
+        infinite = np.setdiff1d(definition.whole_layout.columns, layout.columns)
+        columns = np.union1d(selected.selected_columns(layout, self.estimates.params), infinite)
+        return [definition.names.columns[j] for j in columns.astype(int)]
 
     @property
     def selected_free_features(self) -> list[str]:

@@ -188,7 +188,8 @@ def without_redundant(problem: Problem, last: set[int] | None = None) -> Problem
         order = sorted(layout.columns, key=last.__contains__) if last else layout.columns
         kept = set(moments.exog.independent_columns(order))
     elif spared := spec.penalty.spared(layout.columns):
-        independent = with_columns(problem, spared).moments.exog.independent_columns()
+        order = sorted(range(len(spared)), key=lambda place: spared[place] in (last or ()))
+        independent = with_columns(problem, spared).moments.exog.independent_columns(order)
         kept = set(layout.columns).difference(np.delete(spared, independent).tolist())
     else:
         return problem if layout is spec.layout else problem.changed(layout=layout)
@@ -228,7 +229,7 @@ def _warn_of_far_scale(problem: Problem) -> None:
 def _warn_of_small_categories(problem: Problem, nobs: float) -> None:
     """With T rows in each category, the other slopes are too large by about one part in T."""
     for each in problem.cells:
-        if 10 <= each.size >= nobs / 12:
+        if 10 <= each.size >= nobs / 12 and problem.spec.penalty.spared(each.columns.tolist()):
             sizes = nobs * each.shares(problem.moments.exog)
             sizes = sizes[sizes > 1e-6]
             if len(sizes) >= 10 and (typical := round(np.median(sizes))) <= 10:

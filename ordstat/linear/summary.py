@@ -21,7 +21,6 @@ from ordstat.linear.definition import Definition
 from ordstat.linear.fit_checks import describe_infinite_slopes
 from ordstat.linear.ordered_terms import step_positions
 from ordstat.linear.specify import omitted_names
-from ordstat.objective.layout import Layout
 from ordstat.options import listing
 from ordstat.report import Table, coefficient_table, number
 from ordstat.results.parameters import ParameterTable
@@ -98,7 +97,7 @@ def tables_by_kind(
         frame = results.summary_frame(alpha).iloc[:, 3:]
         shown, notes = sections(results, hidden_terms)
         if spec.penalty.selects:
-            shown = _without_unselected(spec.layout, results.estimates.params, shown)
+            shown = _without_unselected(definition, results.estimates.params, shown)
     frames = {title: frame.iloc[where] for title, where in shown.items()}
     if spec.structure is not None:
         frames[f"Cut points are {spec.threshold_structure}"] = _spacing(results, spec, alpha)
@@ -114,11 +113,12 @@ def tables_by_kind(
 
 
 def _without_unselected(
-    layout: Layout, params: np.ndarray, shown: dict[str, list[int]]
+    definition: Definition, params: np.ndarray, shown: dict[str, list[int]]
 ) -> dict[str, list[int]]:
     """Leave out the slopes of the columns that have only zeros."""
-    is_kept = np.ones(len(params), bool)
+    layout, is_kept = definition.layout, np.ones(len(params), bool)
     is_kept[layout.positions_by_cut] = layout.effective(params).any(axis=0)
+    is_kept = definition.parameter_table.widen(is_kept, True)
     kept = {title: [j for j in where if is_kept[j]] for title, where in shown.items()}
     return {title: where for title, where in kept.items() if where}
 
@@ -126,7 +126,7 @@ def _without_unselected(
 def _has_many_columns(definition: Definition) -> bool:
     """Tell whether a penalised matrix has more columns than anyone would read."""
     is_matrix = isinstance(definition.training_data.design, MatrixDesign)
-    is_many = len(definition.layout.shared) > _MAX_SLOPES and not definition.end_categories
+    is_many = len(definition.layout.shared) > _MAX_SLOPES
     return is_matrix and is_many and bool(definition.spec.penalty)
 
 
@@ -139,7 +139,8 @@ def _with_largest_slopes(
     n_used = np.count_nonzero(sizes)
     largest = np.argsort(-sizes, kind="stable")[: n_used if n_used <= _MAX_SLOPES else _N_LARGEST]
     few = replace(layout, shared=tuple(layout.shared[j] for j in largest))
-    table = replace(definition, spec=replace(definition.spec, layout=few)).parameter_table
+    spec = replace(definition.spec, layout=few)
+    table = replace(definition, spec=spec, end_categories=()).parameter_table
     where = np.append(largest, np.arange(len(sizes), layout.size))
     figures = estimates.params[where], estimates.errors[where]
     return table, results.reference.table(*figures, table.index, alpha)

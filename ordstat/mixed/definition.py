@@ -112,6 +112,12 @@ def refuse_unsupported(definition: MixedDefinition) -> None:
     definition.require_likelihood("A mixed model")
     if definition.spec.monotone:
         raise NotAvailableError("A mixed model cannot have mo() terms. Use C() for them.")
+    if (n_columns := len(definition.layout.columns)) >= (n_rows := definition.training_data.n_rows):
+        raise ValueError(
+            f"There are {n_columns:,} columns but only {n_rows:,} rows, so the slopes are not "
+            "determined. Use fewer columns, or make a term with many categories a random one, as "
+            "in (1 | g)."
+        )
     if (n_effects := len(definition.structure.names)) > MAX_EFFECTS:
         raise SizeError(
             f"The random terms give each row {n_effects:,} effects; the limit is {MAX_EFFECTS}. "

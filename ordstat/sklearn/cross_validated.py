@@ -39,7 +39,8 @@ class OrdinalClassifierCV(BaseLinearClassifier):
     n_alphas : int, default 30
         The number of default values.
     alpha_min_ratio : float, optional
-        The smallest default value over the largest.
+        The smallest default value over the largest. Without it, a path over more than 1,000
+        features ends once the held-out loss is well past its minimum.
     cv : int, splitter or iterable, default 5
         A number of shuffled folds, which are stratified, or keep whole any ``groups`` that
         :meth:`fit` is given; a splitter; or pairs of training and test indices.
@@ -48,6 +49,7 @@ class OrdinalClassifierCV(BaseLinearClassifier):
         of that.
     standardize : bool, default True
         Penalise each slope per standard deviation of its feature, as measured in each fold.
+        Features that share a unit, such as TF-IDF weights, often do better without.
     allow_crossing : bool, default True
         Whether free slopes may make the cumulative curves cross.
     threshold_structure : str, default "flexible"

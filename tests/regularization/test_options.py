@@ -4,6 +4,7 @@ import pickle
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -15,6 +16,7 @@ from ordstat.exceptions import (
     NotAvailableError,
     NotEstimableWarning,
     SeparationError,
+    SeparationWarning,
 )
 from ordstat.formula.api import ordinal
 from tests.simulated import survey
@@ -57,13 +59,54 @@ def test_a_ridge_weight_is_a_change_of_unit(data, options):
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_spared_term_can_be_separated(data, l1_ratio):
-    data["top"] = (data.y == 3) & (data.z > 0.5)
+    data["top"] = (data.y == 3) * data.z.clip(0.5, None) * (data.z > 0.5)
     options = {"alpha": 1, "l1_ratio": l1_ratio}
     assert ordinal("y ~ x + top", data, penalty_weights={"x": 0}, **options).fit().converged
     model = ordinal("y ~ x + top", data, penalty_weights={"top": 0}, **options)
     for run in (model.fit, model.regularization_path):
         with pytest.raises(SeparationError, match=r"'top.*penalty_weights spares"):
             run()
+
+
+def wards(n_wards):
+    rng, rows = np.random.default_rng(0), np.arange(24 * n_wards)
+    frame = pd.DataFrame({"x": rng.normal(size=len(rows)), "ward": rows % n_wards})
+    frame["y"] = np.digitize(frame.x + rng.logistic(size=len(rows)), [-1, 0, 1])
+    return frame.assign(fold=rows // n_wards % 2)
+
+
+@pytest.mark.filterwarnings("ignore::ordstat.exceptions.RegularizationWarning")
+@pytest.mark.parametrize(("n_wards", "ward", "l1_ratio"), [(8, 0, 0), (8, 3, 1), (100, 0, 1)])
+def test_a_spared_category_at_an_end_leaves_the_fit_of_the_other_rows(n_wards, ward, l1_ratio):
+    frame = wards(n_wards)
+    frame.loc[frame.ward == ward, "y"] = 3
+    options = {"alpha": 5, "l1_ratio": l1_ratio, "penalty_weights": {"C(ward)": 0}}
+    models = [ordinal("y ~ x + C(ward)", f, **options) for f in (frame, frame[frame.ward != ward])]
+    with pytest.warns(SeparationWarning, match=f"= {ward}: all its 24 rows"):
+        result = models[0].fit()
+    expected = models[1].fit().params
+    assert_allclose(result.params[expected.index], expected, atol=1e-7)
+    assert result.params[f"C(ward)[T.{ward}]"] == np.inf
+    assert len(result.selected_features) == n_wards
+    assert "top level" in " ".join(str(result.summary()).split())
+
+    path, other = (
+        each.regularization_path([5, 1], cv="fold", standardize=False) for each in models
+    )
+    assert_allclose(path.cv_loss, other.cv_loss, atol=1e-6)
+    assert_allclose(path.params.loc[5], result.params, atol=1e-6)
+    with pytest.warns(SeparationWarning):
+        assert_allclose(path.fit(5).params, result.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("n_wards", [20, 100])
+@pytest.mark.parametrize("weights", [None, {"C(ward)": 0}])
+def test_a_slight_penalty_keeps_the_errors_of_a_dummy_for_each_cluster(n_wards, weights):
+    def errors(**options):
+        model = ordinal("y ~ x + C(ward)", wards(n_wards), **options)
+        return model.fit(cov_type="cluster", cov_kwds={"groups": "ward"}).bse
+
+    assert_allclose(errors(alpha=1e-4, penalty_weights=weights), errors(), rtol=0.01)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

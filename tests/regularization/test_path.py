@@ -270,7 +270,8 @@ def test_a_wide_path_ends_once_it_is_well_past_the_best():
     model = Model(np.digitize(2 * signal[:, 0] + rng.logistic(size=300), [-1, 1]), columns)
     short = model.regularization_path(n_alphas=12, cv=2)
     whole = model.regularization_path(n_alphas=12, cv=2, alpha_min_ratio=1e-6)
-    assert (n := len(short.alphas)) < len(whole.alphas) == 12
+    n = len(short.alphas)
+    assert n < len(whole.alphas) == 12
     assert short.best_alpha == whole.best_alpha
     assert_allclose(short.summary_frame(), whole.summary_frame()[:n])
     assert_allclose(short.params, whole.params[:n])
