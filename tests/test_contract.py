@@ -21,6 +21,7 @@ from ordstat import (
 )
 from ordstat.exceptions import MissingDataError, NotAvailableError
 from ordstat.io.storable import SCHEMAS
+from ordstat.pooling.model import PooledModel
 from tests.simulated import WORDS, survey
 
 pytestmark = pytest.mark.filterwarnings("ignore:A Gaussian process predicts")
@@ -100,7 +101,9 @@ def assert_same(found, expected):
 
 
 def test_every_saved_kind_of_model_is_here():
-    assert {kind.cls for kind in KINDS.values()} >= {s.model_class for s in SCHEMAS.values()}
+    # A pooled model is not fitted to data, and has its own tests of saving.
+    here = {PooledModel, *(kind.cls for kind in KINDS.values())}
+    assert here >= {s.model_class for s in SCHEMAS.values()}
 
 
 @pytest.mark.parametrize("clone", [lambda result: result, through_file, without_data])

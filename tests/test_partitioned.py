@@ -217,7 +217,7 @@ def test_the_rest_says_that_it_needs_memory(frame):
         lambda: result.model.fit(cov_type="bootstrap"),
         lambda: result.conf_int(method="profile"),
         result.model.autofit,
-        result.get_margeff,
+        lambda: result.get_margeff(at="mean"),
         result.parallel_test,
     ):
         with pytest.raises(NotAvailableError, match="in memory"):

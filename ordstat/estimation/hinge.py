@@ -203,7 +203,8 @@ def _flat_stretch(kinks: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> 
 
 def smoothed(problem: Problem, round_number: int) -> Objective:
     """Return the objective with each kink rounded off, more narrowly in each round."""
-    return _with_rounded_kinks(problem, max(0.5 * 0.6**round_number, 1e-7))
+    width = max(0.5 * 0.6**round_number, 1e-7)
+    return replace(_with_rounded_kinks(problem, width), keeps_structure=True)
 
 
 def _with_rounded_kinks(problem: Problem, width: float) -> Objective:

@@ -110,7 +110,7 @@ def _run_adam(
 ) -> Solution:
     given = options.given(maxiter="maxiter", tol="tol", learning_rate="learning_rate")
     return adam(
-        problem.objective,
+        replace(problem.objective, keeps_structure=True),
         start.evaluation,
         constraints,
         AdamSettings(**given),

@@ -136,7 +136,7 @@ def robust_start(problem: Problem) -> Evaluation:
 def reference_hessian(problem: Problem) -> Hessian:
     """Return the Hessian with no slopes and a logistic loss, to which every row adds curvature."""
     logistic = problem.changed(link="logit", margin="logistic")
-    objective = replace(logistic.objective, blocks=without_far_rows(problem))
+    objective = replace(logistic.objective, blocks=without_far_rows(problem), keeps_structure=True)
     return objective(_start(logistic, 0.0), 2).hessian
 
 

@@ -70,11 +70,16 @@ def _sums(predictor: Predictor | ExplicitPredictor, terms: Terms, block: Block) 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Call it with a point and the order of derivatives wanted: 0, 1 or 2."""
+    """Call it with a point and the order of derivatives wanted: 0, 1 or 2.
+
+    A small problem's Hessian is dense, unless it `keeps_structure`. Adam needs that, since its
+    steps depend on how the Hessian is factorised, and should not depend on where the rows are.
+    """
 
     row_loss: RowLoss
     blocks: Blocks
     penalty: Penalty = Penalty()
+    keeps_structure: bool = False
 
     @cached_property
     def penalty_hessian(self) -> ArrowMatrix | SplitRidge:
@@ -92,7 +97,7 @@ class Objective:
     def _totals(self, point: np.ndarray, order: int) -> tuple:
         """Return the loss and its derivatives in the coefficients, summed over all the rows."""
         family, coordinates = self.row_loss.family, self.row_loss.coordinates
-        if (explicit := self._explicit) is not None:
+        if (order < 2 or not self.keeps_structure) and (explicit := self._explicit) is not None:
             with np.errstate(all="ignore"):  # Trial steps overflow by design.
                 t = explicit.at(coordinates.free.expand(point))
                 return _sums(explicit, family.terms(t, explicit.levels, order), explicit.block)
