@@ -8,8 +8,8 @@ import numpy as np
 
 from ordstat.data.columns import label_text
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MANY_CATEGORIES, MAX_CELLS, MAX_TABLE_CELLS, SEVERAL_CATEGORIES
 from ordstat.data.patsy_adapter import Term, code_subterms, is_treatment, treatment_dummies
+from ordstat.limits import MANY_CATEGORIES, MAX_CELLS, MAX_TABLE_CELLS, SEVERAL_CATEGORIES
 
 # One column is a product of pieces. A piece is a factor's name and either which of its
 # numeric columns to take, or the value that each of its categories gets. For a factor that is

@@ -21,12 +21,12 @@ from ordstat.data.dummies import DummySet, dummy_sets, with_dummies
 from ordstat.data.evaluation import column_of
 from ordstat.data.expression import Expression
 from ordstat.data.factor import Factor
-from ordstat.data.limits import MANY_CATEGORIES, MAX_CATEGORIES, MAX_COLUMNS, most_cells
 from ordstat.data.patsy_adapter import Term
 from ordstat.data.sparse_input import blank_rows, entries_by_column
 from ordstat.data.table import Table
 from ordstat.data.vocabulary import Categorised
 from ordstat.exceptions import SizeError
+from ordstat.limits import MANY_CATEGORIES, MAX_CATEGORIES, MAX_COLUMNS, most_cells
 from ordstat.linalg.columns import Matrix, SplitColumns
 from ordstat.threads import serial_blas, thread_map
 

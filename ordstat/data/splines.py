@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import interpolate, linalg
 
-from ordstat.data.limits import refuse_large_basis
+from ordstat.limits import refuse_large_basis
 
 
 @dataclass(frozen=True, eq=False)

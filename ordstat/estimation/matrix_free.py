@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordstat.data.limits import MAX_COLUMNS
 from ordstat.estimation.specification import Specification
-from ordstat.limits import MAX_DENSE_PARAMETERS, MAX_IMPLICIT_BORDER_CELLS
+from ordstat.limits import MAX_COLUMNS, MAX_DENSE_PARAMETERS, MAX_IMPLICIT_BORDER_CELLS
 from ordstat.linalg.columns import Columns, dense_part, exclusive_marks, sparse_marks
 from ordstat.linalg.rank import are_dummies
 

@@ -94,10 +94,8 @@ def _check_sparse(problem: Problem, factor: Factor | None, directions: tuple[int
             blocks = without_far_rows(problem)
             direction = factor.solve(first := pull(blocks, direction))
             if direction @ pull(blocks, direction) > _UNINFORMED * (direction @ first):
-                sizes = slope_moves(problem, direction)
-                raise separation_error(
-                    problem, np.array(columns)[sizes > 1e-2 * sizes.max()].tolist(), []
-                )
+                moved = _leading_columns(problem, slope_moves(problem, direction))
+                raise separation_error(problem, moved, [])
 
 
 def _gram_times(problem: Problem, direction: np.ndarray, block: Block) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ordstat.data.limits import MAX_COLUMNS
 from ordstat.data.reading import ReadOptions, caller_namespace, start_arrays, start_formula
 from ordstat.data.training import TrainingData
 from ordstat.estimation.specification import Specification
@@ -29,6 +28,7 @@ from ordstat.fixed_effects.summary import describe_omitted, describe_rare_column
 from ordstat.inference.constraints import is_empty, read_constraints
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.io.storable import Storable
+from ordstat.limits import MAX_COLUMNS
 from ordstat.objective.layout import Layout
 from ordstat.objective.subspace import Equalities
 from ordstat.options import flag, listing, reject_unknown, whole_number

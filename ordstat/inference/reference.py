@@ -8,9 +8,14 @@ import pandas as pd
 from scipy import optimize, special
 
 from ordstat.exceptions import NotAvailableError
-from ordstat.options import critical_value, proportion
+from ordstat.options import critical_value, flag, proportion
 
 _COLUMNS = pd.Index(["estimate", "std_error", "z", "pvalue", "ci_lower", "ci_upper"])
+
+
+def read_use_t(use_t: Any, design_df: int | None) -> bool:
+    """Tell whether to use t and F. By default they go with clusters and sampling units."""
+    return design_df is not None if use_t is None else flag("use_t", use_t)
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,10 @@ class Reference:
     is_design: bool = False
 
     @classmethod
-    def of(cls, design_df: int | None, df_resid: float) -> "Reference":
-        """Return t and F on a design's degrees of freedom, or else on the residual ones."""
+    def of(cls, design_df: int | None, df_resid: float, use_t: bool = True) -> "Reference":
+        """Return t and F if `use_t`: on a design's degrees of freedom, or the residual ones."""
+        if not use_t:
+            return cls()
         return cls(df_resid) if design_df is None else cls(design_df, is_design=True)
 
     @property

@@ -1,5 +1,6 @@
 """What any model with a linear cut predictor shows of its definition."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tqdm.auto import tqdm
 
 from ordstat.io.storable import Storable
 from ordstat.linear.definition import Definition
+from ordstat.options import reject_unknown
 
 
 class _Data(ModelData):
@@ -80,6 +82,13 @@ class LinearModel(Storable, LikelihoodModel):
     def free_features(self) -> list[str]:
         """The names of the freed columns, in column order."""
         return [self.definition.names.columns[j] for j in self.definition.layout.freed]
+
+
+def reject_unknown_with_formula(options: Iterable[str], model: type[LinearModel]) -> None:
+    """Raise for a keyword that a model's ``from_formula`` does not take."""
+    accepted = [*(model.__init__.__kwdefaults__ or ()), "scale", "subset"]
+    accepted.remove("exog_scale")
+    reject_unknown([name for name in options if name not in accepted], accepted)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from ordstat.data.levels import Levels
-from ordstat.data.limits import MAX_COLUMNS
 from ordstat.data.training import TrainingData
 from ordstat.estimation.column_moments import measure_moments, needs_only_marginals
 from ordstat.estimation.end_categories import EndCategory, is_informative, level_counts
@@ -19,6 +18,7 @@ from ordstat.estimation.specification import Names, Specification
 from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.families import Likelihood
+from ordstat.limits import MAX_COLUMNS
 from ordstat.linalg.columns import exclusive_marks
 from ordstat.linear.curves import LinearCurves, LinearPredictor
 from ordstat.margins.estimability import Aliases, Estimability

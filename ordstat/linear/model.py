@@ -12,17 +12,16 @@ from tqdm.auto import tqdm
 from ordstat.covariance.base import CovarianceEstimator
 from ordstat.covariance.resampling import Resampling
 from ordstat.data.frames import is_dask
-from ordstat.data.limits import MAX_CELLS
 from ordstat.data.reading import ReadOptions, caller_namespace, read_arrays, read_formula
 from ordstat.data.training import TrainingData
 from ordstat.estimation.fitting import Fit, solve
 from ordstat.exceptions import SizeError
-from ordstat.inference.reference import Reference
+from ordstat.inference.reference import Reference, read_use_t
 from ordstat.inference.selection import always_freed, select_freed, selectable
 from ordstat.io.disclosure import refuse_disclosure
-from ordstat.limits import refuse_too_many
+from ordstat.limits import MAX_CELLS, refuse_too_many
 from ordstat.linear import fit_checks, predictions
-from ordstat.linear.base import LinearModel, show_step
+from ordstat.linear.base import LinearModel, reject_unknown_with_formula, show_step
 from ordstat.linear.matrix_free import is_too_wide_to_share, without_gram
 from ordstat.linear.path import RegularizationPath, regularization_path
 from ordstat.linear.penalty_options import check_selection_options, read_penalty
@@ -230,9 +229,7 @@ class GeneralizedOrdinalModel(LinearModel):
         GeneralizedOrdinalModel
             The model, to be fitted.
         """
-        accepted = [*GeneralizedOrdinalModel.__init__.__kwdefaults__, "scale", "subset"]  # type: ignore[misc]
-        accepted.remove("exog_scale")
-        reject_unknown([name for name in options if name not in accepted], accepted)
+        reject_unknown_with_formula(options, GeneralizedOrdinalModel)
         extras = {name: options.pop(name, None) for name in _ROW_OPTIONS}
         reading = ReadOptions(
             missing,
@@ -341,7 +338,7 @@ class GeneralizedOrdinalModel(LinearModel):
         if problem.spec.penalty.selects:
             check_selection_options(options.method, cov_type, cov_kwds)
         estimator = fit_checks.read_cov_options(self.definition, cov_type, cov_kwds)
-        use_t = use_t if use_t is None else flag("use_t", use_t)
+        use_t = read_use_t(use_t, estimator.df)
         with serial_blas():
             objection = partial(fit_checks.object_to_start, self.definition)
             start = self.definition.parameter_table.read_start(start_params, objection)
@@ -419,9 +416,8 @@ class GeneralizedOrdinalModel(LinearModel):
             shared = definition.freeing([*always_freed(definition.spec)], self.allow_crossing)
             definition = define(data, shared.whole_problem("autofit"))
         estimator = fit_checks.read_cov_options(definition, cov_type, cov_kwds)
-        reference = Reference.of(estimator.df, definition.df_resid)
-        if not (estimator.df is not None if use_t is None else flag("use_t", use_t)):
-            reference = Reference()
+        use_t = read_use_t(use_t, estimator.df)
+        reference = Reference.of(estimator.df, definition.df_resid, use_t)
         columns, names = selectable(definition.spec), definition.names
         candidates = (
             names.by_term(columns) if by == "term" else {names.columns[j]: [j] for j in columns}
@@ -687,7 +683,7 @@ def _results(
     model: GeneralizedOrdinalModel,
     fit: Fit,
     estimator: CovarianceEstimator,
-    use_t: bool | None,
+    use_t: bool,
     disp: bool,
 ) -> GeneralizedOrdinalResults:
     fit_checks.require_reportable(fit)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordstat.data.limits import MAX_COLUMNS, MAX_TERMS
 from ordstat.data.training import TrainingData
 from ordstat.estimation.matrix_free import gram_needed_by, implicit_columns
 from ordstat.estimation.specification import Specification
@@ -12,8 +11,10 @@ from ordstat.exceptions import NotAvailableError, SizeError
 from ordstat.families import Likelihood
 from ordstat.limits import (
     MAX_BORDER_CELLS,
+    MAX_COLUMNS,
     MAX_DENSE_PARAMETERS,
     MAX_IMPLICIT_BORDER_CELLS,
+    MAX_TERMS,
     MAX_TIED_PARAMETERS,
     refuse_too_many,
 )

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from ordstat.data.columns import Column
-from ordstat.data.limits import MANY_CATEGORIES
 from ordstat.inference.estimand import Estimand
+from ordstat.limits import MANY_CATEGORIES
 from ordstat.linalg.columns import SplitColumns
 from ordstat.margins.curves import Curves
 from ordstat.margins.scenarios import Scenario

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ordstat.data.limits import MAX_TABLE_CELLS
 from ordstat.distribution import statistics
 from ordstat.distribution.target import Target
 from ordstat.exceptions import CrossingWarning, NotEstimableWarning, SizeError, warn
+from ordstat.limits import MAX_TABLE_CELLS
 from ordstat.linalg.columns import row_width
 from ordstat.margins.curves import Curves
 from ordstat.margins.estimability import Estimability

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from ordstat.covariance.matrix import Covariance
-from ordstat.data.limits import MAX_CELLS, MAX_TERMS
 from ordstat.distribution.target import Target
 from ordstat.exceptions import SizeError
 from ordstat.inference.reference import Reference
-from ordstat.limits import refuse_too_many
+from ordstat.limits import MAX_CELLS, MAX_TERMS, refuse_too_many
 from ordstat.linalg.columns import Columns, stack, to_dense
 from ordstat.margins import naming, predictions
 from ordstat.margins.curves import Curves

@@ -11,9 +11,10 @@ from ordstat.data.read_options import ReadOptions
 from ordstat.data.reading import caller_namespace
 from ordstat.data.training import TrainingData
 from ordstat.exceptions import ConvergenceWarning, NotAvailableError, SeparationWarning, warn
+from ordstat.inference.reference import read_use_t
 from ordstat.io.disclosure import refuse_disclosure
 from ordstat.linear import fit_checks, predictions
-from ordstat.linear.base import LinearModel, show_step
+from ordstat.linear.base import LinearModel, reject_unknown_with_formula, show_step
 from ordstat.linear.model import GeneralizedOrdinalModel
 from ordstat.mixed import summary
 from ordstat.mixed.definition import MixedDefinition, read_quadrature, refuse_unsupported
@@ -23,7 +24,7 @@ from ordstat.mixed.identification import require_identified
 from ordstat.mixed.likelihood import MixedRows, State
 from ordstat.mixed.reading import read_mixed_arrays, read_mixed_formula
 from ordstat.mixed.results import MixedOrdinalResults, with_groups
-from ordstat.options import flag, reject_unknown, whole_number
+from ordstat.options import reject_unknown, whole_number
 from ordstat.threads import serial_blas
 
 _UNSUPPORTED = {
@@ -197,9 +198,7 @@ class MixedOrdinalModel(LinearModel):
         MixedOrdinalModel
             The model, to be fitted.
         """
-        accepted = [*MixedOrdinalModel.__init__.__kwdefaults__, "scale", "subset"]  # type: ignore[misc]
-        accepted.remove("exog_scale")
-        reject_unknown([n for n in _without_unsupported(options) if n not in accepted], accepted)
+        reject_unknown_with_formula(_without_unsupported(options), MixedOrdinalModel)
         given = {
             name: options.pop(name, None) for name in ("class_order", "offset", "freq_weights")
         }
@@ -272,7 +271,7 @@ class MixedOrdinalModel(LinearModel):
         definition.training_data.require_rows("Fitting")
         estimator = read_covariance(definition, cov_type, cov_kwds)
         maxiter = 200 if maxiter is None else whole_number("maxiter", maxiter, 0)
-        use_t = use_t if use_t is None else flag("use_t", use_t)
+        use_t = read_use_t(use_t, estimator.df)
         start = definition.parameter_table.read_start(start_params, self._object_to_start)
         if disp:
             with tqdm(desc="mixed model", unit=" steps") as bar:

@@ -312,7 +312,8 @@ class PooledResults(Storable, ThresholdResults):
         self._reference(use_t)
         rows, values = read_restrictions(r_matrix, self.parameter_table.names)
         each = [self._parameters.combined(row[None]) for row in rows]
-        effects, errors, df = np.hstack([[x.estimates, x.errors, x.reference.df] for x in each])
+        columns = [np.array([x.estimates, x.errors, x.reference.df]) for x in each]
+        effects, errors, df = np.hstack(columns)
         errors[errors == 0] = np.nan
         shape = (1, 1) if len(rows) == 1 else (-1,)  # as statsmodels has them
         ratios, errors = ((effects - values) / errors).reshape(shape), errors.reshape(shape)

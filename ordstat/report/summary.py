@@ -27,23 +27,53 @@ class _Rendering:
         """Decline, since notebooks cannot typeset a tabular; they show the HTML."""
 
     def as_text(self) -> str:
-        """Render as plain text."""
+        """Render as plain text.
+
+        Returns
+        -------
+        str
+            What ``print`` shows.
+        """
         return as_text.render(self.title, stacks_of(self._sections), self.notes)
 
     def as_html(self) -> str:
-        """Render as HTML."""
+        """Render as HTML.
+
+        Returns
+        -------
+        str
+            The tables and notes, with the labels escaped.
+        """
         return as_html.render(self.title, stacks_of(self._sections), self.notes)
 
     def as_latex(self) -> str:
-        """Render as LaTeX, for a document that loads ``booktabs``."""
+        """Render as LaTeX, for a document that loads ``booktabs``.
+
+        Returns
+        -------
+        str
+            The tables and notes, with the labels escaped.
+        """
         return as_latex.render(self.title, stacks_of(self._sections), self.notes)
 
     def as_csv(self) -> str:
-        """Render as CSV."""
+        """Render as CSV.
+
+        Returns
+        -------
+        str
+            The tables one after another, and then the notes.
+        """
         return as_csv.render(self.title, self._sections, self.notes)
 
     def as_markdown(self) -> str:
-        """Render as Markdown, with pipe tables."""
+        """Render as Markdown, with pipe tables.
+
+        Returns
+        -------
+        str
+            The tables and notes, with the labels escaped.
+        """
         return as_markdown.render(self.title, stacks_of(self._sections), self.notes)
 
     def to_docx(self, path: Any) -> None:
@@ -70,7 +100,13 @@ class Summary(_Rendering, summary.Summary):
         return [_EscapingTable(table) for table in self._sections]
 
     def add_extra_txt(self, etext: Sequence[str]) -> None:
-        """Add lines to the notes."""
+        """Add lines to the notes.
+
+        Parameters
+        ----------
+        etext : list of str
+            A note for each line.
+        """
         self.notes += etext
 
 

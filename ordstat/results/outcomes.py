@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ordstat.data.levels import Levels, order_labels
-from ordstat.data.limits import MAX_CELLS
 from ordstat.data.training import TrainingData
 from ordstat.distribution import statistics
 from ordstat.distribution.grid import level_index
 from ordstat.exceptions import SizeError
+from ordstat.limits import MAX_CELLS
 from ordstat.margins.rows import read_weights
 from ordstat.metrics import MAX_TABLE_LEVELS
 from ordstat.options import whole_number

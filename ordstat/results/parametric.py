@@ -14,7 +14,7 @@ from ordstat.covariance.base import CovarianceEstimator
 from ordstat.exceptions import ConvergenceWarning, NotAvailableError, warn
 from ordstat.inference.hypotheses import ChiSquareTest, wald_test
 from ordstat.inference.long_terms import zero_test
-from ordstat.inference.reference import Reference
+from ordstat.inference.reference import Reference, read_use_t
 from ordstat.inference.restrictions import read_restrictions, selecting
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.margins.estimability import Aliases
@@ -124,7 +124,7 @@ class ParametricResults(LikelihoodModelResults, ABC):
 
     @use_t.setter
     def use_t(self, value: bool | None) -> None:
-        self._use_t = self.cov_estimator.df is not None if value is None else flag("use_t", value)
+        self._use_t = read_use_t(value, self.cov_estimator.df)
 
     @property
     def df_inference(self) -> Any:
@@ -139,9 +139,8 @@ class ParametricResults(LikelihoodModelResults, ABC):
         return self._reference(self.use_t)
 
     def _reference(self, use_t: bool | None) -> Reference:
-        if not (self.use_t if use_t is None else flag("use_t", use_t)):
-            return Reference()
-        return Reference.of(self.cov_estimator.df, self.df_resid)
+        use_t = self.use_t if use_t is None else flag("use_t", use_t)
+        return Reference.of(self.cov_estimator.df, self.df_resid, use_t)
 
     # Estimates
 
