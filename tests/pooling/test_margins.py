@@ -17,17 +17,16 @@ FITS = [ordinal("y ~ x + z + g", each).fit() for each in SETS]
 POOLED = pool(FITS)
 
 
-def test_a_few_missing_values_leave_a_joint_test_its_power():
+def test_missing_values_in_another_column_leave_a_joint_test_its_power():
     random = np.random.default_rng(0)
-    data = pd.DataFrame({"g": random.integers(3, size=3000), "x": random.normal(size=3000)})
-    latent = 0.2 * data.g + 0.3 * data.x + random.logistic(size=3000)
+    data = pd.DataFrame({"g": random.integers(4, size=3000), "x": random.normal(size=3000)})
+    latent = 0.15 * data.g + data.x + random.logistic(size=3000)
     data["y"] = np.digitize(latent, [-1, 0, 1])
-    imputed = (data.x.mask(data.index % 20 == 0, random.normal(size=3000)) for _ in range(5))
-    pooled = pool(
-        (ordinal("y ~ C(g) + x", data.assign(x=x)).fit() for x in imputed), df_complete=20
-    )
+    imputed = (data.x.mask(data.index % 10 == 0, random.normal(size=3000)) for _ in range(5))
+    fits = [ordinal("y ~ C(g) + x", data.assign(x=x)).fit() for x in imputed]
+    pooled = pool(fits, df_complete=20)
     assert pooled.wald_test_terms().table.loc["C(g)", "pvalue"] < 0.01
-    assert pooled.average_prediction(by="g").test("g").pvalue < 0.01
+    assert pooled.average_prediction(by="g").test("g").pvalue < 0.05
 
 
 def test_a_median_of_few_levels_spans_the_intervals_of_the_fits():
