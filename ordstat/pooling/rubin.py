@@ -128,7 +128,7 @@ class PooledFigures(Figures):
     errors = property(lambda self: self._pooled.errors)  # type: ignore[assignment]
 
     @property
-    def reference(self) -> Reference:  # type: ignore[override]
+    def reference(self) -> Any:  # type: ignore[override]
         """Each figure's degrees of freedom. One without an error has those of complete data."""
         df: Any = np.where(np.isnan(self.errors), self._pooled.df_complete, self._pooled.df)
         return Reference(df)
