@@ -472,6 +472,8 @@ class GeneralizedOrdinalModel(LinearModel):
         alpha_min_ratio : float, optional
             The smallest default value over the largest. By default 1e-6 for a ridge, and
             otherwise `l1_ratio` times 0.001, or times 0.01 with no more rows than columns.
+            Without it or `alphas`, a cross-validated path over more than 1,000 columns ends
+            once the held-out loss is well past its minimum.
         disp : bool, default False
             Show progress.
         **unknown
