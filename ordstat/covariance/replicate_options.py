@@ -175,7 +175,7 @@ def _factors(rows: FittedRows, columns: list, combined: bool) -> np.ndarray:
 def _rank(factors: np.ndarray) -> int:
     products = factors @ factors.T
     sizes = np.sqrt(products.diagonal())
-    # Files hold weights to about five digits, and these are their squares.
+    # Files hold weights to about five digits, and the eigenvalues are on the scale of squares.
     return int(np.count_nonzero(np.linalg.eigvalsh(products / np.outer(sizes, sizes)) > 1e-10))
 
 

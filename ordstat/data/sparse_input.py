@@ -11,7 +11,7 @@ from scipy import sparse
 from ordstat.data.columns import read_numbers
 from ordstat.linalg.columns import MAX_EXPANDED_CELLS, Columns, SplitColumns, SplitMatrix, to_sparse
 
-# A sparse matrix is written out if it has so few columns and cells, for either pair.
+# A sparse matrix is made dense if it is within one of these limits on (columns, cells).
 _NARROW = ((100, MAX_EXPANDED_CELLS), (1_000, 10_000_000))
 
 

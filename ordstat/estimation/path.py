@@ -51,7 +51,7 @@ def default_alphas(problem: Problem, n_alphas: int, min_ratio: float | None) -> 
         ridge = with_alpha(problem, 1).spec.penalty.ridge(np.arange(len(moments.mean)))
         counts = (ridge > 0) & ~is_constant(moments.spread, moments.mean)
         sizes = moments.total * moments.spread[counts] ** 2 / ridge[counts]
-        # More columns than rows crowd theirs into as many directions as there are rows.
+        # The information is spread over as many directions as there are columns, or rows if fewer.
         rank = min(max(len(sizes), 1), moments.total / problem.weight_unit)
         largest, ratio = 100 * sizes.sum() / rank, 1e-6
     # If no column has any bearing on the outcome, every alpha gives the same fit.

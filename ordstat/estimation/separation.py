@@ -78,7 +78,7 @@ def _check_sparse(problem: Problem, factor: Factor | None, directions: tuple[int
     """Look, by inverse iteration, for a direction that moves some rows but has no curvature."""
     columns, coordinates = problem.spec.layout.columns, problem.coordinates
     if factor is None or problem.spec.family.has_flat_regions:
-        # There a lack of curvature proves nothing, and a margin that reaches zero has an optimum.
+        # A flat margin lacks curvature even at an optimum, so only the programme can decide.
         n_cells = len(columns) * problem.blocks.n_rows
         if len(columns) <= _MAX_EXPANDED_COLUMNS and n_cells <= _MAX_EXPANDED_CELLS:
             Programme(with_columns(problem, columns, dense=True), directions).raise_if_separated()

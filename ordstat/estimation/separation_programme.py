@@ -18,8 +18,10 @@ from ordstat.objective.coordinates import Coordinates, Whitening
 from ordstat.objective.predictor import Predictor
 from ordstat.options import listing
 
-# A loss that rises by less than the first has only rounding error. It must fall by the second.
-VIOLATION, _GAIN = 1e-9, 1e-6
+# A row that moves the wrong way by less than this has only rounding error.
+VIOLATION = 1e-9
+# A direction separates only if the rows gain at least this much along it.
+_GAIN = 1e-6
 _MAX_NAMED = 5
 
 

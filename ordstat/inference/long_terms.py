@@ -15,7 +15,7 @@ from ordstat.linalg.hessian import Factor
 from ordstat.linalg.products import weighted_gram
 from ordstat.threads import row_slices
 
-# Up to here, the dense covariance is as quick, and can also leave out what repeats.
+# Up to this many categories a dense covariance is as quick, and can drop redundant restrictions.
 _FEW = 300
 
 

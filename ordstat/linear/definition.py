@@ -126,7 +126,7 @@ class Definition:
         problem, n_columns = self.problem("Prediction"), len(self.names.columns)
         if role == "scale" or not self.spec.penalty:
             return Aliases.of(getattr(problem.moments, role), kept)
-        # Under a penalty only spared columns are omitted, each for other spared ones.
+        # Under a penalty only spared columns are omitted, as combinations of other spared ones.
         spared = self.spec.penalty.spared(range(n_columns))
         moments = with_columns(problem, spared).moments.exog
         return Aliases.of(moments, np.flatnonzero(np.isin(spared, kept)).tolist()).among(

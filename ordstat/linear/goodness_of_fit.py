@@ -26,8 +26,10 @@ from ordstat.report import Summary, Table, count
 from ordstat.threads import serial_blas
 
 _MAX_GROUPS, _MAX_CELLS, _MAX_PRINTED_LEVELS = 100, 1_000, 8
-# The expected count below which a cell joins its neighbour, and the mean count that suits a ratio.
-_THIN_CELL, _FILLED_CELL = 1.0, 5
+# A cell whose expected count is below this joins its neighbour.
+_THIN_CELL = 1.0
+# A likelihood ratio holds its size from about this mean count in a cell.
+_FILLED_CELL = 5
 
 
 @dataclass(frozen=True, repr=False)

@@ -105,6 +105,10 @@ def _columns(block: Block, layout: Layout, kind: str) -> Columns:
     return matrix if len(positions) == len(matrix) else matrix[positions]
 
 
+def _offset(block: Block) -> np.ndarray:
+    return np.zeros(block.n_rows) if block.offset is None else block.offset
+
+
 def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Block) -> str | None:
     outer, inner, names = full.whole_spec, restricted.whole_spec, restricted.names
     if outer.loss != inner.loss:
@@ -121,9 +125,7 @@ def _obstacle(full: Definition, restricted: Definition, wide: Block, narrow: Blo
     ):
         return f"{inner.threshold_structure} cut points need not be {outer.threshold_structure}"
     if wide.offset is not None or narrow.offset is not None:
-        first, second = (
-            np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow)
-        )
+        first, second = _offset(wide), _offset(narrow)
         # The difference has the rounding error of the offsets themselves.
         difference = second - first
         is_rounding = rank.is_constant(difference.std(), 10 * np.abs([first, second]).max())
@@ -192,8 +194,7 @@ def _embedding(
     moves, cuts = np.zeros((outer.size, inner.size + 1)), np.arange(outer.size)[outer.blocks.cuts]
     moves[outer.blocks.cuts, inner.blocks.cuts] = np.eye(outer.n_cuts)
     # The difference of the offsets is one more column, with a slope of 1.
-    first, second = (np.zeros(b.n_rows) if b.offset is None else b.offset for b in (wide, narrow))
-    columns = stack([narrow.exog[inner.columns], (second - first)[None]])
+    columns = stack([narrow.exog[inner.columns], (_offset(narrow) - _offset(wide))[None]])
     location = _combine(wide.exog[outer.columns], columns)
     for j, targets in enumerate([*inner.slope_positions.values(), np.array([inner.size])]):
         moves[cuts, targets] = -location.intercepts[j]

@@ -127,7 +127,7 @@ class GeneralizedOrdinalResults(LinearResults):
         layout, names = self.definition.layout, self.definition.names.columns
         if self.definition.end_categories:
             return super()._by_cut(values)
-        # The layout spares a million columns a `Parameter` each.
+        # Going by the layout avoids making a `Parameter` for each of perhaps a million columns.
         columns = np.array(names, object)[layout.columns].tolist()
         return pd.DataFrame(layout.effective(values), self.levels.cut_names, columns)
 

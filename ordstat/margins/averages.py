@@ -22,7 +22,7 @@ from ordstat.objective.blocks import Block
 
 # Up to this many values of a variable, a pass for each is the quickest way.
 _FEW_VALUES = 4
-# So many values that are not estimable get a reason of their own.
+# Of the values that are not estimable, only the first few get a reason of their own.
 _DESCRIBED = 10
 
 

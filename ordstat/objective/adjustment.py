@@ -22,9 +22,11 @@ from ordstat.objective.blocks import Block, Blocks
 from ordstat.objective.coordinates import Coordinates
 from ordstat.objective.predictor import Predictor
 
-# Tied cuts give a level no probability and infinite information. The adjustment has a limit there,
-# which this probability stands for. In the tails it is a wide gap, and the second number caps that.
-_LEAST_PROBABILITY, _WIDEST_GAP = 1e-7, 1e-2
+# Tied cuts give a level no probability and infinite information, but the adjustment has a finite
+# limit there. To approach it, such cuts are moved apart until the level has this probability.
+_LEAST_PROBABILITY = 1e-7
+# In the tails that would take a wide gap, so they are moved no further apart than this.
+_WIDEST_GAP = 1e-2
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,8 +75,7 @@ class Penalty:
         """Return the whole penalty at the reported parameters."""
         if not self:
             return 0.0
-        shared, freed = params[layout.blocks.shared], params[layout.blocks.freed]
-        freed = freed.reshape(-1, layout.n_cuts)
+        shared, freed = params[layout.blocks.shared], layout.freed_slopes(params)
         squares = (
             self.ridge(layout.shared) @ shared**2 + (self.ridge(layout.freed) @ freed**2).sum()
         )

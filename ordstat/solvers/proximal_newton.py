@@ -20,11 +20,11 @@ from ordstat.solvers.constraints import Constraints
 
 # A Hessian is used again while each step's gain is below this share of the last one's.
 _FAST = 0.03
-# A step along a flat direction is about the inverse of this long, in the variables' own scale.
+# The damping limits a step along a flat direction to about 1 / _DAMPING, in standardised units.
 _DAMPING = 0.3
 # Less damping than this hardly slows the steps.
 _SLIGHT = 1e-4
-# Up to here a Hessian is written out, and each face's part of it is factorised.
+# With this many variables or fewer, the Hessian is dense and its active part is factorised.
 _FEW_VARIABLES = 1_000
 _OVERWHELMING = 1e30
 
