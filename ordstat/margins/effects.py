@@ -118,7 +118,7 @@ class EffectPlan:
             ):
                 return f"{factor.name} has an infinite derivative in some rows. {_REMEDY}"
         moves = scenario.derivatives(name, observed, factors)
-        if not all(np.isfinite(move).all() for each in moves.values() for move in each.values()):
+        if not _are_finite(moves):
             return f"its terms have no derivative in some rows. {_REMEDY}"
         if not averager.measure.curves.estimability.has_derivative(scenario.block, moves):
             return (
@@ -313,10 +313,14 @@ def _plan_change(
                 changes = scenario.changes({name: np.asarray(scenario.variables[name]) + step})
         except ValueError as error:  # as a spline raises, past its outermost knots
             return averager.refused([str(error).removesuffix(".")])
-        if all(np.isfinite(x).all() for each in changes.values() for x in each.values()):
+        if _are_finite(changes):
             return averager.changed(changes)
         return averager.refused(["the change takes some rows to where its terms have no value"])
 
     base = plan.as_observed()
     plan.effects.append(Effect(name, (name,), plan.add(1, moved), base))
     plan.changes.append(f"{name} by {step:+.4g}" + " (one standard deviation)" * (key == "sd"))
+
+
+def _are_finite(changes: Changes) -> bool:
+    return all(np.isfinite(column).all() for each in changes.values() for column in each.values())

@@ -9,7 +9,7 @@ from ordstat.data.columns import read_numbers, refuse_infinite
 from ordstat.data.grouping import new_group_columns, unnamed_slope
 from ordstat.data.table import Table
 from ordstat.data.training import TrainingData
-from ordstat.linalg.columns import SplitColumns, to_dense
+from ordstat.linalg.columns import Columns, SplitColumns, to_dense, to_sparse
 from ordstat.objective.blocks import Block
 from ordstat.options import listing
 
@@ -140,5 +140,13 @@ def _training_weights(training_data: TrainingData, table: Table) -> np.ndarray |
     if positions.min() < 0 or positions.max() >= len(rows.response):
         return None
     matrix = training_data.design.transform(table)
-    is_same = np.allclose(matrix, rows.matrices["exog"][positions], rtol=1e-9, atol=0)
+    is_same = _are_close(matrix.T, rows.matrices["exog"][positions].T)
     return rows.weights[positions] if is_same else None
+
+
+def _are_close(first: Columns, second: Columns) -> bool:
+    """Tell whether columns are equal but for rounding, without writing sparse ones out."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.allclose(first, second, rtol=1e-9, atol=0)
+    left, right = to_sparse(first), to_sparse(second)
+    return bool(((abs(left - right) - 1e-9 * abs(right)).data <= 0).all())

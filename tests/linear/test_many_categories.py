@@ -15,6 +15,7 @@ import ordstat
 from ordstat.data import coding
 from ordstat.exceptions import SeparationError, SizeError, StorageError
 from ordstat.formula.api import ordinal
+from ordstat.linalg import columns
 from tests.simulated import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -277,3 +278,13 @@ def test_small_factors_are_held_sparse_where_their_dummies_would_be_refused(monk
     assert_allclose(held.cov_params(), dense.cov_params(), atol=1e-10)
     assert_allclose(held.get_margeff().margeff_se, dense.get_margeff().margeff_se, rtol=1e-7)
     assert held.brant_test().pvalue == pytest.approx(dense.brant_test().pvalue)
+
+
+def test_given_training_rows_keep_their_weights_and_stay_sparse(monkeypatch):
+    result = ordinal(FORMULA, DATA, sampling_weights=DATA["weight"].to_numpy()).fit()
+    own, moved = DATA.iloc[::2], DATA.iloc[::2].assign(county=0)
+    weighted = np.average(result.predict(own), axis=0, weights=own["weight"])
+    unweighted = result.predict(moved).mean()
+    monkeypatch.setattr(columns, "MAX_EXPANDED_CELLS", 50_000)
+    for rows, expected in ((own, weighted), (moved, unweighted)):
+        assert_allclose(result.average_prediction(data=rows).summary_frame()["estimate"], expected)
