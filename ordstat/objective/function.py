@@ -59,7 +59,7 @@ class RowLoss:
 
 def _sums(predictor: Predictor | ExplicitPredictor, terms: Terms, block: Block) -> tuple:
     if block.weights is not None:
-        terms = Terms(*(each if each is None else block.weigh(each) for each in terms))
+        terms = Terms._make(each if each is None else block.weigh(each) for each in terms)
     loss, gradient, curvature, coupling = terms
     return (
         loss.sum(),
