@@ -18,6 +18,10 @@ from ordstat.linalg.rank import row_space
 from ordstat.threads import row_slices
 
 _FEW_FIGURES = 500
+# Eigenvalues of the figures' correlation matrix. One below the first shows a near tie, which can
+# spoil components up to the second. They were chosen by simulation, on 100 to 4,000 rows.
+_NEAR_TIE, _MAIN = 1e-3, 0.1
+_EXACT_TIE = 1e-20
 
 
 class Figures(ABC):
@@ -44,6 +48,29 @@ class Figures(ABC):
         # Figures that move as one leave their difference only rounding error.
         root[np.linalg.norm(root, axis=1) < 1e-12 * (abs(weights) @ self.errors)] = 0
         return JointFigures(weights @ self.estimates, root, self.reference)
+
+    def _components(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the standardised figures' principal components, as rows, and their variances."""
+        scales = np.where(self.errors > 0, self.errors, 1)
+        vectors, values, _ = np.linalg.svd(self.root() / scales[:, None], full_matrices=False)
+        return vectors.T / scales, values**2
+
+    def has_near_ties(self) -> bool:
+        """Say whether some figures follow from the others nearly, but not exactly.
+
+        Figures that outnumber the slopes behind them are tied, but for the model's curvature.
+        Along such a tie the delta method fails, and Wald's test would reject almost always.
+        """
+        variances = self._components()[1]
+        is_exact = variances <= _EXACT_TIE * variances.max(initial=0)
+        return bool((variances[~is_exact] < _NEAR_TIE).any())
+
+    def without_near_ties(self) -> "Figures":
+        """Return these figures, or if they have near ties their main principal components."""
+        if not self.has_near_ties():
+            return self
+        components, variances = self._components()
+        return self.combined(sparse.csr_array(components[variances >= _MAIN]))
 
     def test(self) -> ChiSquareTest:
         """Test that all the figures are zero. Those that the others imply are not counted."""

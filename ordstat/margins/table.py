@@ -337,7 +337,9 @@ class MarginsTable:
         Notes
         -----
         This is Wald's test, referred to chi-square or F as the fit's ``wald_test`` is. Figures that
-        the others imply, as the last level's probability is, add no degree of freedom.
+        the others imply, as the last level's probability is, add no degree of freedom. Nor do those
+        that the others nearly imply, as when one slope moves every level: the test then takes
+        only the figures' main principal components.
         """
         if dimension is None and isinstance(self.scale, WinScale):
             raise ValueError("Name a dimension to test along. For even odds, see pvalues.")
@@ -356,7 +358,7 @@ class MarginsTable:
                     "Some figures are not estimable or have no standard error. Leave them out "
                     "with select."
                 )
-            return figures.combined(contrasts.picking(positions, size)).test()
+            return figures.combined(contrasts.picking(positions, size)).without_near_ties().test()
 
         if by is None:
             return test_of(np.arange(size))

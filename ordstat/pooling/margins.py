@@ -29,7 +29,7 @@ def pool_tables(tables: Sequence[MarginsTable], complete: Reference) -> MarginsT
     kept.append(
         f"Pooled over {len(tables):,} imputations, on Barnard and Rubin's degrees of freedom."
     )
-    figures = PooledFigures([table.figures for table in tables], complete, are_margins=True)
+    figures = PooledFigures([table.figures for table in tables], complete)
     scale = first.scale.pooled([table.scale for table in tables])
     return replace(first, figures=figures, notes=kept, scale=scale)
 

@@ -20,8 +20,6 @@ from ordstat.margins.figures import Figures
 
 # As good as infinitely many degrees of freedom.
 LARGE_DF = 1e9
-# A principal component of standardised figures with less variance than this is nearly a tie.
-_NEAR_TIE = 0.01
 
 
 def mean_of(values: Iterable[Any]) -> Any:
@@ -116,7 +114,6 @@ class PooledFigures(Figures):
 
     parts: Sequence[Figures]
     complete: Reference
-    are_margins: bool = False
 
     @cached_property
     def _pooled(self) -> Pooled:
@@ -148,6 +145,10 @@ class PooledFigures(Figures):
         """Return the figures ``weights @ estimates``, combined within each imputation."""
         return replace(self, parts=[part.combined(weights) for part in self.parts])
 
+    def has_near_ties(self) -> bool:
+        """Say whether any imputation has some. They differ between imputations, so T hides them."""
+        return any(part.has_near_ties() for part in self.parts)
+
     def test(self) -> ChiSquareTest:
         """Test that all the figures are zero. The statistic is D1 times their number."""
         statistic, share, rank = self._wald()
@@ -165,14 +166,7 @@ class PooledFigures(Figures):
         # Each fit's own rank counts. Their ties differ a little, which gives U more dimensions.
         rank = min(part.test().df for part in self.parts)
         whitening = row_space(self._within_root())[0][:rank]
-        increases = np.sum((whitening @ self._pooled.deviations.T) ** 2, axis=1)
-        if self.are_margins:
-            # Margins of one model are nearly tied. U takes the rows as fixed and B does not, so
-            # along such a tie B can be any multiple of U, and would swamp the mean increase.
-            is_near_tie = whitening**2 @ self._pooled.within > 1 / _NEAR_TIE
-            kept = ~(is_near_tie & (increases > 1))
-            whitening, increases, rank = whitening[kept], increases[kept], int(kept.sum())
-        increase = increases.sum() / rank
+        increase = np.sum((whitening @ self._pooled.deviations.T) ** 2) / rank
         statistic = np.sum((whitening @ self.estimates) ** 2) / (1 + increase)
         return float(statistic), float(increase / (1 + increase)), rank
 
