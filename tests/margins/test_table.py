@@ -176,3 +176,16 @@ def test_win_probabilities_are_tested_once_and_never_against_zero(result):
     assert wins.test("region").df == 2
     with pytest.raises(ValueError, match="even odds"):
         wins.test()
+
+
+def test_figures_that_outnumber_their_slopes_are_tested_as_those_slopes_are():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(20_000, 2)), columns=["x", "dose"])
+    data["arm"] = random.choice(list("abc"), len(data))
+    data["y"] = np.digitize(data.x + random.logistic(size=len(data)), [-1, 0, 1])
+    fit = ordinal("y ~ x + dose + arm", data).fit()
+    terms = fit.wald_test_terms().table
+    for name, grid in {"arm": "arm", "dose": {"dose": range(-2, 3)}}.items():
+        statistic, pvalue, df = fit.average_prediction(grid).test(name)
+        assert df == terms.loc[name, "df_constraint"]
+        assert_allclose([statistic, pvalue], terms.loc[name, ["statistic", "pvalue"]], rtol=0.05)
