@@ -10,5 +10,5 @@ result = model.fit(method="adam")
 
 print(result.effective_coefficients.round(2))
 test = result.free_feature_test()
-print(f"Equal slopes of selfLR: chi2({test.df}) = {test.statistic:.0f}, p = {test.pvalue:.3f}")
+print(f"Equal slopes of selfLR: chi2({test.df}) = {test.statistic:.0f}, p = {test.pvalue:.0e}")
 print(result.summary())

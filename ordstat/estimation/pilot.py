@@ -28,6 +28,8 @@ from ordstat.solvers.newton import newton
 _FROM_ROWS = 12_000
 # Spreads further apart than this are not chance, but the work of a far row or a rare dummy.
 _MAX_STRETCH = 1.25
+# With more columns, matching their moments costs more than the passes that it saves.
+_MAX_MATCHED = 100
 
 
 def pilot_shares(n_rows: int, n_parameters: int, counts: np.ndarray) -> np.ndarray | None:
@@ -72,7 +74,8 @@ def _calibrated(problem: Problem, sample: Blocks) -> Blocks:
     if not counts.all():
         return sample
     sample = sample.transformed(partial(_reweighted, problem.counts / counts))
-    if not (problem.moments.exog.is_well_conditioned and problem.spec.layout.columns):
+    is_narrow = 0 < len(problem.spec.layout.columns) <= _MAX_MATCHED
+    if not (is_narrow and problem.moments.exog.is_well_conditioned):
         return sample
     own = measure_moments(sample, problem.counts)
     if not own.exog.is_well_conditioned:

@@ -16,6 +16,8 @@ from ordstat.objective.penalty import Penalty, SplitRidge
 from ordstat.objective.predictor import Predictor
 from ordstat.solvers.common import Evaluation
 
+_GRADIENT_ROWS = 2**16
+
 
 @dataclass(frozen=True, eq=False)
 class RowLoss:
@@ -102,12 +104,15 @@ class Objective:
                 t = explicit.at(coordinates.free.expand(point))
                 return _sums(explicit, family.terms(t, explicit.levels, order), explicit.block)
         n_cuts = coordinates.layout.n_cuts
-        return self.blocks.total(
-            partial(self.row_loss.totals, point, order),
-            width=0 if family.adjacent else 8 * n_cuts,
-            # Each block returns figures for every cut, so blocks must outnumber them in rows.
-            at_least=n_cuts // 2 if family.adjacent else 0,
-        )
+        totals = partial(self.row_loss.totals, point, order)
+        if not family.adjacent:
+            return self.blocks.total(totals, width=8 * n_cuts)
+        # Each block returns figures for every cut, so blocks must outnumber them in rows.
+        at_least = n_cuts // 2
+        if order < 2 and coordinates.is_sparse is None and coordinates.location is None:
+            # A gradient makes no copy of the columns, so its blocks can be longer.
+            at_least = max(at_least, min(self.blocks.n_rows // 4, _GRADIENT_ROWS))
+        return self.blocks.total(totals, at_least=at_least)
 
     def __call__(self, point: np.ndarray, order: int) -> Evaluation:
         """Evaluate in one pass over the rows. Derivatives past `order` are None."""

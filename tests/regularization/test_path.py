@@ -273,7 +273,7 @@ def test_a_wide_path_ends_once_it_is_well_past_the_best():
     n = len(short.alphas)
     assert n < len(whole.alphas) == 12
     assert short.best_alpha == whole.best_alpha
-    assert_allclose(short.summary_frame(), whole.summary_frame()[:n])
+    assert_allclose(short.summary_frame(), whole.summary_frame().iloc[:n])
     assert_allclose(short.params, whole.params[:n])
 
 
