@@ -1,5 +1,6 @@
 """Solving the adjusted score equations, and the penalised likelihood that goes with them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from ordstat.estimation.methods import SolverOptions
 from ordstat.estimation.ordering import build_constraints
 from ordstat.estimation.pilot import pilot_start
 from ordstat.estimation.problem import Problem
-from ordstat.estimation.starts import first_start
+from ordstat.estimation.starts import first_start, flat_start
 from ordstat.exceptions import NotAvailableError
 from ordstat.families import Likelihood
 from ordstat.linalg.hessian import Factor, Hessian
@@ -87,9 +88,11 @@ class AdjustedScore:
             hessian = expected
         return Adjusted(point, here.value, here.gradient, adjustment, hessian)
 
-    def solve(self, start: np.ndarray, constraints: Constraints, **options: Any) -> Solution:
-        """Solve the equations from an allowed point."""
-        if (here := self(start)) is None:
+    def solve(
+        self, starts: Iterable[np.ndarray], constraints: Constraints, **options: Any
+    ) -> Solution:
+        """Solve the equations from the first of these allowed points at which they exist."""
+        if (here := next(filter(None, map(self, starts)), None)) is None:
             raise NotAvailableError(
                 "Bias reduction has no start: the information matrix is singular there, as when "
                 "an offset or a fixed slope makes every row's level certain."
@@ -126,14 +129,17 @@ def reduce_bias(
     problem: Problem, options: SolverOptions, params: np.ndarray | None, constraints: Constraints
 ) -> Solution:
     """Solve from the reported parameters `params`, or from a start of its own."""
-    score, start = AdjustedScore(problem, problem.coordinates.free), None
-    if params is not None:
-        given = problem.coordinates.locate(params)
-        start = given if constraints.allow(given) and score(given) else None
-    if start is None:
-        start = _start(problem, constraints)
+    score = AdjustedScore(problem, problem.coordinates.free)
+
+    def starts() -> Iterator[np.ndarray]:
+        if params is not None and constraints.allow(given := problem.coordinates.locate(params)):
+            yield given
+        yield _start(problem, constraints)
+        # On nearly separated rows, that one can lie so far out that they hold no information.
+        yield flat_start(problem)
+
     solution = score.solve(
-        start, constraints, **options.given(maxiter="maxiter", progress="progress")
+        starts(), constraints, **options.given(maxiter="maxiter", progress="progress")
     )
     return replace(solution, factor=_information_factor(score, solution, constraints))
 

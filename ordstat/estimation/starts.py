@@ -89,6 +89,11 @@ def _discriminant(family: Family, counts: np.ndarray, explained: float) -> tuple
     return slope * family.link.spread / LINKS["logit"].spread, means.sum(axis=0) / 2
 
 
+def flat_start(problem: Problem) -> np.ndarray:
+    """Return the point with no slopes."""
+    return _start(problem, 0.0)
+
+
 def first_start(problem: Problem, order: int) -> Evaluation:
     """Return the least-squares start, unless the start with no slopes is better."""
     start = problem.objective(_start(problem, 1.0), order)

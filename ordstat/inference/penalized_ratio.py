@@ -43,7 +43,7 @@ def _solve_along(fit: Fit, start: np.ndarray, directions: np.ndarray) -> np.ndar
     whole = fit.problem.coordinates.free
     free = ParameterMap(whole.expand_directions(directions), whole.expand(start))
     score = AdjustedScore(fit.problem, free)
-    solution = score.solve(np.zeros(directions.shape[1]), score.constraints())
+    solution = score.solve([np.zeros(directions.shape[1])], score.constraints())
     if not solution.converged:
         raise NotAvailableError("The bias-reduced fit under the hypothesis did not converge.")
     return start + directions @ solution.point

@@ -227,7 +227,7 @@ def test_units_and_origins_change_nothing(power, origin):
     )
 
 
-@pytest.mark.parametrize("seed", [3, 12, 25, 112, 165, 31188])
+@pytest.mark.parametrize("seed", [3, 12, 25, 112, 165, 31188, 50820])
 def test_random_problems_reach_the_reference_solution(seed):
     assert set(check_options(seed).values()) <= {"optimum", "solution", "cuts meet"}
 
