@@ -125,7 +125,8 @@ def row_slices(n_rows: int, width: int, at_least: int = 0) -> list[slice]:
         In order.
     """
     size = max(min(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS[1]), _BLOCK_ROWS[0], at_least)
-    if n_rows <= size:
+    # Even rows that would fit in one block are worth sharing between two threads.
+    if n_rows <= max(min(size, _BLOCK_ROWS[1] // 2), at_least):
         return [slice(0, n_rows)]
     n_blocks = 2 * -(-n_rows // (2 * size))
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]

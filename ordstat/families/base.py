@@ -101,7 +101,7 @@ class Family(ABC):
         """
         if self.adjacent:
             return np.array([[1.0], [-1.0]])
-        return np.sign(levels - 0.5 - np.arange(n_cuts, dtype=float)[:, None])
+        return 2.0 * (np.arange(n_cuts)[:, None] < levels) - 1
 
     def gains(self, moves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Return linear functions of a move in `t`, in its shape, that tell if rows are separated.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ordstat.families.base import Likelihood, Terms
+from ordstat.families.binary_logits import binary_logit_terms
 from ordstat.families.links import TAIL_PROBABILITY
 
 
@@ -26,7 +27,7 @@ class _Stages(Likelihood):
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
         signs = self.signs(len(t), levels)
-        if self.link.name == "logit" and (terms := _moderate_logit_terms(t, signs, order)):
+        if self.link.name == "logit" and (terms := binary_logit_terms(t, signs, order)):
             return terms
         clipped = self.link.clip(t)
         cdf, survival, density = self.link.tails(clipped)
@@ -43,23 +44,6 @@ class _Stages(Likelihood):
         if order < 2:
             return Terms(loss, gradient if order else None)
         return Terms(loss, gradient, gradient * (gradient + score))
-
-
-def _moderate_logit_terms(t: np.ndarray, signs: np.ndarray, order: int) -> Terms | None:
-    """Return the logit link's terms with one logarithm a row, or None if that would overflow."""
-    # The odds against what a row did at each cut, and 0 at the cuts that it never reached.
-    odds = signs * t
-    np.exp(odds, out=odds)
-    odds *= signs != 0
-    inverse_chances = odds + 1
-    product = inverse_chances.prod(axis=0)
-    if not np.isfinite(product.sum()):
-        return None
-    loss = np.log(product, out=product)
-    if not order:
-        return Terms(loss)
-    misses = np.divide(odds, inverse_chances, out=odds)
-    return Terms(loss, signs * misses, misses / inverse_chances if order > 1 else None)
 
 
 class ContinuationRatio(_Stages):

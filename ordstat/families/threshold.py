@@ -6,6 +6,7 @@ import numpy as np
 
 from ordstat.families import margins
 from ordstat.families.base import Family, Terms
+from ordstat.families.binary_logits import binary_logit_terms
 from ordstat.families.links import LINKS
 
 
@@ -31,6 +32,9 @@ class AllThreshold(Family):
     def terms(self, t: np.ndarray, levels: np.ndarray, order: int) -> Terms:
         """Return the terms up to derivative `order`."""
         signs = self.signs(len(t), levels)
+        is_logistic = self.margin is margins.logistic
+        if is_logistic and (terms := binary_logit_terms(t, signs, order)):
+            return terms
         loss, *derivatives = self.margin(signs * t, order)
         if order:
             derivatives[0] *= signs

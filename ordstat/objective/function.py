@@ -106,7 +106,7 @@ class Objective:
         n_cuts = coordinates.layout.n_cuts
         totals = partial(self.row_loss.totals, point, order)
         if not family.adjacent:
-            return self.blocks.total(totals, width=8 * n_cuts)
+            return self.blocks.total(totals, width=(8 if order > 1 else 4) * n_cuts)
         # Each block returns figures for every cut, so blocks must outnumber them in rows.
         at_least = n_cuts // 2
         if order < 2 and coordinates.is_sparse is None and coordinates.location is None:
