@@ -44,7 +44,7 @@ def fit(model):
 def row(problem, peer, theirs, ours, their_llf, our_llf):
     """Return a row of the table."""
     timed = duration(theirs), duration(ours), times(theirs / ours)
-    return [problem, peer, *timed, f"{our_llf - their_llf:+.4f}"]
+    return [problem, peer, *timed, f"{our_llf - their_llf:z.4f}"]
 
 
 def against_edi(n_groups=20_000, size=5, n_columns=10):
