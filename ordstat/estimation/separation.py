@@ -16,7 +16,7 @@ from ordstat.estimation.subproblems import with_columns
 from ordstat.exceptions import SeparationError
 from ordstat.limits import MAX_DENSE_PARAMETERS
 from ordstat.linalg.dense import upper_root
-from ordstat.linalg.hessian import Factor
+from ordstat.linalg.hessian import Factor, Hessian
 from ordstat.objective.blocks import Block, Blocks, MemoryBlocks
 from ordstat.objective.predictor import Predictor
 from ordstat.options import listing
@@ -69,9 +69,48 @@ def _check_dense(
         is_small = problem.spec.layout.size <= MAX_DENSE_PARAMETERS
         if isinstance(problem.blocks, MemoryBlocks) and is_small:
             Programme(problem, directions).raise_if_separated()
+            if problem.spec.has_equalities and problem.spec.layout.freed:
+                _check_touched(problem)
         elif factor is not None and largest > _UNINFORMED:
             # The programme would be huge, or bring rows to the client, so the variances decide.
             raise separation_error(problem, _uninformed_columns(problem, factor), [])
+
+
+def _check_touched(problem: Problem) -> None:
+    """Raise if some slope can move without changing any row's loss.
+
+    A pattern can free a dummy at just those cuts that none of its rows is near. Separation at
+    the other cuts, which would show this in a fully freed column, is then ruled out.
+    """
+    contract = problem.coordinates.free.contract_hessian
+    grams = problem.blocks.total(partial(_grams, problem), 4 * problem.spec.layout.n_cuts)
+    touched, whole = (contract(each).dense() for each in grams)
+    moving = np.flatnonzero(whole.diagonal() > 0)
+    units = np.eye(len(whole))[:, moving] / np.sqrt(whole.diagonal()[moving])
+    values, vectors = np.linalg.eigh(units.T @ touched @ units)
+    for direction in (units @ vectors[:, values < 1e-13]).T:
+        if direction @ whole @ direction > 1e-6:
+            columns = _leading_columns(problem, slope_moves(problem, direction))
+            names = [problem.names.columns[column] for column in columns]
+            raise SeparationError(
+                f"The data say nothing about some slope of {listing(names)}: it is freed at a cut "
+                "that none of its rows is near, since the levels there are empty for it. Share "
+                "its slope, free it at another cut, or merge levels.",
+                names,
+            )
+
+
+def _grams(problem: Problem, block: Block) -> tuple[Hessian, Hessian]:
+    """Return the Hessians of unit curvature at the cuts in each row's loss, and at all cuts."""
+    assert block.levels is not None
+    family, layout = problem.spec.family, problem.spec.layout
+    is_touched = family.signs(layout.n_cuts, block.levels) != 0
+    if family.adjacent:
+        is_touched = np.abs(block.levels - 0.5 - np.arange(layout.n_cuts)[:, None]) < 1
+    block = block._replace(offset=None)
+    predictor = Predictor(block, problem.coordinates, np.zeros(layout.size), adjacent=False)
+    ones = np.ones(is_touched.shape)
+    return predictor.hessian(None, ones * is_touched), predictor.hessian(None, ones)
 
 
 def _check_sparse(problem: Problem, factor: Factor | None, directions: tuple[int, ...]) -> None:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from ordstat import GeneralizedOrdinalModel
 from ordstat.exceptions import (
     CollinearityWarning,
     NotAvailableError,
@@ -225,6 +226,17 @@ def test_units_and_origins_change_nothing(power, origin):
     assert_allclose(
         ours.predict(), fit(constraints="x = 50*age[0|1]", **options).predict(), atol=1e-8
     )
+
+
+@pytest.mark.parametrize("method", ["newton", "adam"])
+@pytest.mark.parametrize("loss", ["cumulative_link", "continuation_ratio"])
+def test_a_pattern_at_a_cut_that_no_treated_row_is_near_is_refused(loss, method):
+    rows = np.arange(120)
+    arm, x = rows % 2, np.sin(rows)
+    y = np.where(arm, rows % 3, rows % 5)
+    model = GeneralizedOrdinalModel(y, np.c_[x, arm], loss=loss, free_features={1: [0, 0, 0, 1]})
+    with pytest.raises(SeparationError, match="say nothing about some slope of 'x2'"):
+        model.fit(method=method)
 
 
 @pytest.mark.parametrize("seed", [3, 12, 25, 112, 165, 31188, 50820])

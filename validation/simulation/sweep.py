@@ -158,10 +158,20 @@ def _check(case, seed):
             return {"exact": "collinear", "adam": "collinear"}
         if case.is_separated():
             return {m: "FAULT: missed separation" if r else "separated" for m, r in results.items()}
+        if not any(results.values()) and _is_undetermined(case):
+            return dict.fromkeys(results, "separated")
         if None in results.values():
             return dict.fromkeys(results, "FAULT: false separation")
         least = _least(case, case.parameters(results["exact"]), seed)
         return {method: _judge(case, result, least, method) for method, result in results.items()}
+
+
+def _is_undetermined(case):
+    """Tell whether some direction that the equalities allow moves no predictor in any loss."""
+    if not len(case.equalities[1]) or case.loss == "adjacent_category":
+        return False
+    moves = case.design[case.signs != 0] @ linalg.null_space(case.equalities[0])
+    return np.linalg.matrix_rank(moves) < moves.shape[1]
 
 
 def _least(case, params, seed):
