@@ -230,5 +230,4 @@ def _count_new_rows(categories: list[EndCategory], block: Block) -> np.ndarray:
 
 def level_counts(categories: Sequence[EndCategory], n_levels: int, block: Block) -> np.ndarray:
     """Return each level's weight in the rows that belong to none of the categories."""
-    assert block.levels is not None
-    return np.bincount(block.levels, block.weigh(is_informative(categories, block)), n_levels)
+    return block.reweighted(is_informative(categories, block)).level_totals(n_levels)

@@ -70,7 +70,7 @@ def pilot_start(
 
 def _calibrated(problem: Problem, sample: Blocks) -> Blocks:
     """Reweight the levels, and move the columns so that their moments are those of all rows."""
-    counts = sample.total(partial(_level_totals, len(problem.counts)))
+    counts = sample.total(partial(Block.level_totals, n_levels=len(problem.counts)))
     if not counts.all():
         return sample
     sample = sample.transformed(partial(_reweighted, problem.counts / counts))
@@ -97,11 +97,6 @@ def _residual_root(moments: DataMoments) -> np.ndarray:
     assert isinstance(moments.exog, ColumnMoments)
     root, explained = moments.exog.root, moments.score_covariance
     return linalg.cholesky(root.T @ root - 0.999 * np.outer(explained, explained))
-
-
-def _level_totals(n_levels: int, block: Block) -> np.ndarray:
-    assert block.levels is not None
-    return np.bincount(block.levels, block.weights, n_levels)
 
 
 def _reweighted(factors: np.ndarray, block: Block) -> Block:

@@ -75,8 +75,7 @@ class Refitter:
 
 def _solve_again(problem: Problem, start: np.ndarray, rows: MemoryBlocks) -> Fit | None:
     """Fit reweighted rows, or return None if they don't determine every parameter."""
-    assert rows.whole.levels is not None
-    counts = np.bincount(rows.whole.levels, rows.whole.weights, len(problem.counts))
+    counts = rows.whole.level_totals(len(problem.counts))
     # A lost category leaves a Hessian that rounding can make look regular.
     if not problem.spec.penalty and problem.cells and not _determines_slopes(problem, rows.whole):
         return None

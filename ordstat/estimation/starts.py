@@ -101,7 +101,7 @@ def first_start(problem: Problem, order: int) -> Evaluation:
         shares = problem.counts / problem.counts.sum()
         if start.value < -problem.counts @ np.log(shares):
             return start
-    flat = problem.objective(_start(problem, 0.0), 0)
+    flat = problem.objective(flat_start(problem), 0)
     start = start if start.value <= flat.value else flat
     if problem.moments.offset_mean is None and problem.coordinates.free.origin is None:
         return start
@@ -142,7 +142,7 @@ def reference_hessian(problem: Problem) -> Hessian:
     """Return the Hessian with no slopes and a logistic loss, to which every row adds curvature."""
     logistic = problem.changed(link="logit", margin="logistic")
     objective = replace(logistic.objective, blocks=without_far_rows(problem), keeps_structure=True)
-    return objective(_start(logistic, 0.0), 2).hessian
+    return objective(flat_start(logistic), 2).hessian
 
 
 def without_far_rows(problem: Problem) -> Blocks:
@@ -157,7 +157,7 @@ def without_far_rows(problem: Problem) -> Blocks:
 def further_starts(problem: Problem) -> list[Evaluation]:
     """Return starts for the other optima that a heavy-tailed link or a scale can have."""
     layout = problem.spec.layout
-    points = [_start(problem, 0.0)]
+    points = [flat_start(problem)]
     for direction in np.eye(len(layout.scale))[:3]:
         points += [_start(problem, 1.0, direction), _start(problem, 1.0, -direction)]
     if not problem.spec.family.is_convex and layout.columns and not problem.is_matrix_free:
@@ -202,7 +202,7 @@ def _trimmed_fits(problem: Problem) -> list[np.ndarray]:
             # Not quite no weight, so that every level keeps its cuts apart.
             blocks = problem.blocks.transformed(partial(_winsorize, centre, limit * spread, 1e-6))
             objective = replace(parallel.objective, blocks=blocks)
-            start = objective(_start(parallel, 0.0), 2)
+            start = objective(flat_start(parallel), 2)
             unconstrained = Constraints(np.empty((0, len(start.point))))
             point = newton(objective, start, unconstrained, problem.mean_weight / 100, 15).point
             params = layout.embed(parallel.coordinates.report(point), parallel.spec.layout)

@@ -149,7 +149,7 @@ class GroupedFit:
         def add_up(block: Block) -> tuple:
             assert block.levels is not None
             expected = block.weigh(self._probabilities(block)).sum(axis=1)
-            return np.bincount(block.levels, block.weights, len(expected)), expected
+            return block.level_totals(len(expected)), expected
 
         return self._by_group(add_up, 8 * len(self.fit.problem.counts))
 

@@ -65,6 +65,11 @@ class Block(NamedTuple):
         """Multiply an array, or a coupling of the cuts, by the rows' weights."""
         return values if self.weights is None else values * self.weights
 
+    def level_totals(self, n_levels: int) -> np.ndarray:
+        """Return the total weight of each level."""
+        assert self.levels is not None
+        return np.bincount(self.levels, self.weights, n_levels)
+
     def reweighted(self, factors: np.ndarray) -> "Block":
         """Multiply the weights by `factors`."""
         return self._replace(weights=self.weigh(factors))
